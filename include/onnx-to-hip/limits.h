@@ -1,0 +1,13 @@
+/* The largest sizes that the compiler and libruntime accept. A later release may raise them. */
+#ifndef ONNX_TO_HIP_LIMITS_H
+#define ONNX_TO_HIP_LIMITS_H
+
+#include <stdint.h>
+
+#define RT_MAX_EXPERTS 1024
+#define RT_MAX_TOP_K 32
+#define RT_MAX_ROWS INT32_MAX                    /* Tokens in one call. */
+#define RT_MAX_MATRIX_SIDE (INT64_C(1) << 20)    /* An FC's n, k and block size. */
+#define RT_MAX_MATRIX_WEIGHTS (INT64_C(1) << 32) /* n times k, padding included, of one expert. */
+
+#endif

@@ -1,0 +1,83 @@
+/* Running a compiled model: describe, create, run, destroy. docs/c-api.md is the manual. */
+#ifndef ONNX_TO_HIP_MODEL_H
+#define ONNX_TO_HIP_MODEL_H
+
+#include "onnx-to-hip/runtime.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define RT_MAX_RANK 8
+#define RT_DYNAMIC (-1)
+
+/* The code and tables inside a compiled model. */
+typedef struct rt_program rt_program;
+/* A program with its weights on a context's device. */
+typedef struct rt_model rt_model;
+
+/* The one symbol that a compiled model exports. `onnx-to-hip --symbol` gives it another name. */
+const rt_program *onnx_to_hip_program(void);
+
+/* This struct and rt_tensor stand in arrays, so they never change. */
+typedef struct rt_tensor_info {
+  const char *name;
+  int32_t type; /* An rt_type. */
+  int32_t rank;
+  int64_t shape[RT_MAX_RANK]; /* RT_DYNAMIC where each run decides. */
+} rt_tensor_info;
+
+typedef enum rt_memory { RT_MEMORY_HOST = 0, RT_MEMORY_DEVICE = 1 } rt_memory;
+
+typedef struct rt_tensor {
+  void *data;
+  uint64_t bytes; /* The room at data; at least what the shape needs. */
+  int32_t memory; /* An rt_memory. */
+  int32_t type;   /* An rt_type. */
+  int32_t rank;
+  int32_t reserved; /* Zero. */
+  int64_t shape[RT_MAX_RANK];
+} rt_tensor;
+
+typedef struct rt_model_info {
+  uint32_t struct_size; /* Set by the caller. */
+  uint32_t abi_version; /* The format that the model was compiled to. */
+  int32_t input_count, output_count;
+  const rt_tensor_info *inputs, *outputs; /* Live as long as the program. */
+  uint64_t weight_bytes;
+} rt_model_info;
+
+typedef struct rt_run_args {
+  uint32_t struct_size;
+  uint32_t flags; /* Zero. */
+  int32_t input_count, output_count;
+  const rt_tensor *inputs; /* In the order of rt_model_info. */
+  /* The caller sets data, bytes and memory; the call sets type, rank and shape.
+   * An output whose data is NULL is not returned. */
+  rt_tensor *outputs;
+} rt_run_args;
+
+static_assert(sizeof(rt_tensor_info) == 80 && sizeof(rt_tensor) == 96,
+              "compiled models depend on these layouts");
+
+/* Reads no weights. */
+rt_status rt_model_describe(rt_context *context, const rt_program *program, rt_model_info *info);
+
+/* Uploads the weights. The context and the program must outlive the model. */
+rt_status rt_model_create(rt_context *context, const rt_program *program, rt_model **model);
+
+/* Optional. Checks the inputs' shapes, sets each output's type, rank and shape, and reserves the
+ * working memory of such a run. It reads no tensor's data. An output whose data is NULL also has
+ * its bytes set to the size that it needs. */
+rt_status rt_model_prepare(rt_model *model, const rt_run_args *args);
+
+/* Runs on the context's stream. With only device tensors it just enqueues; with any host tensor it
+ * returns when the run is complete. */
+rt_status rt_model_run(rt_model *model, const rt_run_args *args);
+
+void rt_model_destroy(rt_model *model);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,66 @@
+/* The format of a compiled model: what the compiler writes and libruntime reads. Not for users. */
+#ifndef ONNX_TO_HIP_PROGRAM_H
+#define ONNX_TO_HIP_PROGRAM_H
+
+#include "onnx-to-hip/model.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Rises when a model needs something that an older libruntime lacks. Every older one stays valid.
+ */
+#define RT_ABI_VERSION 1
+
+#define RT_EMBEDDED (-1)
+
+typedef struct rt_program_file {
+  const char *path; /* Relative to the folder of the binary that holds the program. */
+  uint64_t bytes;   /* Its size when the model was compiled. */
+} rt_program_file;
+
+typedef struct rt_program_constant {
+  const char *name;
+  const void *data; /* Only if embedded. */
+  int64_t file;     /* An index into files, or RT_EMBEDDED. */
+  uint64_t offset, bytes;
+} rt_program_constant;
+
+/* One pass through a program's code. Every pointer in it to a tensor's data is a device pointer. */
+typedef struct rt_frame {
+  rt_context *context;
+  const rt_tensor *inputs; /* Already checked against rt_program's types and static dimensions. */
+  const void *const *constants;
+} rt_frame;
+
+struct rt_program {
+  uint32_t abi_version;
+  int32_t input_count, output_count, constant_count, file_count;
+  int32_t buffer_count; /* The slots that rt_frame_buffer may name. */
+  const rt_tensor_info *inputs, *outputs;
+  const rt_program_constant *constants;
+  const rt_program_file *files;
+  /* For new input shapes libruntime first makes a dry pass, in which operators only check their
+   * arguments and buffers only note their sizes. So this code never touches a tensor's data. */
+  rt_status (*run)(rt_frame *frame);
+};
+
+static_assert(sizeof(rt_program_file) == 16 && sizeof(rt_program_constant) == 40 &&
+                  sizeof(rt_program) == 64,
+              "compiled models depend on these layouts");
+
+/* Memory for an intermediate tensor. Tensors whose lives do not overlap may share a slot. */
+rt_status rt_frame_buffer(rt_frame *frame, int32_t slot, int32_t type, int32_t rank,
+                          const int64_t *shape, void **data);
+/* Declares an output's shape, whose rank is in the program's table, and gives its memory. */
+rt_status rt_frame_output(rt_frame *frame, int32_t index, const int64_t *shape, void **data);
+/* Copies on the device, for an output that is also an input, a constant or another output. */
+rt_status rt_frame_copy(rt_frame *frame, void *to, const void *from, uint64_t bytes);
+/* Fails with "<what> is <found>, expected <expected>" unless the two are equal. */
+rt_status rt_frame_require_equal(rt_frame *frame, const char *what, int64_t found,
+                                 int64_t expected);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,154 @@
+/* libruntime's operators, and the context that they run in. docs/c-api.md is the manual.
+ *
+ * A struct that starts with struct_size only ever grows at its end, and zero in a new field keeps
+ * the old behavior. Zero the struct, then set struct_size to its sizeof. */
+#ifndef ONNX_TO_HIP_RUNTIME_H
+#define ONNX_TO_HIP_RUNTIME_H
+
+#include <assert.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum rt_status {
+  RT_OK = 0,
+  RT_INVALID_ARGUMENT = 1, /* The call contradicts itself or the model. */
+  RT_UNSUPPORTED = 2,      /* The call is valid, but beyond this version or its limits. */
+  RT_DEVICE_ERROR = 3,     /* The GPU or its driver failed. */
+  RT_OUT_OF_MEMORY = 4,    /* On the host or on the device. */
+  RT_UNAVAILABLE = 5,      /* The back end is not built, or has no device to run on. */
+  RT_FILE_ERROR = 6,       /* A model's data file is missing, unreadable or changed. */
+} rt_status;
+
+/* Element types, numbered as in ONNX's TensorProto. */
+typedef enum rt_type {
+  RT_TYPE_NONE = 0,
+  RT_TYPE_FLOAT32 = 1,
+  RT_TYPE_UINT8 = 2,
+  RT_TYPE_INT32 = 6,
+  RT_TYPE_INT64 = 7,
+  RT_TYPE_FLOAT16 = 10,
+  RT_TYPE_BFLOAT16 = 16,
+} rt_type;
+
+/* ---- Contexts ---- */
+
+/* One back end, one device, one stream and their scratch memory. One thread at a time may use it.
+ */
+typedef struct rt_context rt_context;
+
+typedef struct rt_context_options {
+  uint32_t struct_size;
+  int32_t device;      /* Which of the back end's GPUs. */
+  const char *backend; /* "amd", "nvidia" or "cpu". NULL or "auto" takes a GPU if there is one. */
+} rt_context_options;
+
+typedef struct rt_context_info {
+  const char *backend; /* Never "auto". */
+  const char *device;  /* The device's own name. */
+  const char *notice;  /* Why "auto" passed over a GPU that is present, or "". */
+} rt_context_info;
+
+/* Options may be NULL. After a failure *context still carries the message: read it, then destroy.
+ */
+rt_status rt_context_create(const rt_context_options *options, rt_context **context);
+void rt_context_destroy(rt_context *context);
+
+/* The message of the last call that failed. NULL stands for a context that found no memory. */
+const char *rt_context_error(const rt_context *context);
+/* Lives as long as the context. NULL if its creation failed. */
+const rt_context_info *rt_context_describe(const rt_context *context);
+
+/* Later work goes to this hipStream_t or cudaStream_t; NULL, the default, is the default stream.
+ * Calls share scratch memory, so order the new stream after any work left on the old one. */
+rt_status rt_context_set_stream(rt_context *context, void *stream);
+rt_status rt_context_synchronize(rt_context *context);
+
+/* Device memory for callers who do not use HIP themselves. Both copies return when complete. */
+rt_status rt_device_alloc(rt_context *context, uint64_t bytes, void **memory);
+void rt_device_free(rt_context *context, void *memory);
+rt_status rt_copy_to_device(rt_context *context, void *device, const void *host, uint64_t bytes);
+rt_status rt_copy_to_host(rt_context *context, void *host, const void *device, uint64_t bytes);
+
+/* ---- Operators: all tensors are dense and in device memory, and a call only enqueues ---- */
+
+/* A size travels with each weight tensor, so that a wrong layout is an error and not garbage. */
+typedef struct rt_span {
+  const void *data;
+  uint64_t bytes;
+} rt_span;
+
+/* One quantized [n, k] matrix for each expert or group, laid out as in ONNX. */
+typedef struct rt_fc {
+  uint32_t struct_size;
+  int32_t bits;
+  int64_t n, k;
+  /* A power of two from 16. Or 0: one scale a row, and packed zero points run along n. */
+  int64_t block_size;
+  int32_t scale_type;   /* An rt_type. */
+  int32_t bias_type;    /* RT_TYPE_NONE without a bias. */
+  int32_t zp_type;      /* RT_TYPE_NONE, RT_TYPE_UINT8 or RT_TYPE_FLOAT16. */
+  int32_t zp_elem_size; /* 0: none. 1: packed codes. 2: one float16 for each scale. */
+  rt_span weights, scales, zero_points, bias;
+} rt_fc;
+
+typedef enum rt_activation {
+  RT_ACTIVATION_SWIGLU_INTERLEAVED = 1, /* FC1's rows alternate: gate, up, gate, up. */
+  RT_ACTIVATION_SWIGLU_HALVES = 2,      /* FC1 holds all gate rows, then all up rows. */
+} rt_activation;
+
+typedef struct rt_qmoe_args {
+  uint32_t struct_size;
+  int32_t type;     /* The rt_type of input and output. */
+  const char *name; /* Starts each error message. May be NULL. */
+  int64_t tokens, experts, top_k;
+  const void *input;         /* [tokens, fc1->k] */
+  const void *router_logits; /* [tokens, experts] */
+  void *output;              /* [tokens, fc2->n] */
+  const rt_fc *fc1, *fc2;
+  int32_t router_type;
+  int32_t normalize_routing_weights; /* Softmax over 1: the chosen experts, 0: all experts. */
+  int32_t activation;                /* An rt_activation. */
+  float activation_alpha, activation_beta;
+  float swiglu_limit; /* INFINITY for none; 0 does clamp. */
+} rt_qmoe_args;
+
+typedef struct rt_matmul_nbits_args {
+  uint32_t struct_size;
+  int32_t type;
+  const char *name;
+  int64_t rows;
+  const void *input; /* [rows, fc->k] */
+  void *output;      /* [rows, fc->n] */
+  const rt_fc *fc;   /* Weight rows are padded to whole blocks. */
+} rt_matmul_nbits_args;
+
+typedef struct rt_grouped_matmul_args {
+  uint32_t struct_size;
+  int32_t type;
+  const char *name;
+  int64_t rows, groups;
+  const void *input; /* [rows, fc->k] */
+  void *output;      /* [rows, fc->n] */
+  const rt_fc *fc;   /* Weight rows are not padded, as in QMoE. */
+  /* [rows], in any order; may be NULL with one group. A row whose group is none gets NaNs. */
+  const int32_t *row_groups;
+} rt_grouped_matmul_args;
+
+static_assert(sizeof(rt_fc) == 112 && sizeof(rt_qmoe_args) == 104 &&
+                  sizeof(rt_matmul_nbits_args) == 48 && sizeof(rt_grouped_matmul_args) == 64,
+              "compiled models depend on these layouts");
+
+/* com.microsoft::QMoE */
+rt_status wrap_qmoe(rt_context *context, const rt_qmoe_args *args);
+/* com.microsoft::MatMulNBits */
+rt_status wrap_matmul_nbits(rt_context *context, const rt_matmul_nbits_args *args);
+/* output[r] = W[row_groups[r]] * input[r] + bias[row_groups[r]] */
+rt_status hip_matmul_nbits(rt_context *context, const rt_grouped_matmul_args *args);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

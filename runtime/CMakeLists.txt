@@ -1,0 +1,19 @@
+find_package(Threads REQUIRED)
+
+add_library(runtime-headers INTERFACE)
+target_include_directories(runtime-headers INTERFACE ${PROJECT_SOURCE_DIR}/include .)
+
+add_library(runtime SHARED
+  buffer.c
+  failure.c
+  own_folder.c
+  sized_struct.c)
+target_include_directories(runtime PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(runtime PRIVATE runtime-headers Threads::Threads ${CMAKE_DL_LIBS} m)
+target_link_options(runtime PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/libruntime.map)
+set_target_properties(runtime PROPERTIES SOVERSION 1 LINK_DEPENDS
+  ${CMAKE_CURRENT_SOURCE_DIR}/libruntime.map)
+
+add_subdirectory(cpu)
+add_subdirectory(model)

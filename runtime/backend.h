@@ -1,0 +1,74 @@
+/* What the core asks of a back end. Private: a back end ships with the libruntime that loads it. */
+#ifndef RUNTIME_BACKEND_H
+#define RUNTIME_BACKEND_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "environment.h"
+#include "failure.h"
+#include "jobs.h"
+
+/* Rises with any change to this header or to those it includes. */
+#define RT_BACKEND_VERSION 1
+
+/* A back end's own state starts with this. The core owns the error and sets the stream. */
+typedef struct rt_device {
+  rt_error *error;
+  void *stream;
+  char name[320];
+} rt_device;
+
+/* One chunk of an operator's tokens. */
+typedef struct rt_problem {
+  const rt_matrix *matrices[2]; /* The second is NULL in a plain matmul. */
+  const void *input;            /* Only its alignment matters. */
+  int32_t tokens, top_k, groups;
+  bool listed; /* Each row names its group, through routing or through the caller's array. */
+} rt_problem;
+
+typedef struct rt_plan {
+  int32_t kernels[2]; /* For each matrix; the back end's own numbers. */
+  int32_t tile_rows;
+  /* If not 0, the kernels read staged activations, whose rows are padded to a multiple of this. */
+  int32_t staged_multiple;
+  bool fused; /* The two matmuls route and combine by themselves, so no other job runs. */
+  size_t workspace_bytes;
+} rt_plan;
+
+typedef enum rt_direction { RT_TO_DEVICE, RT_TO_HOST, RT_ON_DEVICE } rt_direction;
+
+typedef rt_status rt_work(void *argument);
+
+typedef struct rt_backend {
+  uint32_t version;
+  /* RT_UNAVAILABLE means that there is no such GPU; any other failure, that one is unusable. */
+  rt_status (*open)(int32_t index, const rt_environment *environment, rt_error *error,
+                    rt_device **device);
+  void (*close)(rt_device *device);
+
+  /* Never called for 0 bytes. Memory is aligned to 64 bytes or more. */
+  rt_status (*alloc)(rt_device *device, size_t bytes, void **memory);
+  /* Waits for the work that may still use the memory. */
+  void (*free)(rt_device *device, void *memory);
+  /* Enqueues. Host memory must stay valid until the next synchronize. */
+  rt_status (*copy)(rt_device *device, void *to, const void *from, size_t bytes,
+                    rt_direction direction);
+  rt_status (*synchronize)(rt_device *device);
+  bool (*is_capturing)(rt_device *device);
+  /* Runs work, which has run before and only enqueues, and fills in count timings of it. */
+  rt_status (*time)(rt_device *device, rt_work *work, void *argument, int32_t count,
+                    double *microseconds);
+
+  rt_plan (*plan)(const rt_device *device, const rt_problem *problem);
+  rt_status (*group)(rt_device *device, const rt_group_job *job);
+  rt_status (*matmul)(rt_device *device, int32_t kernel, const rt_matmul_job *job);
+  rt_status (*combine)(rt_device *device, const rt_combine_job *job);
+} rt_backend;
+
+/* Built into libruntime. */
+extern const rt_backend rt_cpu_backend;
+/* The one symbol of libruntime-NAME.so. */
+extern const rt_backend rt_loadable_backend;
+
+#endif

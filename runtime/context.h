@@ -1,0 +1,24 @@
+#ifndef RUNTIME_CONTEXT_H
+#define RUNTIME_CONTEXT_H
+
+#include "backend.h"
+#include "buffer.h"
+
+struct rt_context {
+  rt_error error;
+  const rt_backend *backend;
+  rt_device *device; /* NULL if creation failed. */
+  rt_buffer scratch;
+  /* While set, operators check their arguments and reserve scratch, but enqueue nothing. */
+  bool dry_run;
+  rt_context_info info;
+  char backend_name[32];
+  rt_error notice;
+};
+
+/* The first step of every entry point: fails for NULL, and for a context that never opened. */
+static inline rt_status rt_context_check(const rt_context *context) {
+  return context && context->device ? RT_OK : RT_INVALID_ARGUMENT;
+}
+
+#endif
