@@ -4,10 +4,19 @@ add_library(runtime-headers INTERFACE)
 target_include_directories(runtime-headers INTERFACE ${PROJECT_SOURCE_DIR}/include .)
 
 add_library(runtime SHARED
+  backend_choice.c
   buffer.c
+  checks.c
+  chunk.c
+  context.c
+  environment.c
   failure.c
+  matmul_nbits.c
+  matrix.c
   own_folder.c
-  sized_struct.c)
+  qmoe.c
+  sized_struct.c
+  timing.c)
 target_include_directories(runtime PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(runtime PRIVATE runtime-headers Threads::Threads ${CMAKE_DL_LIBS} m)
 target_link_options(runtime PRIVATE

@@ -1,0 +1,44 @@
+#include "checks.h"
+
+#include <inttypes.h>
+
+#include "context.h"
+#include "types.h"
+
+rt_status rt_check_range(rt_error *error, const char *what, int64_t value, int64_t least,
+                         int64_t most) {
+  if (value >= least && value <= most) return RT_OK;
+  return rt_fail(error, value < least ? RT_INVALID_ARGUMENT : RT_UNSUPPORTED,
+                 "%s is %" PRId64 ", expected %" PRId64 " to %" PRId64, what, value, least, most);
+}
+
+rt_status rt_check_equal(rt_error *error, const char *what, int64_t found, int64_t expected) {
+  if (found == expected) return RT_OK;
+  return rt_fail(error, RT_INVALID_ARGUMENT, "%s is %" PRId64 ", expected %" PRId64, what, found,
+                 expected);
+}
+
+rt_status rt_check_float16(rt_error *error, const char *what, int32_t type) {
+  if (type == RT_TYPE_FLOAT16) return RT_OK;
+  return rt_fail(error, type == RT_TYPE_NONE ? RT_INVALID_ARGUMENT : RT_UNSUPPORTED,
+                 "%s is %s, expected float16", what, rt_type_name(type));
+}
+
+rt_status rt_check_pointer(rt_error *error, const char *what, rt_span tensor, size_t alignment) {
+  if (!tensor.bytes) return RT_OK;
+  if (!tensor.data) return rt_fail(error, RT_INVALID_ARGUMENT, "%s is NULL", what);
+  if ((uintptr_t)tensor.data % alignment)
+    return rt_fail(error, RT_INVALID_ARGUMENT, "%s is at %p, expected a multiple of %zu", what,
+                   tensor.data, alignment);
+  return RT_OK;
+}
+
+rt_status rt_check_input(rt_context *context, const char *what, rt_span input, size_t alignment,
+                         rt_span output) {
+  RT_TRY(rt_check_pointer(&context->error, what, input, alignment));
+  const uintptr_t in = (uintptr_t)input.data, out = (uintptr_t)output.data;
+  const bool overlap = in < out ? out - in < input.bytes : in - out < output.bytes;
+  if (overlap && input.bytes && !context->dry_run)
+    return rt_fail(&context->error, RT_INVALID_ARGUMENT, "output overlaps %s", what);
+  return RT_OK;
+}

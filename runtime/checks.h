@@ -1,0 +1,20 @@
+/* Checks of an operator's arguments. Each message says what was found and what was expected. */
+#ifndef RUNTIME_CHECKS_H
+#define RUNTIME_CHECKS_H
+
+#include <stddef.h>
+
+#include "failure.h"
+
+/* Too small is invalid; too large is past a limit, so unsupported. */
+rt_status rt_check_range(rt_error *error, const char *what, int64_t value, int64_t least,
+                         int64_t most);
+rt_status rt_check_equal(rt_error *error, const char *what, int64_t found, int64_t expected);
+rt_status rt_check_float16(rt_error *error, const char *what, int32_t type);
+/* An empty tensor may have any address. */
+rt_status rt_check_pointer(rt_error *error, const char *what, rt_span tensor, size_t alignment);
+/* An input must also lie clear of the output, unless the addresses are those of a dry run. */
+rt_status rt_check_input(rt_context *context, const char *what, rt_span input, size_t alignment,
+                         rt_span output);
+
+#endif

@@ -1,0 +1,36 @@
+/* Operators work through long inputs in chunks, which bounds their scratch memory and keeps every
+ * offset into activations within 32 bits. */
+#ifndef RUNTIME_CHUNK_H
+#define RUNTIME_CHUNK_H
+
+#include "context.h"
+
+/* A plan for some tokens, and its share of the context's scratch. What it does not need is NULL. */
+typedef struct rt_chunk {
+  rt_plan plan;
+  rt_rows rows;
+  int32_t *chosen;
+  float *mix;
+  uint16_t *staged, *hidden;
+  float *partial;
+  void *workspace;
+  int32_t staged_pitch, hidden_pitch;
+} rt_chunk;
+
+/* Runs problem->tokens tokens from the first one on. */
+typedef rt_status rt_chunk_runner(rt_context *context, const void *operation, int64_t first,
+                                  const rt_problem *problem, const rt_chunk *chunk);
+
+/* Plans each chunk of these tokens and reserves its scratch; then runs it, unless in a dry run.
+ * The shape's own count of tokens is ignored. */
+rt_status rt_run_in_chunks(rt_context *context, const rt_problem *shape, int64_t tokens,
+                           rt_chunk_runner *run, const void *operation);
+
+/* Routing and the place for NaNs are left for the operator to add. */
+rt_group_job rt_chunk_group_job(const rt_problem *problem, const rt_chunk *chunk,
+                                const uint16_t *input);
+/* The first matmul's job. Its output is left for the operator to add. */
+rt_matmul_job rt_chunk_matmul_job(const rt_problem *problem, const rt_chunk *chunk,
+                                  const uint16_t *input);
+
+#endif

@@ -1,0 +1,44 @@
+/* The one table of matmul kernels. It instantiates them, drives dispatch and feeds the tests. */
+#ifndef RUNTIME_KERNELS_TABLE_H
+#define RUNTIME_KERNELS_TABLE_H
+
+#include <stdint.h>
+
+typedef enum rt_family { RT_GEMV, RT_WMMA, RT_GENERAL } rt_family;
+
+/* name:    starts with the family's name.
+ * rows:    the most rows of activations in one tile.
+ * waves:   in a workgroup. GEMV may launch fewer.
+ * width:   GEMV: weight rows that a lane holds. WMMA: 16-row weight tiles that a wave holds.
+ * depth:   steps of weights that a lane holds in registers, the one in use included.
+ * ahead:   WMMA: steps of activations on their way into LDS.
+ * groups:  workgroups that must fit one compute unit, which caps the registers. */
+// clang-format off
+#define RT_PORTABLE_KERNELS(X)                                                                     \
+  /* name      family      rows waves width depth ahead groups */                                  \
+  X(gemv_1,    RT_GEMV,       1,    8,    2,    4,    0,    2)                                     \
+  X(gemv_4,    RT_GEMV,       4,    8,    2,    2,    0,    2)                                     \
+  X(wmma_16,   RT_WMMA,      16,    4,    1,    3,    2,    4)                                     \
+  X(wmma_32,   RT_WMMA,      32,    4,    2,    2,    1,    2)                                     \
+  X(wmma_64,   RT_WMMA,      64,    4,    2,    2,    1,    2)                                     \
+  X(general,   RT_GENERAL,    4,    4,    2,    0,    0,    1)
+
+/* These need more than AMD's 64 KiB of LDS, and are built only where arch/ has room for them. */
+#define RT_LARGE_LDS_KERNELS(X)                                                                    \
+  X(wmma_128,  RT_WMMA,     128,    8,    2,    2,    2,    1)
+// clang-format on
+
+typedef struct rt_matmul_kernel {
+  const char *name;
+  rt_family family;
+  int32_t rows, waves, width, depth, ahead, groups;
+} rt_matmul_kernel;
+
+#define RT_TABLE_ROW(name, ...) {#name, __VA_ARGS__},
+static const rt_matmul_kernel rt_matmul_kernels[] = {RT_PORTABLE_KERNELS(RT_TABLE_ROW)
+                                                         RT_LARGE_LDS_KERNELS(RT_TABLE_ROW)};
+#undef RT_TABLE_ROW
+
+enum { RT_MATMUL_KERNEL_COUNT = sizeof rt_matmul_kernels / sizeof *rt_matmul_kernels };
+
+#endif

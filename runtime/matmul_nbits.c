@@ -1,0 +1,79 @@
+#include "matmul_nbits.h"
+
+#include "checks.h"
+#include "matrix.h"
+#include "onnx-to-hip/limits.h"
+#include "sized_struct.h"
+
+rt_status hip_matmul_nbits_job(rt_context *context, const rt_plan *plan, int matrix,
+                               const rt_matmul_job *job) {
+  return context->backend->matmul(context->device, plan->kernels[matrix], job);
+}
+
+static rt_status run_chunk(rt_context *context, const void *operation, int64_t first,
+                           const rt_problem *problem, const rt_chunk *chunk) {
+  const rt_grouped_matmul_args *args = operation;
+  const rt_matrix *matrix = problem->matrices[0];
+  const uint16_t *input = (const uint16_t *)args->input + first * matrix->k;
+  uint16_t *output = (uint16_t *)args->output + first * matrix->n;
+
+  if (problem->listed || chunk->staged) {
+    rt_group_job group = rt_chunk_group_job(problem, chunk, input);
+    group.row_groups = problem->listed ? args->row_groups + first : NULL;
+    group.output = output;
+    RT_TRY(context->backend->group(context->device, &group));
+  }
+  rt_matmul_job job = rt_chunk_matmul_job(problem, chunk, input);
+  job.epilogue = RT_STORE_FLOAT16;
+  job.output = output;
+  job.output_pitch = matrix->n;
+  return hip_matmul_nbits_job(context, &chunk->plan, 0, &job);
+}
+
+static rt_status grouped_matmul(rt_context *context, const rt_grouped_matmul_args *args,
+                                rt_row_layout layout) {
+  rt_error *error = &context->error;
+  RT_TRY(rt_check_float16(error, "type", args->type));
+  RT_TRY(rt_check_range(error, "rows", args->rows, 0, RT_MAX_ROWS));
+  RT_TRY(rt_check_range(error, "groups", args->groups, 1, RT_MAX_EXPERTS));
+  rt_matrix matrix;
+  RT_TRY(rt_read_matrix(error, "fc", args->fc, args->groups, layout, &matrix));
+
+  const uint64_t rows = (uint64_t)args->rows, half = sizeof(uint16_t);
+  const rt_span output = {args->output, rows * (uint64_t)matrix.n * half};
+  const rt_span input = {args->input, rows * (uint64_t)matrix.k * half};
+  RT_TRY(rt_check_pointer(error, "output", output, half));
+  RT_TRY(rt_check_input(context, "input", input, half, output));
+  const bool listed = args->row_groups || args->groups > 1;
+  const rt_span list = {args->row_groups, listed ? rows * sizeof(int32_t) : 0};
+  RT_TRY(rt_check_input(context, "row_groups", list, sizeof(int32_t), output));
+
+  const rt_problem shape = {.matrices = {&matrix},
+                            .input = args->input,
+                            .top_k = 1,
+                            .groups = (int32_t)args->groups,
+                            .listed = listed};
+  return rt_run_in_chunks(context, &shape, args->rows, run_chunk, args);
+}
+
+rt_status hip_matmul_nbits(rt_context *context, const rt_grouped_matmul_args *args) {
+  RT_TRY(rt_context_check(context));
+  rt_grouped_matmul_args own;
+  RT_TRY(rt_read_sized(&context->error, "rt_grouped_matmul_args", args,
+                       RT_SIZE_THROUGH(rt_grouped_matmul_args, row_groups), &own, sizeof own));
+  return rt_locate(&context->error, grouped_matmul(context, &own, RT_ROWS_TIGHT), own.name);
+}
+
+rt_status wrap_matmul_nbits(rt_context *context, const rt_matmul_nbits_args *args) {
+  RT_TRY(rt_context_check(context));
+  rt_matmul_nbits_args own;
+  RT_TRY(rt_read_sized(&context->error, "rt_matmul_nbits_args", args,
+                       RT_SIZE_THROUGH(rt_matmul_nbits_args, fc), &own, sizeof own));
+  const rt_grouped_matmul_args one_group = {.type = own.type,
+                                            .rows = own.rows,
+                                            .groups = 1,
+                                            .input = own.input,
+                                            .output = own.output,
+                                            .fc = own.fc};
+  return rt_locate(&context->error, grouped_matmul(context, &one_group, RT_ROWS_PADDED), own.name);
+}
