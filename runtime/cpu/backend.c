@@ -1,0 +1,133 @@
+/* The CPU as a device: its memory is the host's, and its stream is the calling thread. */
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "device.h"
+
+#if defined(__x86_64__) && __has_include(<sys/platform/x86.h>)
+#include <sys/platform/x86.h>
+#endif
+
+enum { ALIGNMENT = 64, HUGE_PAGE = 2 << 20 };
+
+static const rt_cpu_kernels *best_kernels(void) {
+#if defined(CPU_FEATURE_ACTIVE)
+  /* glibc's view, so that GLIBC_TUNABLES=glibc.cpu.hwcaps=-AVX2 selects the portable kernels. */
+  if (CPU_FEATURE_ACTIVE(AVX2) && CPU_FEATURE_ACTIVE(FMA) && CPU_FEATURE_ACTIVE(F16C))
+    return &rt_cpu_avx2_kernels;
+#elif defined(__x86_64__)
+  /* Every processor with these two has F16C. */
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return &rt_cpu_avx2_kernels;
+#endif
+  return &rt_cpu_portable_kernels;
+}
+
+static int32_t usable_cores(void) {
+  cpu_set_t allowed;
+  const long cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                         ? CPU_COUNT(&allowed)
+                         : sysconf(_SC_NPROCESSORS_ONLN);
+  return cores < 1 ? 1 : rt_min((int32_t)cores, RT_MAX_THREADS);
+}
+
+static void name_device(rt_cpu_device *cpu) {
+  char model[128] = "CPU", line[256];
+  FILE *facts = fopen("/proc/cpuinfo", "re");
+  if (facts) {
+    while (fgets(line, sizeof line, facts))
+      if (sscanf(line, "model name : %127[^\n]", model) == 1) break;
+    fclose(facts);
+  }
+  snprintf(cpu->base.name, sizeof cpu->base.name, "%s, %d thread%s, %s kernels", model,
+           cpu->threads, cpu->threads == 1 ? "" : "s", cpu->kernels->name);
+}
+
+static rt_status open_device(int32_t index, const rt_environment *environment, rt_error *error,
+                             rt_device **device) {
+  if (index != 0)
+    return rt_fail(error, RT_UNAVAILABLE, "there is no CPU device %d, only device 0", index);
+  rt_cpu_device *cpu = calloc(1, sizeof *cpu);
+  if (!cpu) return rt_fail(error, RT_OUT_OF_MEMORY, "out of host memory");
+  cpu->base.error = error;
+  cpu->kernels = best_kernels();
+  cpu->threads = environment->threads > 0 ? environment->threads : usable_cores();
+  name_device(cpu);
+  const rt_status status = rt_pool_create(cpu->threads, error, &cpu->pool);
+  if (status != RT_OK) {
+    free(cpu);
+    return status;
+  }
+  *device = &cpu->base;
+  return RT_OK;
+}
+
+static void close_device(rt_device *device) {
+  rt_pool_destroy(((rt_cpu_device *)device)->pool);
+  free(device);
+}
+
+static rt_status alloc_memory(rt_device *device, size_t bytes, void **memory) {
+  /* Weights stream through once a token, which on small pages misses the TLB all the time. */
+  const bool huge = bytes >= (size_t)2 * HUGE_PAGE;
+  if (posix_memalign(memory, huge ? HUGE_PAGE : ALIGNMENT, bytes) != 0)
+    return rt_fail(device->error, RT_OUT_OF_MEMORY, "cannot allocate %zu bytes of host memory",
+                   bytes);
+  if (huge) madvise(*memory, bytes, MADV_HUGEPAGE);
+  return RT_OK;
+}
+
+static void free_memory(rt_device *device, void *memory) {
+  (void)device;
+  free(memory);
+}
+
+static rt_status copy(rt_device *device, void *to, const void *from, size_t bytes,
+                      rt_direction direction) {
+  (void)device, (void)direction;
+  memmove(to, from, bytes);
+  return RT_OK;
+}
+
+static rt_status synchronize(rt_device *device) {
+  (void)device;
+  return RT_OK;
+}
+
+static bool is_capturing(rt_device *device) {
+  (void)device;
+  return false;
+}
+
+static rt_status time_work(rt_device *device, rt_work *work, void *argument, int32_t count,
+                           double *microseconds) {
+  (void)device;
+  for (int32_t i = 0; i < count; i++) {
+    struct timespec start, end;
+    clock_gettime(CLOCK_MONOTONIC, &start);
+    RT_TRY(work(argument));
+    clock_gettime(CLOCK_MONOTONIC, &end);
+    microseconds[i] =
+        (double)(end.tv_sec - start.tv_sec) * 1e6 + (double)(end.tv_nsec - start.tv_nsec) / 1e3;
+  }
+  return RT_OK;
+}
+
+const rt_backend rt_cpu_backend = {
+    .version = RT_BACKEND_VERSION,
+    .open = open_device,
+    .close = close_device,
+    .alloc = alloc_memory,
+    .free = free_memory,
+    .copy = copy,
+    .synchronize = synchronize,
+    .is_capturing = is_capturing,
+    .time = time_work,
+    .plan = rt_cpu_plan,
+    .group = rt_cpu_group,
+    .matmul = rt_cpu_matmul,
+    .combine = rt_cpu_combine,
+};

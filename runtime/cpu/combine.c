@@ -1,0 +1,39 @@
+/* Adds up each token's expert outputs, weighted by the routing. */
+#include <stdatomic.h>
+
+#include "device.h"
+
+/* An output is mostly its conversion to float16, which takes as long as this many vector lanes. */
+enum { COLUMNS = 256, MULTIPLY_ADDS_PER_OUTPUT = 32 };
+
+typedef struct schedule {
+  const rt_combine_job *job;
+  atomic_int_fast64_t next_token;
+} schedule;
+
+static void combine_columns(const rt_combine_job *job, int64_t token, int32_t first) {
+  const int32_t count = rt_min(job->n - first, COLUMNS);
+  float sums[COLUMNS] = {0};
+  for (int64_t row = token * job->top_k; row < (token + 1) * job->top_k; row++) {
+    const float *partial = job->partial + row * job->n + first;
+    for (int32_t i = 0; i < count; i++) sums[i] += job->mix[row] * partial[i];
+  }
+  uint16_t *output = job->output + token * job->n + first;
+  for (int32_t i = 0; i < count; i++) output[i] = rt_half_from_float(sums[i]);
+}
+
+static void combine_tokens(void *argument, int32_t seat) {
+  (void)seat;
+  schedule *schedule = argument;
+  const rt_combine_job *job = schedule->job;
+  for (int64_t token; (token = schedule->next_token++) < job->tokens;)
+    for (int32_t first = 0; first < job->n; first += COLUMNS) combine_columns(job, token, first);
+}
+
+rt_status rt_cpu_combine(rt_device *device, const rt_combine_job *job) {
+  const rt_cpu_device *cpu = (const rt_cpu_device *)device;
+  schedule schedule = {.job = job};
+  const int32_t seats = rt_cpu_seats(cpu, (double)job->tokens * job->n * MULTIPLY_ADDS_PER_OUTPUT);
+  rt_pool_run(cpu->pool, rt_min(seats, job->tokens), combine_tokens, &schedule);
+  return RT_OK;
+}

@@ -1,0 +1,55 @@
+/* The inner loops of a matmul, of which there is one set for each instruction set. */
+#ifndef RUNTIME_CPU_KERNELS_H
+#define RUNTIME_CPU_KERNELS_H
+
+#include "arithmetic.h"
+#include "half.h"
+#include "jobs.h"
+
+enum {
+  RT_CPU_TILE_ROWS = 96, /* The most input rows that share one pass over the weights. */
+  RT_CPU_PANEL = 16,     /* The most weight rows in one call. */
+  RT_CPU_CHUNK = 256,    /* The columns of a panel that fit the L1 cache as floats. */
+  /* Staged inputs are floats, [chunk][row][pitch]: the columns, then room for one sum a block. */
+  RT_CPU_STAGED_PITCH = RT_CPU_CHUNK + RT_CPU_CHUNK / 16,
+  RT_CPU_SUMS_PITCH = 2 * RT_CPU_PANEL, /* A gate panel and an up panel stand side by side. */
+};
+
+/* A tile's rows and their group's matrix. */
+typedef struct rt_cpu_tile {
+  rt_matrix matrix; /* Its pointers are the group's own. */
+  int32_t rows;
+  float *staged; /* Aligned to 64 bytes. */
+} rt_cpu_tile;
+
+typedef struct rt_cpu_kernels {
+  const char *name;
+  /* Converts one of the tile's input rows into the form that multiply reads. */
+  void (*stage)(const rt_cpu_tile *tile, int32_t row, const uint16_t *input);
+  /* sums[row][i] += the product of an input row and weight row first + i, for each i below count.
+   * It may also change the rest of the panel's RT_CPU_PANEL sums. */
+  void (*multiply)(const rt_cpu_tile *tile, int32_t first, int32_t count, float *sums);
+} rt_cpu_kernels;
+
+extern const rt_cpu_kernels rt_cpu_portable_kernels;
+extern const rt_cpu_kernels rt_cpu_avx2_kernels; /* Only on x86-64; needs AVX2, FMA and F16C. */
+
+/* Where a row's chunk is staged. Column is a multiple of RT_CPU_CHUNK. */
+static inline float *rt_cpu_staged(const rt_cpu_tile *tile, int32_t row, int32_t column) {
+  return tile->staged + ((int64_t)(column / RT_CPU_CHUNK) * tile->rows + row) * RT_CPU_STAGED_PITCH;
+}
+
+static inline int32_t rt_cpu_code(const uint8_t *codes, int64_t index) {
+  return (codes[index >> 1] >> (index & 1) * 4) & 15;
+}
+
+static inline float rt_cpu_zero_point(const rt_matrix *matrix, int32_t row, int32_t block) {
+  if (matrix->zp_kind == RT_ZP_NONE) return 8;
+  const int64_t index = (int64_t)row * matrix->zp_pitch + block;
+  if (matrix->zp_kind == RT_ZP_PACKED) return (float)rt_cpu_code(matrix->zero_points, index);
+  uint16_t half;
+  memcpy(&half, matrix->zero_points + index * 2, sizeof half);
+  return rt_half_to_float(half);
+}
+
+#endif

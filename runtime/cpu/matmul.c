@@ -1,0 +1,158 @@
+/* Cuts a matmul into tasks for the threads, and applies its epilogue.
+ *
+ * One thread computes each output from start to end, in an order that depends only on its tile.
+ * So the bits do not depend on the number of threads. */
+#include <math.h>
+#include <stdatomic.h>
+
+#include "device.h"
+
+enum {
+  TASKS_PER_THREAD = 24,  /* Enough to even out unequal tiles and threads that start late. */
+  STAGED_FLOATS = 1 << 21 /* For one thread. Tiles of very long rows get shorter to fit. */
+};
+
+/* A band is the outputs of two panels. A task is a run of bands in one tile. */
+typedef struct schedule {
+  const rt_matmul_job *job;
+  const rt_cpu_kernels *kernels;
+  int32_t outputs, band_outputs, bands;
+  int32_t tasks_per_tile;
+  int64_t tasks;
+  atomic_int_fast64_t next_task;
+} schedule;
+
+static int32_t staged_row_floats(int32_t k) {
+  return rt_ceil_div(k, RT_CPU_CHUNK) * RT_CPU_STAGED_PITCH;
+}
+
+rt_plan rt_cpu_plan(const rt_device *device, const rt_problem *problem) {
+  int32_t k = problem->matrices[0]->k;
+  if (problem->matrices[1] && problem->matrices[1]->k > k) k = problem->matrices[1]->k;
+  const int32_t row_floats = staged_row_floats(k);
+  const int32_t tile_rows = rt_min(RT_CPU_TILE_ROWS, rt_ceil_div(STAGED_FLOATS, row_floats));
+  const size_t rows = (size_t)rt_min(tile_rows, problem->tokens * problem->top_k);
+  const size_t threads = (size_t)((const rt_cpu_device *)device)->threads;
+  return (rt_plan){.tile_rows = tile_rows,
+                   .workspace_bytes = threads * rows * (size_t)row_floats * sizeof(float)};
+}
+
+static rt_tile tile_at(const rt_rows *rows, int32_t index) {
+  if (rows->tiles) return rows->tiles[index];
+  const int32_t first = index * rows->tile_rows;
+  return (rt_tile){.first = first, .count = rt_min(rows->tile_rows, rows->count - first)};
+}
+
+static int32_t row_at(const rt_rows *rows, int32_t position) {
+  return rows->order ? rows->order[position] : position;
+}
+
+static int32_t tiles_with_rows(const rt_rows *rows) {
+  if (!rows->tiles) return rt_ceil_div(rows->count, rows->tile_rows);
+  int32_t used = 0;
+  while (used < rows->tile_count && rows->tiles[used].count > 0) used++;
+  return used;
+}
+
+static rt_matrix matrix_of_group(rt_matrix matrix, int64_t group) {
+  matrix.weights += group * matrix.weight_stride;
+  matrix.scales += group * matrix.scale_stride;
+  if (matrix.zero_points) matrix.zero_points += group * matrix.zp_stride;
+  if (matrix.bias) matrix.bias += group * matrix.n;
+  return matrix;
+}
+
+/* Unlike fminf and fmaxf, these comparisons let a NaN through. */
+static float swiglu(const rt_swiglu *constants, float gate, float up) {
+  if (gate > constants->limit) gate = constants->limit;
+  if (up < -constants->limit) up = -constants->limit;
+  if (up > constants->limit) up = constants->limit;
+  return gate / (1 + expf(-constants->alpha * gate)) * (up + constants->beta);
+}
+
+/* Sets count sums of each row, from weight row first on. */
+static void compute_sums(const rt_cpu_kernels *kernels, const rt_cpu_tile *tile, int32_t first,
+                         int32_t count, float *sums) {
+  for (int32_t at = 0; at < count; at += RT_CPU_PANEL) {
+    const int32_t panel_rows = rt_min(count - at, RT_CPU_PANEL);
+    float bias[RT_CPU_PANEL] = {0};
+    for (int32_t i = 0; tile->matrix.bias && i < panel_rows; i++)
+      bias[i] = rt_half_to_float(tile->matrix.bias[first + at + i]);
+    for (int64_t row = 0; row < tile->rows; row++)
+      memcpy(sums + row * RT_CPU_SUMS_PITCH + at, bias, sizeof bias);
+    kernels->multiply(tile, first + at, panel_rows, sums + at);
+  }
+}
+
+static void run_band(const schedule *schedule, const rt_cpu_tile *tile, int32_t first_position,
+                     int32_t band) {
+  const rt_matmul_job *job = schedule->job;
+  const int32_t first = band * schedule->band_outputs;
+  const int32_t count = rt_min(schedule->outputs - first, schedule->band_outputs);
+  const int32_t step = job->epilogue == RT_STORE_SWIGLU ? job->swiglu.row_step : 1;
+  const bool halves = job->epilogue == RT_STORE_SWIGLU && step == 1;
+  const int32_t up = halves ? RT_CPU_PANEL : job->swiglu.up_offset;
+
+  _Alignas(64) float sums[RT_CPU_TILE_ROWS][RT_CPU_SUMS_PITCH];
+  compute_sums(schedule->kernels, tile, first * step, count * step, (float *)sums);
+  if (halves)
+    compute_sums(schedule->kernels, tile, first + job->swiglu.up_offset, count, (float *)sums + up);
+
+  for (int32_t row = 0; row < tile->rows; row++) {
+    const int64_t at =
+        (int64_t)row_at(&job->rows, first_position + row) * job->output_pitch + first;
+    const float *sum = sums[row];
+    if (job->epilogue == RT_STORE_FLOAT32) {
+      memcpy((float *)job->output + at, sum, (size_t)count * sizeof(float));
+      continue;
+    }
+    uint16_t *output = (uint16_t *)job->output + at;
+    for (int32_t i = 0; i < count; i++, sum += step)
+      output[i] = rt_half_from_float(
+          job->epilogue == RT_STORE_SWIGLU ? swiglu(&job->swiglu, sum[0], sum[up]) : sum[0]);
+  }
+}
+
+static void run_tasks(void *argument, int32_t seat) {
+  schedule *schedule = argument;
+  const rt_matmul_job *job = schedule->job;
+  const int64_t seat_floats =
+      (int64_t)rt_min(job->rows.tile_rows, job->rows.count) * staged_row_floats(job->matrix.k);
+  rt_cpu_tile tile = {.staged = (float *)job->workspace + seat * seat_floats};
+  int32_t staged_index = -1;
+  for (int64_t task; (task = schedule->next_task++) < schedule->tasks;) {
+    const int32_t index = (int32_t)(task / schedule->tasks_per_tile);
+    const rt_tile rows = tile_at(&job->rows, index);
+    if (index != staged_index) {
+      staged_index = index;
+      tile.matrix = matrix_of_group(job->matrix, rows.group);
+      tile.rows = rows.count;
+      for (int32_t row = 0; row < rows.count; row++) {
+        const int64_t input_row = row_at(&job->rows, rows.first + row) / job->rows_per_input;
+        schedule->kernels->stage(&tile, row, job->input + input_row * job->input_pitch);
+      }
+    }
+    const int64_t part = task % schedule->tasks_per_tile;
+    const int64_t end = (part + 1) * schedule->bands / schedule->tasks_per_tile;
+    for (int64_t band = part * schedule->bands / schedule->tasks_per_tile; band < end; band++)
+      run_band(schedule, &tile, rows.first, (int32_t)band);
+  }
+}
+
+rt_status rt_cpu_matmul(rt_device *device, int32_t kernel, const rt_matmul_job *job) {
+  (void)kernel; /* Each tile picks its own, by its number of rows. */
+  const rt_cpu_device *cpu = (const rt_cpu_device *)device;
+  const int32_t tiles = tiles_with_rows(&job->rows);
+  if (tiles == 0) return RT_OK;
+  const int32_t seats = rt_cpu_seats(cpu, (double)job->rows.count * job->matrix.n * job->matrix.k);
+  const int32_t rows_per_output = job->epilogue == RT_STORE_SWIGLU ? 2 : 1;
+  schedule schedule = {.job = job,
+                       .kernels = cpu->kernels,
+                       .outputs = job->matrix.n / rows_per_output,
+                       .band_outputs = RT_CPU_SUMS_PITCH / rows_per_output};
+  schedule.bands = rt_ceil_div(schedule.outputs, schedule.band_outputs);
+  schedule.tasks_per_tile = rt_min(schedule.bands, rt_ceil_div(seats * TASKS_PER_THREAD, tiles));
+  schedule.tasks = (int64_t)tiles * schedule.tasks_per_tile;
+  rt_pool_run(cpu->pool, seats, run_tasks, &schedule);
+  return RT_OK;
+}
