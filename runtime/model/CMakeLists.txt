@@ -1,0 +1,1 @@
+target_sources(runtime PRIVATE frame.c model.c run.c tensors.c weights.c)

@@ -1,0 +1,93 @@
+/* Describing, creating and destroying a model. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "sized_struct.h"
+#include "state.h"
+
+static rt_status check_program(rt_context *context, const rt_program *program) {
+  if (!program) return rt_fail(&context->error, RT_INVALID_ARGUMENT, "program is NULL");
+  if (program->abi_version == 0)
+    return rt_fail(&context->error, RT_INVALID_ARGUMENT, "program is not a compiled model");
+  if (program->abi_version > RT_ABI_VERSION)
+    return rt_fail(&context->error, RT_UNSUPPORTED,
+                   "the model was compiled for ABI version %" PRIu32
+                   ", but this libruntime supports up to version %d; update libruntime",
+                   program->abi_version, RT_ABI_VERSION);
+  return RT_OK;
+}
+
+rt_status rt_model_describe(rt_context *context, const rt_program *program, rt_model_info *info) {
+  RT_TRY(rt_context_check(context));
+  RT_TRY(check_program(context, program));
+  rt_model_info own;
+  RT_TRY(rt_read_sized(&context->error, "rt_model_info", info,
+                       RT_SIZE_THROUGH(rt_model_info, weight_bytes), &own, sizeof own));
+  own = (rt_model_info){.struct_size = own.struct_size,
+                        .abi_version = program->abi_version,
+                        .input_count = program->input_count,
+                        .output_count = program->output_count,
+                        .inputs = program->inputs,
+                        .outputs = program->outputs};
+  for (int32_t i = 0; i < program->constant_count; i++)
+    own.weight_bytes += program->constants[i].bytes;
+  memcpy(info, &own, own.struct_size < sizeof own ? own.struct_size : sizeof own);
+  return RT_OK;
+}
+
+/* One spare element, so that NULL always means failure. */
+static void *zeroed(int32_t count, size_t size) { return calloc((size_t)count + 1, size); }
+
+static rt_status fill(rt_model *model) {
+  const rt_program *program = model->program;
+  model->constants = (void **)zeroed(program->constant_count, sizeof(void *));
+  model->inputs = zeroed(program->input_count, sizeof(rt_tensor));
+  model->outputs = zeroed(program->output_count, sizeof(rt_tensor));
+  model->input_storage = zeroed(program->input_count, sizeof(rt_storage));
+  model->output_storage = zeroed(program->output_count, sizeof(rt_storage));
+  model->slots = zeroed(program->buffer_count, sizeof(rt_storage));
+  if (!model->constants || !model->inputs || !model->outputs || !model->input_storage ||
+      !model->output_storage || !model->slots)
+    return rt_fail(&model->frame.context->error, RT_OUT_OF_MEMORY, "out of host memory");
+  model->frame.inputs = model->inputs;
+  model->frame.constants = (const void *const *)model->constants;
+  return rt_upload_weights(model->frame.context, program, model->constants);
+}
+
+rt_status rt_model_create(rt_context *context, const rt_program *program, rt_model **model) {
+  if (model) *model = NULL;
+  RT_TRY(rt_context_check(context));
+  if (!model) return rt_fail(&context->error, RT_INVALID_ARGUMENT, "model is NULL");
+  RT_TRY(check_program(context, program));
+  rt_model *created = calloc(1, sizeof *created);
+  if (!created) return rt_fail(&context->error, RT_OUT_OF_MEMORY, "out of host memory");
+  created->frame.context = context;
+  created->program = program;
+  const rt_status status = fill(created);
+  if (status == RT_OK)
+    *model = created;
+  else
+    rt_model_destroy(created);
+  return status;
+}
+
+static void release(rt_context *context, rt_storage *storage, int32_t count) {
+  for (int32_t i = 0; storage && i < count; i++) rt_buffer_release(context, &storage[i].buffer);
+  free(storage);
+}
+
+void rt_model_destroy(rt_model *model) {
+  if (!model) return;
+  rt_context *context = model->frame.context;
+  const rt_program *program = model->program;
+  release(context, model->input_storage, program->input_count);
+  release(context, model->output_storage, program->output_count);
+  release(context, model->slots, program->buffer_count);
+  for (int32_t i = 0; model->constants && i < program->constant_count; i++)
+    rt_device_free(context, model->constants[i]);
+  free((void *)model->constants);
+  free(model->inputs);
+  free(model->outputs);
+  free(model);
+}

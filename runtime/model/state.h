@@ -1,0 +1,30 @@
+/* What a model holds between runs. */
+#ifndef RUNTIME_MODEL_STATE_H
+#define RUNTIME_MODEL_STATE_H
+
+#include "context.h"
+#include "onnx-to-hip/program.h"
+
+/* An intermediate tensor's slot, or the device's side of an input or output. */
+typedef struct rt_storage {
+  rt_buffer buffer;
+  uint64_t needed; /* Bytes, for the planned shapes. */
+} rt_storage;
+
+struct rt_model {
+  rt_frame frame; /* First, so that the rt_frame_* functions can find the model. */
+  const rt_program *program;
+  void **constants;
+  /* As the program sees them: the planned shapes, and device memory. */
+  rt_tensor *inputs, *outputs;
+  rt_storage *input_storage, *output_storage, *slots;
+  bool planned; /* A dry pass has accepted the inputs' shapes. */
+};
+
+/* Stands for every tensor in a dry pass, and for an empty one in any pass. Nothing reads it. */
+void *rt_placeholder(void);
+
+/* Allocates and fills constants, whose entries start as NULL and are the caller's to free. */
+rt_status rt_upload_weights(rt_context *context, const rt_program *program, void **constants);
+
+#endif
