@@ -1,0 +1,184 @@
+/* hip-run: runs a compiled model on .npy files. */
+#include <dlfcn.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "npy.h"
+#include "options.h"
+#include "report.h"
+#include "timing.h"
+
+/* The model's inputs or its outputs, in the model's order. */
+typedef struct side {
+  const char **files; /* NULL for an output that nobody asked for. */
+  rt_tensor *tensors; /* On the device. */
+  int32_t count;
+} side;
+
+/* Starts zeroed, and can be closed at any stage. */
+typedef struct invocation {
+  void *library;
+  const rt_program *program;
+  rt_context *context;
+  rt_model_info info;
+  side inputs, outputs;
+  rt_model *model;
+} invocation;
+
+static bool succeeded(const invocation *run, rt_status status) {
+  return status == RT_OK || FAIL("%s", rt_context_error(run->context));
+}
+
+static bool load_program(invocation *run, const char *path) {
+  /* Without a slash, dlopen would search the system's folders and not this one. */
+  char *anchored = NULL;
+  if (asprintf(&anchored, "%s%s", strchr(path, '/') ? "" : "./", path) < 0)
+    return FAIL("out of memory");
+  /* Lazily, so that a model that needs a newer libruntime gets as far as the version check. */
+  run->library = dlopen(anchored, RTLD_LAZY | RTLD_LOCAL);
+  free(anchored);
+  if (!run->library) return FAIL("cannot load a compiled model: %s", dlerror());
+  const rt_program *(*entry)(void) = NULL;
+  *(void **)&entry = dlsym(run->library, "onnx_to_hip_program");
+  if (!entry) return FAIL("%s is not a compiled model: it has no onnx_to_hip_program", path);
+  run->program = entry();
+  return true;
+}
+
+static bool open_context(invocation *run, const char *backend) {
+  const rt_context_options options = {.struct_size = sizeof options, .backend = backend};
+  if (!succeeded(run, rt_context_create(&options, &run->context))) return false;
+  const rt_context_info *info = rt_context_describe(run->context);
+  if (*info->notice) fprintf(stderr, "hip-run: notice: %s\n", info->notice);
+  if (strcmp(backend, "auto") == 0)
+    fprintf(stderr, "hip-run: using back end %s (%s)\n", info->backend, info->device);
+  return true;
+}
+
+static bool open_side(side *side, const assignments *given, const char *role,
+                      const rt_tensor_info *declared, int32_t count) {
+  side->files = (const char **)calloc((size_t)count + 1, sizeof *side->files);
+  side->tensors = calloc((size_t)count + 1, sizeof *side->tensors);
+  if (!side->files || !side->tensors) return FAIL("out of memory");
+  side->count = count;
+  for (int32_t i = 0; i < count; i++) side->tensors[i].memory = RT_MEMORY_DEVICE;
+  return match_assignments(given, role, declared, count, side->files);
+}
+
+static bool assign_files(invocation *run, const options *options) {
+  rt_model_info *info = &run->info;
+  info->struct_size = sizeof *info;
+  if (!succeeded(run, rt_model_describe(run->context, run->program, info)) ||
+      !open_side(&run->inputs, &options->inputs, "input", info->inputs, info->input_count) ||
+      !open_side(&run->outputs, &options->outputs, "output", info->outputs, info->output_count))
+    return false;
+  bool complete = true;
+  for (int32_t i = 0; i < info->input_count; i++)
+    if (!run->inputs.files[i])
+      complete = FAIL("input '%s' is missing; give it with -i NAME=FILE", info->inputs[i].name);
+  const char **files = run->outputs.files;
+  for (int32_t i = 0; i < info->output_count; i++)
+    for (int32_t other = 0; files[i] && other < i; other++)
+      if (files[other] && strcmp(files[i], files[other]) == 0)
+        return FAIL("outputs '%s' and '%s' would both be written to %s", info->outputs[other].name,
+                    info->outputs[i].name, files[i]);
+  return complete;
+}
+
+static bool read_input(invocation *run, int32_t index) {
+  rt_tensor host = {0}, *device = &run->inputs.tensors[index];
+  bool done = npy_read(run->inputs.files[index], &run->info.inputs[index], &host);
+  *device = host;
+  device->data = NULL;
+  device->memory = RT_MEMORY_DEVICE;
+  done = done && succeeded(run, rt_device_alloc(run->context, host.bytes, &device->data)) &&
+         succeeded(run, rt_copy_to_device(run->context, device->data, host.data, host.bytes));
+  free(host.data);
+  return done;
+}
+
+static bool write_output(const invocation *run, int32_t index) {
+  const rt_tensor *device = &run->outputs.tensors[index];
+  rt_tensor host = *device;
+  host.memory = RT_MEMORY_HOST;
+  host.data = malloc(host.bytes + 1);
+  if (!host.data) return FAIL("out of memory");
+  const bool done =
+      succeeded(run, rt_copy_to_host(run->context, host.data, device->data, host.bytes)) &&
+      npy_write(run->outputs.files[index], &host);
+  free(host.data);
+  return done;
+}
+
+static rt_run_args run_args(const invocation *run) {
+  return (rt_run_args){.struct_size = sizeof(rt_run_args),
+                       .input_count = run->inputs.count,
+                       .output_count = run->outputs.count,
+                       .inputs = run->inputs.tensors,
+                       .outputs = run->outputs.tensors};
+}
+
+static rt_status enqueue(void *argument) {
+  const invocation *run = argument;
+  const rt_run_args args = run_args(run);
+  return rt_model_run(run->model, &args);
+}
+
+static bool prepare(invocation *run) {
+  for (int32_t i = 0; i < run->inputs.count; i++)
+    if (!read_input(run, i)) return false;
+  const rt_run_args args = run_args(run);
+  if (!succeeded(run, rt_model_create(run->context, run->program, &run->model)) ||
+      !succeeded(run, rt_model_prepare(run->model, &args)))
+    return false;
+  for (int32_t i = 0; i < run->outputs.count; i++) {
+    rt_tensor *output = &run->outputs.tensors[i];
+    if (run->outputs.files[i] &&
+        !succeeded(run, rt_device_alloc(run->context, output->bytes, &output->data)))
+      return false;
+  }
+  return true;
+}
+
+static bool execute(invocation *run, int32_t repeat) {
+  if (!succeeded(run, enqueue(run)) || !succeeded(run, rt_context_synchronize(run->context)))
+    return false;
+  for (int32_t i = 0; i < run->outputs.count; i++)
+    if (run->outputs.files[i] && !write_output(run, i)) return false;
+  if (!repeat) return true;
+  double median = 0;
+  if (!succeeded(run, rt_private_time(run->context, enqueue, run, repeat, &median))) return false;
+  printf("median %.1f us\n", median);
+  return true;
+}
+
+static void close_side(rt_context *context, const side *side) {
+  for (int32_t i = 0; i < side->count; i++) rt_device_free(context, side->tensors[i].data);
+  free(side->tensors);
+  free((void *)side->files);
+}
+
+static bool run_model(const options *options) {
+  invocation run = {0};
+  const bool done = load_program(&run, options->model) && open_context(&run, options->backend) &&
+                    assign_files(&run, options) && prepare(&run) && execute(&run, options->repeat);
+  rt_model_destroy(run.model);
+  close_side(run.context, &run.inputs);
+  close_side(run.context, &run.outputs);
+  rt_context_destroy(run.context);
+  if (run.library) dlclose(run.library);
+  return done;
+}
+
+int main(int argc, char **argv) {
+  /* A closed pipe or a file size limit is then a failed write, which we report and clean up. */
+  signal(SIGPIPE, SIG_IGN);
+  signal(SIGXFSZ, SIG_IGN);
+  options options;
+  bool done = parse_options(argc, argv, &options) && (options.answered || run_model(&options));
+  free_options(&options);
+  if (done && fflush(stdout) != 0) done = FAIL("cannot write to standard output");
+  return done ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,15 @@
+/* Host tensors from and to .npy files. */
+#ifndef HIP_RUN_NPY_H
+#define HIP_RUN_NPY_H
+
+#include <stdbool.h>
+
+#include "onnx-to-hip/model.h"
+
+/* Gives the file's shape and the input's type. The caller frees the data, after a failure too. */
+bool npy_read(const char *path, const rt_tensor_info *input, rt_tensor *tensor);
+
+/* The tensor's bytes must be its exact size. */
+bool npy_write(const char *path, const rt_tensor *tensor);
+
+#endif
