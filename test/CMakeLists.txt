@@ -1,0 +1,3 @@
+add_subdirectory(model)
+add_subdirectory(python)
+add_subdirectory(runtime)

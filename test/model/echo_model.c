@@ -1,0 +1,32 @@
+/* A model that copies each input to an output. It has every element type, and awkward names. */
+#include "failure.h"
+#include "onnx-to-hip/program.h"
+
+#define TENSOR(name, type) {name, type, 3, {RT_DYNAMIC, RT_DYNAMIC, 2}}
+#define TENSORS(suffix)                                                                            \
+  {TENSOR("half" suffix, RT_TYPE_FLOAT16),    TENSOR("half=brain" suffix, RT_TYPE_BFLOAT16),       \
+   TENSOR("float ü" suffix, RT_TYPE_FLOAT32), TENSOR("byte" suffix, RT_TYPE_UINT8),                \
+   TENSOR("int" suffix, RT_TYPE_INT32),       TENSOR("long" suffix, RT_TYPE_INT64)}
+
+static const rt_tensor_info inputs[] = TENSORS(""), outputs[] = TENSORS(".out");
+enum { COUNT = sizeof inputs / sizeof *inputs };
+
+static rt_status run(rt_frame *frame) {
+  for (int32_t i = 0; i < COUNT; i++) {
+    const rt_tensor *input = &frame->inputs[i];
+    void *output = 0;
+    RT_TRY(rt_frame_output(frame, i, input->shape, &output));
+    RT_TRY(rt_frame_copy(frame, output, input->data, input->bytes));
+  }
+  return RT_OK;
+}
+
+const rt_program *onnx_to_hip_program(void) {
+  static const rt_program program = {.abi_version = RT_ABI_VERSION,
+                                     .input_count = COUNT,
+                                     .output_count = COUNT,
+                                     .inputs = inputs,
+                                     .outputs = outputs,
+                                     .run = run};
+  return &program;
+}

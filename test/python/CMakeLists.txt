@@ -1,0 +1,23 @@
+set(ONNX_TO_HIP_TEST_BACKENDS cpu CACHE STRING "Back ends for end-to-end tests, such as cpu,amd")
+find_program(ONNX_TO_HIP_PYTHON python PATHS ${PROJECT_SOURCE_DIR}/.venv/bin NO_DEFAULT_PATH
+  DOC "A Python with the packages of tools/requirements.txt")
+
+if(NOT ONNX_TO_HIP_PYTHON)
+  message(NOTICE "Skipping the Python tests: run tools/setup, or set ONNX_TO_HIP_PYTHON")
+  return()
+endif()
+
+set(tests ${CMAKE_CURRENT_SOURCE_DIR})
+if(NOT ONNX_TO_HIP_COMPILER)
+  message(NOTICE "Skipping the Python tests that need the compiler")
+  set(tests ${CMAKE_CURRENT_SOURCE_DIR}/test_hip_run.py)
+endif()
+add_test(NAME pytest COMMAND ${ONNX_TO_HIP_PYTHON} -m pytest ${tests}
+  --bin=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} --backend=${ONNX_TO_HIP_TEST_BACKENDS})
+
+# For the C programs that the tests build.
+set(environment CC=${CMAKE_C_COMPILER})
+if(ONNX_TO_HIP_SANITIZE)
+  list(APPEND environment CFLAGS=-fsanitize=${ONNX_TO_HIP_SANITIZE})
+endif()
+set_tests_properties(pytest PROPERTIES ENVIRONMENT "${environment}")

@@ -1,0 +1,233 @@
+"""hip-run's command line and files, on a model that copies each input to an output."""
+
+import io
+import os
+import re
+import resource
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+
+from toolchain import save_inputs
+
+# The inputs of test/model/echo_model.c. Each has shape [?, ?, 2], and an output "<name>.out".
+TYPES = {
+    "half": np.float16,
+    "half=brain": np.float32,
+    "float ü": np.float32,
+    "byte": np.uint8,
+    "int": np.int32,
+    "long": np.int64,
+}
+VALUES = np.arange(24).reshape(3, 4, 2)
+
+
+def npy(array, version=None):
+    buffer = io.BytesIO()
+    np.lib.format.write_array(buffer, array, version)
+    return buffer.getvalue()
+
+
+def handwritten(header, data=b""):
+    return b"\x93NUMPY\x01\x00" + len(header).to_bytes(2, "little") + header.encode() + data
+
+
+class Echo:
+    def __init__(self, tools, folder):
+        self.tools, self.folder = tools, folder
+        self.model = tools.bin / "../test/model/echo-model.so"
+
+    def inputs(self, without=None):
+        feeds = {name: VALUES.astype(kind) for name, kind in TYPES.items() if name != without}
+        return save_inputs(self.folder, feeds)
+
+    def call(self, *arguments, without=None, **options):
+        return self.tools.call("hip-run", self.model, *self.inputs(without), *arguments, **options)
+
+    def send(self, name, contents, *arguments, status=0):
+        source, target = self.folder / "a=b.npy", self.folder / "out.npy"
+        source.write_bytes(contents)
+        files = ("-i", f"{name}={source}", "-o", f"{name}.out={target}")
+        done = self.call(*files, *arguments, without=name, status=status)
+        return done.stderr if status else np.load(target)
+
+
+@pytest.fixture
+def echo(tools, tmp_path):
+    return Echo(tools, tmp_path)
+
+
+@pytest.mark.parametrize("name", TYPES)
+@pytest.mark.parametrize("values", [VALUES, VALUES[:0]], ids=["full", "empty"])
+def test_every_type_passes_through(echo, backend, name, values):
+    sent = values.astype(TYPES[name])
+    np.testing.assert_array_equal(
+        echo.send(name, npy(sent), "--backend", backend), sent, strict=True
+    )
+
+
+@pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", ["<f2", ">f2", "<f4", ">f4", "<f8", ">f8"])
+def test_npy_forms(echo, version, order, dtype):
+    sent = npy(VALUES.astype(dtype, order=order), version)
+    np.testing.assert_array_equal(echo.send("half", sent), VALUES)
+
+
+@pytest.mark.parametrize("dtype", ["i1", ">i2", "<i4", ">i8", "u1", "<u2", ">u4", "<u8"])
+def test_integers_convert(echo, dtype):
+    sent = (VALUES * 5 - (9 if "i" in dtype else -130)).astype(dtype)
+    np.testing.assert_array_equal(echo.send("int", npy(sent)), sent)
+
+
+def test_other_writers_headers(echo):
+    header = '{"shape":(1L,1L,2L),"fortran_order":False,"descr":"<f4"}'
+    sent = handwritten(header, np.array([1, 2], "<f4").tobytes())
+    assert echo.send("half", sent).tolist() == [[[1, 2]]]
+
+
+def test_every_float16_widens_exactly(echo):
+    halves = np.arange(1 << 16).astype(np.uint16).view(np.float16).reshape(1, -1, 2)
+    np.testing.assert_array_equal(echo.send("float ü", npy(halves)), halves.astype(np.float32))
+
+
+def test_float64_rounds_once_to_float16(echo):
+    halves = np.arange(0x7C00).astype(np.uint16).view(np.float16).astype(np.float64)
+    ties = (halves + np.append(halves[1:], 65536)) / 2
+    extremes = [np.inf, np.nan, 1e300, 1e-300]
+    values = np.concatenate(
+        [halves, ties, np.nextafter(ties, 0), np.nextafter(ties, 1e9), extremes]
+    )
+    values = np.stack([values, -values], axis=-1)[None]
+    with np.errstate(over="ignore"):
+        np.testing.assert_array_equal(echo.send("half", npy(values)), values.astype(np.float16))
+
+
+def test_bfloat16_rounds_to_even(echo):
+    step = 2.0**-7
+    sent = np.array([[[1 + step / 2, 1 + 3 * step / 2], [1 + step / 2 + 1e-12, np.nan]]])
+    expected = [[[1, 1 + 2 * step], [1 + step, np.nan]]]
+    np.testing.assert_array_equal(echo.send("half=brain", npy(sent)), expected)
+
+
+GOOD = npy(VALUES.astype(np.float16))
+HEADER = "{'descr': '<f2', 'fortran_order': False, 'shape': %s}"
+BAD_INPUTS = {
+    "empty": ("half", b"", "not a .npy file"),
+    "text": ("half", b"1, 2, 3, 4, 5, 6", "not a .npy file"),
+    "version": ("half", GOOD[:6] + b"\x04" + GOOD[7:], "version"),
+    "cut_header": ("half", GOOD[:40], "ends inside its header"),
+    "cut_data": ("half", GOOD[:-2], "has 46 bytes of data, expected 48"),
+    "extra_data": ("half", GOOD + b"xx", "has 50 bytes of data, expected 48"),
+    "no_shape": ("half", handwritten("{'descr': '<f2', 'fortran_order': False}"), "malformed"),
+    "negative": ("half", handwritten(HEADER % "(-1, 1, 2)"), "malformed"),
+    "overflow": ("half", handwritten(HEADER % f"({2**62}, 8, 2)"), "too large"),
+    "deep": ("half", npy(np.zeros((1,) * 9)), "more dimensions"),
+    "complex": ("half", npy(VALUES.astype(complex)), "its elements are not"),
+    "record": ("half", npy(np.zeros(1, "f4,f4")), "its elements are not"),
+    "integers": ("half", npy(VALUES), "holds integers, expected float16"),
+    "floats": ("long", GOOD, "holds floats, expected int64"),
+    "above_int32": ("int", npy(VALUES + 2**31 - 1), "element 1 of"),
+    "below_uint8": ("byte", npy(VALUES - 1), "does not fit in uint8"),
+    "above_int64": ("long", npy(np.full((1, 1, 2), 2**63, np.uint64)), "does not fit in int64"),
+    "rank": ("half", npy(np.zeros((3, 2))), "shape is [3, 2], expected [?, ?, 2]"),
+    "width": ("half", npy(np.zeros((1, 2, 3))), "shape is [1, 2, 3], expected [?, ?, 2]"),
+}
+
+
+@pytest.mark.parametrize("case", BAD_INPUTS)
+def test_bad_input_is_named_and_old_output_stays(echo, tmp_path, case):
+    name, contents, words = BAD_INPUTS[case]
+    (tmp_path / "out.npy").write_text("old")
+    message = echo.send(name, contents, status=1)
+    assert f"input '{name}'" in message
+    assert words in message
+    assert (tmp_path / "out.npy").read_text() == "old"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--bogus"], "unknown option --bogus"),
+        (["-x"], "unknown option -x"),
+        (["--repeat"], "--repeat needs a value"),
+        (["--repeat", "0"], "expected a number"),
+        (["--repeat", "3x"], "expected a number"),
+        (["second.so"], "expected one model"),
+        (["--backend", "abacus"], "abacus"),
+        (["-i", "nobody=a.npy"], "which has:\n  half\n"),
+        (["-i", "half=a.npy"], "input 'half' is given twice"),
+        (["-o", "half.out"], "is not NAME=FILE"),
+        (["-o", "half.out="], "empty file name"),
+        (["-o", "half.out=a.npy", "-o", "int.out=a.npy"], "both be written to a.npy"),
+        (["-o", "half.out=nowhere/a.npy"], "cannot write nowhere/a.npy"),
+        (["-o", "half.out=."], "cannot write ."),
+    ],
+)
+def test_bad_command_line(echo, tmp_path, arguments, words):
+    assert words in echo.call(*arguments, status=1, cwd=tmp_path).stderr
+
+
+def test_missing_input(echo, tmp_path):
+    assert "input 'int' is missing" in echo.call(without="int", status=1).stderr
+    done = echo.call("-i", "int=absent.npy", without="int", status=1, cwd=tmp_path)
+    assert "cannot read absent.npy" in done.stderr
+
+
+def test_not_a_model(tools, tmp_path):
+    assert "no model is given" in tools.call("hip-run", status=1).stderr
+    assert "absent.so" in tools.call("hip-run", tmp_path / "absent.so", status=1).stderr
+    done = tools.call("hip-run", tools.bin / "../lib/libruntime.so", status=1)
+    assert "is not a compiled model" in done.stderr
+
+
+def test_model_in_current_folder_writes_only_what_is_asked(echo, tmp_path):
+    shutil.copy(echo.model, tmp_path / "local.so")
+    inputs = echo.inputs()
+    before = set(tmp_path.iterdir())
+    echo.tools.call("hip-run", "local.so", *inputs, "-o", "int.out=y.npy", cwd=tmp_path)
+    assert set(tmp_path.iterdir()) - before == {tmp_path / "y.npy"}
+
+
+def test_failed_write_leaves_the_old_file(echo, tmp_path):
+    target = tmp_path / "y.npy"
+    target.write_text("old")
+    command = [echo.tools.bin / "hip-run", echo.model, *echo.inputs(), "-o", f"long.out={target}"]
+    before = set(tmp_path.iterdir())
+    done = subprocess.run(
+        [*command, "--backend", "cpu"],
+        capture_output=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200)),
+        check=False,
+    )
+    assert done.returncode == 1
+    assert b"File too large" in done.stderr
+    assert target.read_text() == "old"
+    assert set(tmp_path.iterdir()) == before
+
+
+def test_links_and_pipes_are_written_through(echo, tmp_path):
+    (tmp_path / "real.npy").touch()
+    (tmp_path / "link.npy").symlink_to("real.npy")
+    os.mkfifo(tmp_path / "pipe")
+    with os.fdopen(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+        echo.call("-o", "int.out=link.npy", "-o", "long.out=pipe", cwd=tmp_path)
+        np.testing.assert_array_equal(np.load(io.BytesIO(pipe.read())), VALUES)
+    np.testing.assert_array_equal(np.load(tmp_path / "real.npy"), VALUES)
+
+
+def test_only_auto_says_what_it_took(echo):
+    assert re.search(r"using back end (amd|nvidia|cpu) \(.+\)", echo.call().stderr)
+    assert echo.call("--backend", "cpu").stderr == ""
+
+
+def test_repeat_prints_the_median(echo, backend):
+    done = echo.call("--repeat", "3", "--backend", backend)
+    assert re.fullmatch(r"median \d+\.\d us\n", done.stdout)
+
+
+def test_help_and_version(tools):
+    assert tools.call("hip-run", "--help").stdout.startswith("Usage: hip-run MODEL.so")
+    assert re.fullmatch(r"hip-run \d+\.\d+\.\d+\n", tools.call("hip-run", "--version").stdout)

@@ -1,0 +1,91 @@
+"""Calls the built onnx-to-hip and hip-run."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from builders import Tensors
+from reference import Array
+
+# glibc hides AVX2 from the process, so that the CPU back end takes its portable kernels.
+WITHOUT_AVX2 = {"GLIBC_TUNABLES": "glibc.cpu.hwcaps=-AVX2"}
+
+
+class ToolError(Exception):
+    """A tool ended with another exit status than the expected one."""
+
+
+@dataclass
+class Run:
+    y: Array
+    stdout: str
+    stderr: str
+
+    @property
+    def microseconds(self) -> float:
+        """From the line that --repeat prints."""
+        return float(self.stdout.split()[1])
+
+
+@dataclass
+class Toolchain:
+    bin: Path
+
+    def call(
+        self,
+        tool: str,
+        *arguments: str | Path,
+        status: int = 0,
+        cwd: Path | None = None,
+        env: Mapping[str, str] | None = None,
+    ) -> subprocess.CompletedProcess[str]:
+        done = subprocess.run(
+            [self.bin.resolve() / tool, *arguments],
+            capture_output=True,
+            text=True,
+            errors="replace",
+            cwd=cwd,
+            env={**os.environ, **(env or {})},
+            timeout=600,
+            check=False,
+        )
+        if done.returncode != status:
+            raise ToolError(f"{tool} exited with {done.returncode}, not {status}: {done.stderr}")
+        return done
+
+    def compile(self, source: Path) -> Path:
+        model = source.with_suffix(".so")
+        self.call("onnx-to-hip", source, "-o", model)
+        return model
+
+    def run(
+        self,
+        model: Path,
+        feeds: Tensors,
+        backend: str,
+        *,
+        repeat: int = 0,
+        env: Mapping[str, str] | None = None,
+    ) -> Run:
+        """Runs a model whose output is named "y"."""
+        with tempfile.TemporaryDirectory() as scratch:
+            output = Path(scratch, "y.npy")
+            arguments = [*save_inputs(Path(scratch), feeds), "-o", f"y={output}"]
+            arguments += ["--repeat", str(repeat)] if repeat else []
+            done = self.call("hip-run", model, "--backend", backend, *arguments, env=env)
+            return Run(np.load(output), done.stdout, done.stderr)
+
+
+def save_inputs(folder: Path, feeds: Tensors) -> list[str]:
+    """Writes .npy files, and returns hip-run's arguments for them."""
+    arguments = []
+    for index, (name, value) in enumerate(feeds.items()):
+        path = folder / f"input{index}.npy"
+        np.save(path, value)
+        arguments += ["-i", f"{name}={path}"]
+    return arguments
