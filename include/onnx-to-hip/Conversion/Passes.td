@@ -1,0 +1,32 @@
+#ifndef ONNX_TO_HIP_CONVERSION_PASSES_TD
+#define ONNX_TO_HIP_CONVERSION_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def ConvertOnnxToHip : Pass<"convert-onnx-to-hip", "::mlir::ModuleOp"> {
+  let summary = "Lower ONNX operators to destination-style hip ops on tensors";
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::tensor::TensorDialect",
+                           "::onnx_to_hip::hip::HipDialect"];
+}
+
+def PlanMemory : Pass<"hip-plan-memory", "::mlir::func::FuncOp"> {
+  let summary = "Give each memref of a bufferized function its place in the rt_frame";
+  let description = [{
+    Arguments become `hip.input`, returned allocations `hip.output`, and the other allocations
+    `hip.buffer`, sharing slots where their lives do not overlap. The function is left with neither
+    arguments nor results.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::memref::MemRefDialect",
+                           "::onnx_to_hip::hip::HipDialect"];
+}
+
+def ConvertHipToLLVM : Pass<"convert-hip-to-llvm", "::mlir::ModuleOp"> {
+  let summary = "Lower the module's one function to an rt_program that calls libruntime";
+  let description = "It first bufferizes and plans memory, unless that has been done.";
+  let options = [
+    Option<"symbol", "symbol", "std::string", "::onnx_to_hip::kDefaultSymbol",
+           "The name of the exported function">,
+  ];
+}
+
+#endif

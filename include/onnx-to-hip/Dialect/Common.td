@@ -1,0 +1,44 @@
+// What the onnx and hip dialects have in common.
+#ifndef ONNX_TO_HIP_DIALECT_COMMON_TD
+#define ONNX_TO_HIP_DIALECT_COMMON_TD
+
+include "mlir/IR/BuiltinAttributeInterfaces.td"
+include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+// Written like I64Attr, but read as a signed number.
+def Int64Attr : TypedSignlessIntegerAttrBase<I64, "int64_t", "64-bit integer"> {
+  let convertFromStorage = "$_self.getInt()";
+}
+
+// Prints each operand that is present as `name(%value : type)`.
+class NamedOperands<dag operands> {
+  list<string> names = !foreach(i, !range(!size(operands)), !getdagname(operands, i));
+  string format = !interleave(!foreach(i, !range(names),
+      !if(!isa<Optional>(!getdagarg<Constraint>(operands, i)),
+          "(`" # names[i] # "` `(` $" # names[i] # "^ `:` type($" # names[i] # ") `)`)?",
+          "`" # names[i] # "` `(` $" # names[i] # " `:` type($" # names[i] # ") `)`")), " ");
+}
+
+class StoredConstantOp<Dialect dialect, string mnemonic, Type type>
+    : Op<dialect, mnemonic, [Pure]> {
+  let summary = "A weight, embedded in the model or kept in a data file";
+  let description = [{
+    Either `value` holds the elements, or they lie in `file` from `offset` on. `file_bytes` is the
+    size of that whole file, by which libruntime notices that it has changed.
+  }];
+  let arguments = (ins StrAttr:$tensor_name, OptionalAttr<ElementsAttr>:$value,
+                       OptionalAttr<StrAttr>:$file,
+                       DefaultValuedOptionalAttr<Int64Attr, "0">:$offset,
+                       DefaultValuedOptionalAttr<Int64Attr, "0">:$file_bytes);
+  let results = (outs type:$result);
+  let assemblyFormat = "$tensor_name attr-dict `:` type($result)";
+  let hasVerifier = 1;
+  let extraClassDefinition = [{
+    ::llvm::LogicalResult $cppClass::verify() {
+      return verifyConstant(*this, getValueAttr(), getFileAttr(), getOffset());
+    }
+  }];
+}
+
+#endif

@@ -1,0 +1,31 @@
+#ifndef ONNX_TO_HIP_DIALECT_HIP_HIPOPS_H
+#define ONNX_TO_HIP_DIALECT_HIP_HIPOPS_H
+
+#include "onnx-to-hip/Dialect/QuantizedMatrix.h"
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/Dialect.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/Interfaces/DestinationStyleOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+namespace onnx_to_hip::hip {
+
+/// The part of an op that becomes one rt_fc. Zero points and bias may be null.
+struct Fc {
+  QuantizedMatrix matrix;
+  int64_t zpElemSize;
+  mlir::Value weights, scales, zeroPoints, bias;
+};
+
+/// Lets one-shot bufferization handle this dialect, and the upstream ops that surround it.
+void registerBufferization(mlir::DialectRegistry &registry);
+
+} // namespace onnx_to_hip::hip
+
+#include "onnx-to-hip/Dialect/Hip/HipDialect.h.inc"
+#include "onnx-to-hip/Dialect/Hip/HipEnums.h.inc"
+#define GET_OP_CLASSES
+#include "onnx-to-hip/Dialect/Hip/HipOps.h.inc"
+
+#endif

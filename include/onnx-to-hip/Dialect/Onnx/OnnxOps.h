@@ -1,0 +1,34 @@
+#ifndef ONNX_TO_HIP_DIALECT_ONNX_ONNXOPS_H
+#define ONNX_TO_HIP_DIALECT_ONNX_ONNXOPS_H
+
+#include "onnx-to-hip/Dialect/QuantizedMatrix.h"
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/Dialect.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+#include <cmath>
+
+namespace onnx_to_hip::onnx {
+
+/// The module attribute that holds the user's --weights-layout: "raw" or "cuda".
+constexpr llvm::StringLiteral kWeightsLayoutAttr = "onnx.weights_layout";
+
+struct Schema {
+  llvm::StringRef domain;
+  int inputCount, outputCount;
+};
+
+struct ExpertMatrices {
+  QuantizedMatrix fc1, fc2;
+};
+
+} // namespace onnx_to_hip::onnx
+
+#include "onnx-to-hip/Dialect/Onnx/OnnxDialect.h.inc"
+#include "onnx-to-hip/Dialect/Onnx/OnnxInterfaces.h.inc"
+#define GET_OP_CLASSES
+#include "onnx-to-hip/Dialect/Onnx/OnnxOps.h.inc"
+
+#endif

@@ -1,0 +1,43 @@
+// Names, sizes and types of tensors, as libruntime and the user see them.
+#ifndef ONNX_TO_HIP_DIALECT_TENSORS_H
+#define ONNX_TO_HIP_DIALECT_TENSORS_H
+
+#include "onnx-to-hip/runtime.h"
+
+#include "mlir/IR/BuiltinAttributes.h"
+#include "mlir/IR/BuiltinTypes.h"
+#include "mlir/IR/Value.h"
+
+#include <optional>
+
+namespace onnx_to_hip {
+
+/// The attribute that names a function's argument or result.
+constexpr llvm::StringLiteral kTensorNameAttr = "onnx.name";
+
+/// The name of the node that an op came from, or else the op's own.
+llvm::StringRef nodeName(mlir::Operation *op);
+
+/// The product of the static dimensions and `factor`, or nothing if it overflows.
+std::optional<int64_t> staticProduct(llvm::ArrayRef<int64_t> shape, int64_t factor = 1);
+
+/// The size of a tensor whose dynamic dimensions are all 1, or nothing if it overflows.
+std::optional<int64_t> staticBytes(mlir::ShapedType type);
+
+/// RT_TYPE_NONE for a type that libruntime does not know.
+rt_type runtimeType(mlir::Type element);
+
+/// What rt_fc.zp_elem_size is for this operand, which may be absent.
+int64_t zeroPointElemSize(mlir::Value zeroPoints);
+
+inline mlir::ShapedType shapedType(mlir::Value value) {
+  return llvm::cast<mlir::ShapedType>(value.getType());
+}
+
+/// The verifier of onnx.Constant and hip.constant.
+llvm::LogicalResult verifyConstant(mlir::Operation *op, mlir::ElementsAttr value,
+                                   mlir::StringAttr file, int64_t offset);
+
+} // namespace onnx_to_hip
+
+#endif

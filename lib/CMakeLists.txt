@@ -1,0 +1,31 @@
+add_library(compiler-ir STATIC
+  Conversion/HipToLLVM/HipToLLVM.cpp
+  Conversion/HipToLLVM/Patterns.cpp
+  Conversion/HipToLLVM/ProgramBuilder.cpp
+  Conversion/HipToLLVM/ProgramTables.cpp
+  Conversion/OnnxToHip/OnnxToHip.cpp
+  Conversion/RegisterDialects.cpp
+  Dialect/Checker.cpp
+  Dialect/Hip/Bufferization.cpp
+  Dialect/Hip/HipOps.cpp
+  Dialect/Hip/PlanMemory.cpp
+  Dialect/Onnx/MatMulNBits.cpp
+  Dialect/Onnx/OnnxOps.cpp
+  Dialect/Onnx/QMoE.cpp
+  Dialect/Tensors.cpp)
+target_link_libraries(compiler-ir PUBLIC compiler-headers)
+
+add_library(compiler-import STATIC
+  Import/Cut.cpp
+  Import/Import.cpp
+  Import/TensorReader.cpp)
+target_link_libraries(compiler-import PUBLIC compiler-ir PRIVATE onnx_proto)
+
+add_library(compiler-driver STATIC
+  Driver/Compile.cpp
+  Driver/Files.cpp
+  Driver/NativeCode.cpp)
+target_compile_definitions(compiler-driver PRIVATE
+  ONNX_TO_HIP_LLVM_TOOLS="${LLVM_TOOLS_BINARY_DIR}"
+  ONNX_TO_HIP_RUNTIME_SONAME="$<TARGET_SONAME_FILE_NAME:runtime>")
+target_link_libraries(compiler-driver PUBLIC compiler-import)

@@ -1,0 +1,114 @@
+#include "Lowering.h"
+
+#include "onnx-to-hip/Conversion/Passes.h"
+#include "onnx-to-hip/Dialect/Hip/HipOps.h"
+#include "onnx-to-hip/runtime.h"
+
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
+#include "mlir/Dialect/Bufferization/Transforms/Passes.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/DialectConversion.h"
+#include "llvm/ADT/StringExtras.h"
+
+using namespace mlir;
+
+namespace onnx_to_hip {
+
+#define GEN_PASS_DEF_CONVERTHIPTOLLVM
+#include "onnx-to-hip/Passes.h.inc"
+
+namespace {
+
+/// Both passes leave alone a function that has been through them.
+OpPassManager memoryPipeline() {
+  bufferization::OneShotBufferizePassOptions options;
+  options.bufferizeFunctionBoundaries = true;
+  options.functionBoundaryTypeConversion = bufferization::LayoutMapOption::IdentityLayoutMap;
+  OpPassManager pipeline(ModuleOp::getOperationName());
+  pipeline.addPass(bufferization::createOneShotBufferizePass(options));
+  pipeline.addNestedPass<func::FuncOp>(createPlanMemory());
+  return pipeline;
+}
+
+bool isUsableSymbol(StringRef symbol) {
+  auto isWordCharacter = [](char c) { return llvm::isAlnum(c) || c == '_'; };
+  bool isRuntimes =
+      symbol.starts_with("rt_") || symbol.starts_with("wrap_") || symbol == "hip_matmul_nbits";
+  return !symbol.empty() && !llvm::isDigit(symbol.front()) &&
+         llvm::all_of(symbol, isWordCharacter) && !isRuntimes;
+}
+
+/// Makes the first call that fails end the run. Splitting the one block from its end, and outside
+/// the conversion, moves each op only once.
+void returnOnFailure(LLVM::LLVMFuncOp run) {
+  Block &entry = run.front();
+  auto calls = llvm::to_vector(entry.getOps<LLVM::CallOp>());
+  // Outside the entry block they would grow the stack at run time.
+  for (auto slot : llvm::to_vector(entry.getOps<LLVM::AllocaOp>())) {
+    slot->moveBefore(&entry.front());
+    slot.getArraySize().getDefiningOp()->moveBefore(slot);
+  }
+
+  auto builder = OpBuilder::atBlockBegin(&entry);
+  Type status = builder.getI32Type();
+  Value ok = LLVM::ConstantOp::create(builder, run.getLoc(), status, RT_OK);
+  Block *exit = builder.createBlock(&run.getBody(), run.getBody().end(), status, run.getLoc());
+  LLVM::ReturnOp::create(builder, run.getLoc(), exit->getArgument(0));
+
+  for (LLVM::CallOp call : llvm::reverse(calls)) {
+    Block *rest = entry.splitBlock(call->getNextNode());
+    builder.setInsertionPointToEnd(&entry);
+    Value isOk =
+        LLVM::ICmpOp::create(builder, call.getLoc(), LLVM::ICmpPredicate::eq, call.getResult(), ok);
+    LLVM::CondBrOp::create(builder, call.getLoc(), isOk, rest, exit, call.getResult());
+  }
+}
+
+class ConvertHipToLLVM final : public impl::ConvertHipToLLVMBase<ConvertHipToLLVM> {
+public:
+  using Base::Base;
+
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registry.insert<hip::HipDialect, LLVM::LLVMDialect>();
+    memoryPipeline().getDependentDialects(registry);
+  }
+
+  void runOnOperation() override {
+    if (failed(convert(getOperation()))) signalPassFailure();
+  }
+
+private:
+  LogicalResult convert(ModuleOp module) {
+    if (!isUsableSymbol(symbol))
+      return emitError(module.getLoc(), "the symbol is '" + symbol +
+                                            "'; expected a C identifier that is not libruntime's");
+    Block &body = *module.getBody();
+    auto function = llvm::hasSingleElement(body) ? dyn_cast<func::FuncOp>(body.front()) : nullptr;
+    if (!function) return emitError(module.getLoc(), "expected a module of exactly one func.func");
+
+    OpPassManager pipeline = memoryPipeline();
+    if (failed(runPipeline(pipeline, module))) return failure();
+    ProgramState state(module);
+    if (failed(buildProgramTables(function.front(), symbol, state))) return failure();
+
+    LLVMTypeConverter converter(&getContext());
+    converter.addConversion(
+        [](MemRefType type) { return LLVM::LLVMPointerType::get(type.getContext()); });
+    RewritePatternSet patterns(&getContext());
+    arith::populateArithToLLVMConversionPatterns(converter, patterns);
+    populateHipToLLVMPatterns(converter, patterns, state);
+    ConversionTarget target(getContext());
+    target.addLegalDialect<LLVM::LLVMDialect>();
+    target.addLegalOp<ModuleOp>();
+    if (failed(applyFullConversion(module, target, std::move(patterns)))) return failure();
+
+    returnOnFailure(module.lookupSymbol<LLVM::LLVMFuncOp>(kRunFunction));
+    return success();
+  }
+};
+
+} // namespace
+} // namespace onnx_to_hip

@@ -1,0 +1,24 @@
+// The two halves of convert-hip-to-llvm.
+#ifndef ONNX_TO_HIP_LIB_CONVERSION_HIPTOLLVM_LOWERING_H
+#define ONNX_TO_HIP_LIB_CONVERSION_HIPTOLLVM_LOWERING_H
+
+#include "ProgramBuilder.h"
+
+namespace mlir {
+class RewritePatternSet;
+class TypeConverter;
+} // namespace mlir
+
+namespace onnx_to_hip {
+
+/// Describes a planned function's body in an rt_program, which a function named `symbol` returns.
+llvm::LogicalResult buildProgramTables(mlir::Block &body, llvm::StringRef symbol,
+                                       ProgramState &state);
+
+/// Turns that function into rt_program.run. The tables must have been built.
+void populateHipToLLVMPatterns(const mlir::TypeConverter &converter,
+                               mlir::RewritePatternSet &patterns, ProgramState &state);
+
+} // namespace onnx_to_hip
+
+#endif

@@ -1,0 +1,213 @@
+#include "Lowering.h"
+
+#include "onnx-to-hip/Dialect/Hip/HipOps.h"
+#include "onnx-to-hip/Dialect/Tensors.h"
+#include "onnx-to-hip/program.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Transforms/DialectConversion.h"
+
+using namespace mlir;
+
+namespace onnx_to_hip {
+namespace {
+
+rt_type elementType(Value memref) {
+  return memref ? runtimeType(shapedType(memref).getElementType()) : RT_TYPE_NONE;
+}
+
+/// Lowers one op. Each `lower` returns the values that replace its results.
+class OpLowering : ProgramBuilder {
+public:
+  OpLowering(ConversionPatternRewriter &rewriter, Location loc, ProgramState &state)
+      : ProgramBuilder(rewriter, loc, state), rewriter(rewriter), state(state) {}
+
+  SmallVector<Value> lower(hip::QMoEOp op, hip::QMoEOpAdaptor in) {
+    CStruct args = operatorArgs<rt_qmoe_args>(op, in);
+    args.set(RT_FIELD(rt_qmoe_args, tokens), in.getTokens())
+        .set(RT_FIELD(rt_qmoe_args, experts), op.getExperts())
+        .set(RT_FIELD(rt_qmoe_args, top_k), op.getTopK())
+        .set(RT_FIELD(rt_qmoe_args, router_logits), in.getRouterLogits())
+        .set(RT_FIELD(rt_qmoe_args, router_type), elementType(op.getRouterLogits()))
+        .set(RT_FIELD(rt_qmoe_args, fc1), describe(op.getFc1()))
+        .set(RT_FIELD(rt_qmoe_args, fc2), describe(op.getFc2()))
+        .set(RT_FIELD(rt_qmoe_args, normalize_routing_weights), op.getNormalizeRoutingWeights())
+        .set(RT_FIELD(rt_qmoe_args, activation), static_cast<int64_t>(op.getActivation()))
+        .set(RT_FIELD(rt_qmoe_args, activation_alpha), real(op.getActivationAlpha()))
+        .set(RT_FIELD(rt_qmoe_args, activation_beta), real(op.getActivationBeta()))
+        .set(RT_FIELD(rt_qmoe_args, swiglu_limit), real(op.getSwigluLimit()));
+    callOperator("wrap_qmoe", args);
+    return {};
+  }
+
+  SmallVector<Value> lower(hip::MatMulNBitsOp op, hip::MatMulNBitsOpAdaptor in) {
+    CStruct args = operatorArgs<rt_matmul_nbits_args>(op, in);
+    args.set(RT_FIELD(rt_matmul_nbits_args, rows), in.getRows())
+        .set(RT_FIELD(rt_matmul_nbits_args, fc), describe(op.getFc()));
+    callOperator("wrap_matmul_nbits", args);
+    return {};
+  }
+
+  SmallVector<Value> lower(hip::RequireEqualOp op, hip::RequireEqualOpAdaptor in) {
+    call("rt_frame_require_equal",
+         {frame(), string(op.getWhat()), in.getFound(), in.getExpected()});
+    return {};
+  }
+
+  SmallVector<Value> lower(hip::CopyOp, hip::CopyOpAdaptor in) {
+    call("rt_frame_copy", {frame(), in.getTarget(), in.getSource(), in.getBytes()});
+    return {};
+  }
+
+  SmallVector<Value> lower(hip::ConstantOp op, hip::ConstantOpAdaptor) {
+    Value constants = load(pointerType(), frame(), offsetof(rt_frame, constants));
+    return {load(pointerType(), constants, state.constantIndices.at(op) * sizeof(void *))};
+  }
+
+  SmallVector<Value> lower(hip::InputOp op, hip::InputOpAdaptor) {
+    Value inputs = load(pointerType(), frame(), offsetof(rt_frame, inputs));
+    size_t tensor = op.getIndex() * sizeof(rt_tensor);
+    SmallVector<Value> results{load(pointerType(), inputs, tensor + offsetof(rt_tensor, data))};
+    for (auto [axis, size] : llvm::enumerate(shapedType(op.getMemref()).getShape()))
+      if (ShapedType::isDynamic(size))
+        results.push_back(load(rewriter.getI64Type(), inputs,
+                               tensor + offsetof(rt_tensor, shape) + axis * sizeof(int64_t)));
+    return results;
+  }
+
+  SmallVector<Value> lower(hip::OutputOp op, hip::OutputOpAdaptor in) {
+    return {callForMemory("rt_frame_output",
+                          {frame(), int32(op.getIndex()), shape(op.getType(), in.getSizes())})};
+  }
+
+  SmallVector<Value> lower(hip::BufferOp op, hip::BufferOpAdaptor in) {
+    return {callForMemory("rt_frame_buffer",
+                          {frame(), int32(op.getIndex()), int32(elementType(op)),
+                           int32(op.getType().getRank()), shape(op.getType(), in.getSizes())})};
+  }
+
+private:
+  Value int32(int64_t value) { return integer(value, sizeof(int32_t)); }
+
+  /// The members that every operator's argument struct has.
+  template <typename Args, typename Op>
+  CStruct operatorArgs(Op op, typename Op::Adaptor in) {
+    return CStruct(*this, sizeof(Args))
+        .set(RT_FIELD(Args, struct_size), sizeof(Args))
+        .set(RT_FIELD(Args, type), elementType(op.getInput()))
+        .set(RT_FIELD(Args, name), string(nodeName(op)))
+        .set(RT_FIELD(Args, input), in.getInput())
+        .set(RT_FIELD(Args, output), in.getOutput());
+  }
+
+  void callOperator(StringRef function, CStruct &args) {
+    call(function,
+         {load(pointerType(), frame(), offsetof(rt_frame, context)), onStack(args.build())});
+  }
+
+  /// Calls a function that returns memory through one more, last argument.
+  Value callForMemory(StringRef function, SmallVector<Value> arguments) {
+    arguments.push_back(stackSlot(pointerType()));
+    call(function, arguments);
+    return load(pointerType(), arguments.back(), 0);
+  }
+
+  Value shape(MemRefType type, ValueRange dynamicSizes) {
+    auto next = dynamicSizes.begin();
+    SmallVector<Value> sizes;
+    for (int64_t size : type.getShape())
+      sizes.push_back(ShapedType::isDynamic(size) ? *next++ : integer(size, sizeof size));
+    return onStack(array(rewriter.getI64Type(), sizes));
+  }
+
+  /// The address of an rt_fc.
+  Value describe(const hip::Fc &fc) {
+    CStruct result(*this, sizeof(rt_fc));
+    auto setSpan = [&](Field span, Value memref) {
+      result
+          .set(RT_FIELD(rt_span, data).within(span),
+               memref ? rewriter.getRemappedValue(memref) : null())
+          .set(RT_FIELD(rt_span, bytes).within(span),
+               memref ? staticBytes(shapedType(memref)).value_or(0) : 0);
+    };
+    result.set(RT_FIELD(rt_fc, struct_size), sizeof(rt_fc))
+        .set(RT_FIELD(rt_fc, bits), fc.matrix.bits)
+        .set(RT_FIELD(rt_fc, n), fc.matrix.n)
+        .set(RT_FIELD(rt_fc, k), fc.matrix.k)
+        .set(RT_FIELD(rt_fc, block_size), fc.matrix.blockSize)
+        .set(RT_FIELD(rt_fc, scale_type), elementType(fc.scales))
+        .set(RT_FIELD(rt_fc, bias_type), elementType(fc.bias))
+        .set(RT_FIELD(rt_fc, zp_type), elementType(fc.zeroPoints))
+        .set(RT_FIELD(rt_fc, zp_elem_size), fc.zpElemSize);
+    setSpan(RT_FIELD(rt_fc, weights), fc.weights);
+    setSpan(RT_FIELD(rt_fc, scales), fc.scales);
+    setSpan(RT_FIELD(rt_fc, zero_points), fc.zeroPoints);
+    setSpan(RT_FIELD(rt_fc, bias), fc.bias);
+    return onStack(result.build());
+  }
+
+  ConversionPatternRewriter &rewriter;
+  ProgramState &state;
+};
+
+template <typename Op>
+class LowerHipOp final : public OpConversionPattern<Op> {
+public:
+  LowerHipOp(const TypeConverter &converter, MLIRContext *context, ProgramState &state)
+      : OpConversionPattern<Op>(converter, context), state(state) {}
+
+  LogicalResult matchAndRewrite(Op op, typename Op::Adaptor in,
+                                ConversionPatternRewriter &rewriter) const override {
+    if (llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>))
+      return rewriter.notifyMatchFailure(op, "not bufferized");
+    rewriter.replaceOp(op, OpLowering(rewriter, op.getLoc(), state).lower(op, in));
+    return success();
+  }
+
+private:
+  ProgramState &state;
+};
+
+struct LowerFunction final : OpConversionPattern<func::FuncOp> {
+  using Base::Base;
+  LogicalResult matchAndRewrite(func::FuncOp op, OpAdaptor,
+                                ConversionPatternRewriter &rewriter) const override {
+    auto type = LLVM::LLVMFunctionType::get(rewriter.getI32Type(),
+                                            {rewriter.getType<LLVM::LLVMPointerType>()});
+    auto run = LLVM::LLVMFuncOp::create(rewriter, op.getLoc(), kRunFunction, type,
+                                        LLVM::Linkage::Internal);
+    rewriter.mergeBlocks(&op.front(), run.addEntryBlock(rewriter));
+    rewriter.eraseOp(op);
+    return success();
+  }
+};
+
+struct LowerReturn final : OpConversionPattern<func::ReturnOp> {
+  using Base::Base;
+  LogicalResult matchAndRewrite(func::ReturnOp op, OpAdaptor,
+                                ConversionPatternRewriter &rewriter) const override {
+    Value ok = LLVM::ConstantOp::create(rewriter, op.getLoc(), rewriter.getI32Type(), RT_OK);
+    rewriter.replaceOpWithNewOp<LLVM::ReturnOp>(op, ok);
+    return success();
+  }
+};
+
+template <typename... Ops>
+void addHipPatterns(const TypeConverter &converter, RewritePatternSet &patterns,
+                    ProgramState &state) {
+  patterns.add<LowerHipOp<Ops>...>(converter, patterns.getContext(), state);
+}
+
+} // namespace
+
+void populateHipToLLVMPatterns(const TypeConverter &converter, RewritePatternSet &patterns,
+                               ProgramState &state) {
+  patterns.add<LowerFunction, LowerReturn>(converter, patterns.getContext());
+  addHipPatterns<
+#define GET_OP_LIST
+#include "onnx-to-hip/Dialect/Hip/HipOps.cpp.inc"
+      >(converter, patterns, state);
+}
+
+} // namespace onnx_to_hip

@@ -1,0 +1,167 @@
+#include "Lowering.h"
+
+#include "onnx-to-hip/Dialect/Hip/HipOps.h"
+#include "onnx-to-hip/Dialect/Tensors.h"
+#include "onnx-to-hip/program.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
+#include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/StringSet.h"
+
+using namespace mlir;
+
+namespace onnx_to_hip {
+namespace {
+
+/// The model's inputs or outputs, in the order of their indices.
+template <typename Op>
+FailureOr<SmallVector<Op>> collectPorts(Block &body) {
+  auto ops = llvm::to_vector(body.getOps<Op>());
+  llvm::sort(ops, [](Op a, Op b) { return a.getIndex() < b.getIndex(); });
+  llvm::StringSet<> names;
+  for (auto [position, op] : llvm::enumerate(ops)) {
+    if (op.getIndex() != static_cast<int64_t>(position))
+      return emitError(op.getLoc())
+             << op->getName() << " has index " << op.getIndex() << "; expected " << position;
+    if (!names.insert(op.getTensorName()).second)
+      return emitError(op.getLoc())
+             << op->getName() << " repeats the name '" << op.getTensorName() << "'";
+  }
+  return ops;
+}
+
+/// The same value as a resource of bytes, which the export copies in one piece.
+ElementsAttr asBytes(ElementsAttr value, int64_t size) {
+  auto type = RankedTensorType::get({size}, IntegerType::get(value.getContext(), 8));
+  if (auto resource = dyn_cast<DenseResourceElementsAttr>(value))
+    return DenseResourceElementsAttr::get(type, resource.getRawHandle());
+
+  // A splat stores one element only.
+  ArrayRef<char> stored = cast<DenseElementsAttr>(value).getRawData();
+  AsmResourceBlob blob = HeapAsmResourceBlob::allocate(size, alignof(uint64_t));
+  for (char *next = blob.getMutableData().begin(); next != blob.getMutableData().end();)
+    next = llvm::copy(stored, next);
+  return DenseResourceElementsAttr::get(type, "constant", std::move(blob));
+}
+
+class TableBuilder {
+public:
+  TableBuilder(OpBuilder &opBuilder, ProgramState &state)
+      : builder(opBuilder, state.module.getLoc(), state), state(state) {}
+
+  void build(Block &body, ArrayRef<hip::InputOp> inputs, ArrayRef<hip::OutputOp> outputs) {
+    auto constants = llvm::to_vector(body.getOps<hip::ConstantOp>());
+    int64_t bufferCount = 0;
+    for (auto buffer : body.getOps<hip::BufferOp>())
+      bufferCount = std::max(bufferCount, buffer.getIndex() + 1);
+
+    builder.defineGlobal(kProgramTable, [&] {
+      CStruct program(builder, sizeof(rt_program));
+      auto addTable = [&](Field count, Field rows, StringRef symbol, const auto &items,
+                          auto describe) {
+        program.set(count, static_cast<int64_t>(items.size()));
+        program.set(rows, defineTable(symbol, items, describe));
+      };
+      auto port = [&](auto op) { return describeTensor(op.getTensorName(), op.getMemref()); };
+      addTable(RT_FIELD(rt_program, input_count), RT_FIELD(rt_program, inputs), "program.inputs",
+               inputs, port);
+      addTable(RT_FIELD(rt_program, output_count), RT_FIELD(rt_program, outputs), "program.outputs",
+               outputs, port);
+      addTable(RT_FIELD(rt_program, constant_count), RT_FIELD(rt_program, constants),
+               "program.constants", constants,
+               [&](hip::ConstantOp op) { return describeConstant(op); });
+      addTable(RT_FIELD(rt_program, file_count), RT_FIELD(rt_program, files), "program.files",
+               files, [&](const auto &file) { return describeFile(file.first, file.second); });
+      return program.set(RT_FIELD(rt_program, abi_version), RT_ABI_VERSION)
+          .set(RT_FIELD(rt_program, buffer_count), bufferCount)
+          .set(RT_FIELD(rt_program, run), builder.addressOf(kRunFunction))
+          .build();
+    });
+  }
+
+  static constexpr StringLiteral kProgramTable = "program.table";
+
+private:
+  template <typename Items, typename Describe>
+  Value defineTable(StringRef symbol, const Items &items, Describe describe) {
+    if (items.empty()) return builder.null();
+    builder.defineGlobal(symbol, [&] {
+      SmallVector<Value> rows;
+      for (const auto &item : items) rows.push_back(describe(item));
+      return builder.array(rows.front().getType(), rows);
+    });
+    return builder.addressOf(symbol);
+  }
+
+  Value describeTensor(StringRef name, Value memref) {
+    ShapedType type = shapedType(memref);
+    SmallVector<Value> shape(RT_MAX_RANK);
+    for (auto [axis, size] : llvm::enumerate(type.getShape()))
+      shape[axis] = builder.integer(ShapedType::isDynamic(size) ? RT_DYNAMIC : size, sizeof size);
+    return CStruct(builder, sizeof(rt_tensor_info))
+        .set(RT_FIELD(rt_tensor_info, name), builder.string(name))
+        .set(RT_FIELD(rt_tensor_info, type), runtimeType(type.getElementType()))
+        .set(RT_FIELD(rt_tensor_info, rank), type.getRank())
+        .set(RT_FIELD(rt_tensor_info, shape),
+             builder.array(IntegerType::get(type.getContext(), 64), shape))
+        .build();
+  }
+
+  Value describeConstant(hip::ConstantOp op) {
+    auto index = static_cast<int64_t>(state.constantIndices.size());
+    state.constantIndices[op] = index;
+    int64_t bytes = staticBytes(op.getType()).value_or(0);
+    int64_t file = RT_EMBEDDED;
+    Value data;
+    if (StringAttr path = op.getFileAttr()) {
+      file = files.try_emplace(path, op.getFileBytes()).first - files.begin();
+      data = builder.null();
+    } else {
+      std::string symbol = "constant." + std::to_string(index);
+      builder.defineBytes(symbol, asBytes(op.getValueAttr(), bytes));
+      data = builder.addressOf(symbol);
+    }
+    return CStruct(builder, sizeof(rt_program_constant))
+        .set(RT_FIELD(rt_program_constant, name), builder.string(op.getTensorName()))
+        .set(RT_FIELD(rt_program_constant, data), data)
+        .set(RT_FIELD(rt_program_constant, file), file)
+        .set(RT_FIELD(rt_program_constant, offset), file == RT_EMBEDDED ? 0 : op.getOffset())
+        .set(RT_FIELD(rt_program_constant, bytes), bytes)
+        .build();
+  }
+
+  Value describeFile(StringRef path, int64_t bytes) {
+    return CStruct(builder, sizeof(rt_program_file))
+        .set(RT_FIELD(rt_program_file, path), builder.string(path))
+        .set(RT_FIELD(rt_program_file, bytes), bytes)
+        .build();
+  }
+
+  ProgramBuilder builder;
+  ProgramState &state;
+  /// The size of each data file.
+  llvm::MapVector<StringAttr, int64_t> files;
+};
+
+} // namespace
+
+LogicalResult buildProgramTables(Block &body, StringRef symbol, ProgramState &state) {
+  auto inputs = collectPorts<hip::InputOp>(body);
+  auto outputs = collectPorts<hip::OutputOp>(body);
+  if (failed(inputs) || failed(outputs)) return failure();
+  Location loc = state.module.getLoc();
+  if (outputs->empty()) return emitError(loc, "the model has no outputs");
+
+  auto builder = OpBuilder::atBlockEnd(state.module.getBody());
+  TableBuilder(builder, state).build(body, *inputs, *outputs);
+
+  ProgramBuilder program(builder, loc, state);
+  auto getter = LLVM::LLVMFuncOp::create(builder, loc, symbol,
+                                         LLVM::LLVMFunctionType::get(program.pointerType(), {}));
+  builder.setInsertionPointToStart(getter.addEntryBlock(builder));
+  LLVM::ReturnOp::create(builder, loc, program.addressOf(TableBuilder::kProgramTable));
+  return success();
+}
+
+} // namespace onnx_to_hip

@@ -1,0 +1,175 @@
+#include "Checker.h"
+
+#include "onnx-to-hip/limits.h"
+#include "onnx-to-hip/model.h"
+
+#include "mlir/IR/Operation.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/StringExtras.h"
+
+using namespace mlir;
+
+namespace onnx_to_hip {
+namespace {
+
+StringRef runtimeTypeName(rt_type type) {
+  switch (type) {
+  case RT_TYPE_FLOAT32:
+    return "float32";
+  case RT_TYPE_UINT8:
+    return "uint8";
+  case RT_TYPE_INT32:
+    return "int32";
+  case RT_TYPE_INT64:
+    return "int64";
+  case RT_TYPE_FLOAT16:
+    return "float16";
+  case RT_TYPE_BFLOAT16:
+    return "bfloat16";
+  case RT_TYPE_NONE:
+    break;
+  }
+  return "";
+}
+
+template <typename Range, typename Print>
+std::string alternatives(const Range &range, Print print) {
+  return llvm::join(llvm::map_range(range, print), " or ");
+}
+
+std::string foundShape(const Operand &operand) {
+  return operand.name + " has shape " + shapeText(operand.shape());
+}
+
+} // namespace
+
+std::string typeName(Type element) {
+  std::string name = runtimeTypeName(runtimeType(element)).str();
+  if (name.empty()) llvm::raw_string_ostream(name) << element;
+  return name;
+}
+
+std::string shapeText(ArrayRef<int64_t> shape) {
+  auto dimension = [](int64_t size) {
+    return ShapedType::isDynamic(size) ? "?" : std::to_string(size);
+  };
+  return "[" + llvm::join(llvm::map_range(shape, dimension), ", ") + "]";
+}
+
+void Checker::report(const Twine &found, const Twine &expected) {
+  if (!hasFailed)
+    emitError(op->getLoc(), op->getName().stripDialect() + ": " + found + "; expected " + expected);
+  hasFailed = true;
+}
+
+void Checker::inRange(const Twine &name, int64_t value, int64_t least, int64_t most) {
+  if (value < least || value > most)
+    report(name + " is " + Twine(value), Twine(least) + " to " + Twine(most));
+}
+
+void Checker::oneOf(const Twine &name, int64_t value, ArrayRef<int64_t> allowed) {
+  if (!llvm::is_contained(allowed, value))
+    report(name + " is " + Twine(value), alternatives(allowed, llvm::itostr));
+}
+
+void Checker::equals(const Twine &name, StringRef value, StringRef allowed) {
+  if (value != allowed) report(name + " is '" + value + "'", "'" + allowed + "'");
+}
+
+void Checker::blockSize(const Twine &name, int64_t value) {
+  if (value < kSmallestBlockSize || value > RT_MAX_MATRIX_SIDE || !llvm::isPowerOf2_64(value))
+    report(name + " is " + Twine(value),
+           "a power of two from " + Twine(kSmallestBlockSize) + " to " + Twine(RT_MAX_MATRIX_SIDE));
+}
+
+void Checker::matrix(StringRef name, const QuantizedMatrix &matrix) {
+  inRange("the number of experts", matrix.count, 1, RT_MAX_EXPERTS);
+  inRange("N of " + name, matrix.n, 1, RT_MAX_MATRIX_SIDE);
+  inRange("K of " + name, matrix.k, 1, RT_MAX_MATRIX_SIDE);
+  if (matrix.blockSize || matrix.paddedRows)
+    blockSize("the block size of " + name, matrix.blockSize);
+  if (hasFailed) return;
+  inRange("N times K of " + name, matrix.n * matrix.storedColumns(), 1, RT_MAX_MATRIX_WEIGHTS);
+  if (matrix.storedColumns() * matrix.bits % 8 != 0)
+    report("K of " + name + " is " + Twine(matrix.k), "rows of whole bytes");
+}
+
+void Checker::present(const Operand &operand) {
+  if (!operand.value) report(operand.name + " is missing", "a tensor");
+}
+
+void Checker::absent(const Operand &operand, StringRef feature) {
+  if (operand.value)
+    report(operand.name + " is given", "none, as this version does not support " + feature);
+}
+
+void Checker::type(const Operand &operand, ArrayRef<rt_type> allowed) {
+  if (skips(operand)) return;
+  Type element = shapedType(operand.value).getElementType();
+  if (!llvm::is_contained(allowed, runtimeType(element)))
+    report(operand.name + " has type " + typeName(element), alternatives(allowed, runtimeTypeName));
+}
+
+void Checker::rank(const Operand &operand, int64_t least, int64_t most) {
+  if (skips(operand)) return;
+  int64_t rank = shapedType(operand.value).getRank();
+  if (rank < least || rank > most)
+    report(foundShape(operand),
+           "rank " + Twine(least) + (least == most ? "" : " to " + std::to_string(most)));
+}
+
+void Checker::staticShape(const Operand &operand) {
+  if (!skips(operand) && ShapedType::isDynamicShape(operand.shape()))
+    report(foundShape(operand), "no symbolic dimension");
+}
+
+void Checker::shape(const Operand &operand, ArrayRef<Shape> allowed) {
+  if (!skips(operand) && !llvm::is_contained(allowed, Shape(operand.shape())))
+    report(foundShape(operand), alternatives(allowed, shapeText));
+}
+
+void Checker::compatibleShape(const Operand &operand, ArrayRef<int64_t> expected) {
+  if (!skips(operand) && mlir::failed(verifyCompatibleShape(operand.shape(), expected)))
+    report(foundShape(operand), shapeText(expected));
+}
+
+void Checker::elementCount(const Operand &operand, int64_t expected) {
+  staticShape(operand);
+  if (!skips(operand) && staticProduct(operand.shape()) != expected)
+    report(foundShape(operand), Twine(expected) + " elements");
+}
+
+void Checker::rowsOf(const Operand &operand, int64_t width) {
+  rank(operand, 1, RT_MAX_RANK);
+  if (skips(operand)) return;
+  Shape expected(operand.shape());
+  expected.back() = width;
+  compatibleShape(operand, expected);
+  if (staticProduct(operand.shape().drop_back()).value_or(INT64_MAX) > RT_MAX_ROWS)
+    report(foundShape(operand), "at most " + Twine(RT_MAX_ROWS) + " rows");
+}
+
+void Checker::swiglu(const APFloat &alpha, const APFloat &beta, const APFloat &limit) {
+  auto require = [&](bool holds, StringRef name, const APFloat &value, StringRef expected) {
+    SmallString<16> text;
+    value.toString(text);
+    if (!holds) report(name + " is " + text, expected);
+  };
+  require(alpha.isFinite(), "activation_alpha", alpha, "a finite number");
+  require(beta.isFinite(), "activation_beta", beta, "a finite number");
+  require(limit.convertToFloat() >= 0, "swiglu_limit", limit, "0 or more");
+}
+
+void Checker::routing(const Operand &input, const Operand &logits, const QuantizedMatrix &fc1,
+                      StringRef topKName, int64_t topK) {
+  inRange(topKName, topK, 1, std::min<int64_t>(fc1.count, RT_MAX_TOP_K));
+  rowsOf(input, fc1.k);
+  type(logits, {RT_TYPE_FLOAT16});
+  if (hasFailed) return;
+  ArrayRef<int64_t> leading = input.shape().drop_back();
+  int64_t tokens =
+      ShapedType::isDynamicShape(leading) ? ShapedType::kDynamic : llvm::product_of(leading);
+  compatibleShape(logits, {tokens, fc1.count});
+}
+
+} // namespace onnx_to_hip

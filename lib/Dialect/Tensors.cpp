@@ -1,0 +1,69 @@
+#include "onnx-to-hip/Dialect/Tensors.h"
+
+#include "Checker.h"
+
+#include "mlir/IR/Operation.h"
+#include "llvm/Support/CheckedArithmetic.h"
+
+using namespace mlir;
+
+namespace onnx_to_hip {
+
+StringRef nodeName(Operation *op) {
+  if (auto named = op->getLoc()->findInstanceOf<NameLoc>()) return named.getName();
+  return op->getName().getStringRef();
+}
+
+std::optional<int64_t> staticProduct(ArrayRef<int64_t> shape, int64_t factor) {
+  std::optional<int64_t> product = factor;
+  for (int64_t size : shape)
+    if (product && ShapedType::isStatic(size)) product = llvm::checkedMul(*product, size);
+  return product;
+}
+
+std::optional<int64_t> staticBytes(ShapedType type) {
+  return staticProduct(type.getShape(), type.getElementTypeBitWidth() / 8);
+}
+
+rt_type runtimeType(Type element) {
+  if (element.isF32()) return RT_TYPE_FLOAT32;
+  if (element.isF16()) return RT_TYPE_FLOAT16;
+  if (element.isBF16()) return RT_TYPE_BFLOAT16;
+  if (element.isUnsignedInteger(8)) return RT_TYPE_UINT8;
+  if (element.isSignlessInteger(32)) return RT_TYPE_INT32;
+  if (element.isSignlessInteger(64)) return RT_TYPE_INT64;
+  return RT_TYPE_NONE;
+}
+
+int64_t zeroPointElemSize(Value zeroPoints) {
+  return zeroPoints ? shapedType(zeroPoints).getElementTypeBitWidth() / 8 : 0;
+}
+
+LogicalResult verifyConstant(Operation *op, ElementsAttr value, StringAttr file, int64_t offset) {
+  Checker check(op);
+  ShapedType type = shapedType(op->getResult(0));
+  Type element = type.getElementType();
+  if (!element.isIntOrFloat() || element.getIntOrFloatBitWidth() % 8 != 0)
+    return check.refuse("the element type is " + typeName(element), "a number of whole bytes");
+  std::optional<int64_t> bytes = staticBytes(type);
+  if (!bytes) return check.refuse("the size in bytes overflows", "a smaller shape");
+  if (!value == !file)
+    return check.refuse(value ? "value and file are both given" : "value and file are both missing",
+                        "one of them");
+  if (file) {
+    check.inRange("offset", offset, 0, INT64_MAX - *bytes);
+    return check.result();
+  }
+
+  if (!isa<DenseElementsAttr, DenseResourceElementsAttr>(value) ||
+      value.getType() != RankedTensorType::get(type.getShape(), element))
+    return check.refuse("value does not fit the result", "dense elements of the result's type");
+  // Code reaches the rest of its binary by 32-bit offsets.
+  check.inRange("the size of the embedded value in bytes", *bytes, 0, INT32_MAX);
+  if (auto resource = dyn_cast<DenseResourceElementsAttr>(value))
+    check.oneOf("the size of the resource in bytes",
+                static_cast<int64_t>(resource.getData().size()), {*bytes});
+  return check.result();
+}
+
+} // namespace onnx_to_hip

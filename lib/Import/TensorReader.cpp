@@ -1,0 +1,206 @@
+#include "TensorReader.h"
+
+#include "onnx-to-hip/Dialect/Onnx/OnnxOps.h"
+#include "onnx-to-hip/Dialect/Tensors.h"
+
+#include "mlir/IR/AsmState.h"
+#include "llvm/Support/SwapByteOrder.h"
+
+#include <cstring>
+
+using namespace mlir;
+namespace fs = std::filesystem;
+
+namespace onnx_to_hip {
+namespace {
+
+using Tensor = proto::TensorProto;
+
+static_assert(llvm::sys::IsLittleEndianHost, "ONNX's bytes are copied as they are");
+
+// Newer than the schema that we build with.
+constexpr int32_t kFloat8E4M3FN = 17, kFloat8E5M2 = 19, kFloat8E8M0 = 24;
+
+/// Covers more types than any operator takes, so that the operator can say what it expects.
+Type elementType(int32_t type, MLIRContext *context) {
+  Builder builder(context);
+  switch (type) {
+  case Tensor::FLOAT:
+    return builder.getF32Type();
+  case Tensor::FLOAT16:
+    return builder.getF16Type();
+  case Tensor::BFLOAT16:
+    return builder.getBF16Type();
+  case Tensor::DOUBLE:
+    return builder.getF64Type();
+  case kFloat8E4M3FN:
+    return builder.getType<Float8E4M3FNType>();
+  case kFloat8E5M2:
+    return builder.getType<Float8E5M2Type>();
+  case kFloat8E8M0:
+    return builder.getType<Float8E8M0FNUType>();
+  case Tensor::INT8:
+    return builder.getI8Type();
+  case Tensor::INT16:
+    return builder.getI16Type();
+  case Tensor::INT32:
+    return builder.getI32Type();
+  case Tensor::INT64:
+    return builder.getI64Type();
+  case Tensor::UINT8:
+    return builder.getIntegerType(8, /*isSigned=*/false);
+  case Tensor::UINT16:
+    return builder.getIntegerType(16, /*isSigned=*/false);
+  case Tensor::UINT32:
+    return builder.getIntegerType(32, /*isSigned=*/false);
+  case Tensor::UINT64:
+    return builder.getIntegerType(64, /*isSigned=*/false);
+  default:
+    return nullptr;
+  }
+}
+
+FailureOr<RankedTensorType> tensorType(int32_t dataType, ArrayRef<int64_t> shape, Location loc) {
+  Type element = elementType(dataType, loc.getContext());
+  if (!element)
+    return emitError(loc) << "the element type is " << dataType << " "
+                          << Tensor::DataType_Name(dataType)
+                          << "; expected a float or integer of whole bytes";
+  auto type = RankedTensorType::get(shape, element);
+  if (!staticBytes(type)) return emitError(loc) << "the size of " << type << " overflows";
+  return type;
+}
+
+/// A typed field holds one number for each element, whose low bytes are the element's bits.
+template <typename Number>
+FailureOr<AsmResourceBlob> narrow(const google::protobuf::RepeatedField<Number> &numbers,
+                                  RankedTensorType type, Location loc) {
+  if (numbers.size() != type.getNumElements())
+    return emitError(loc) << "the tensor holds " << numbers.size() << " elements; expected "
+                          << type.getNumElements() << " for " << type;
+  size_t width = type.getElementTypeBitWidth() / 8;
+  AsmResourceBlob blob = HeapAsmResourceBlob::allocate(numbers.size() * width, alignof(uint64_t));
+  char *next = blob.getMutableData().data();
+  for (const Number &number : numbers) {
+    std::memcpy(next, &number, width);
+    next += width;
+  }
+  return blob;
+}
+
+FailureOr<AsmResourceBlob> embeddedBytes(const Tensor &tensor, RankedTensorType type, int64_t bytes,
+                                         Location loc) {
+  if (tensor.has_raw_data()) {
+    const std::string &raw = tensor.raw_data();
+    if (static_cast<int64_t>(raw.size()) != bytes)
+      return emitError(loc) << "the tensor holds " << raw.size() << " bytes; expected " << bytes
+                            << " for " << type;
+    return HeapAsmResourceBlob::allocateAndCopyWithAlign({raw.data(), raw.size()},
+                                                         alignof(uint64_t));
+  }
+  switch (tensor.data_type()) {
+  case Tensor::FLOAT:
+    return narrow(tensor.float_data(), type, loc);
+  case Tensor::DOUBLE:
+    return narrow(tensor.double_data(), type, loc);
+  case Tensor::INT64:
+    return narrow(tensor.int64_data(), type, loc);
+  case Tensor::UINT32:
+  case Tensor::UINT64:
+    return narrow(tensor.uint64_data(), type, loc);
+  default:
+    return narrow(tensor.int32_data(), type, loc);
+  }
+}
+
+std::optional<StringRef> externalEntry(const Tensor &tensor, StringRef key) {
+  for (const proto::StringStringEntryProto &entry : tensor.external_data())
+    if (entry.key() == key) return entry.value();
+  return std::nullopt;
+}
+
+FailureOr<int64_t> externalNumber(const Tensor &tensor, StringRef key, int64_t fallback,
+                                  Location loc) {
+  std::optional<StringRef> text = externalEntry(tensor, key);
+  int64_t number = fallback;
+  if (text && (text->getAsInteger(10, number) || number < 0))
+    return emitError(loc, "the external data's " + key + " is '" + *text +
+                              "'; expected a number from 0");
+  return number;
+}
+
+bool isInside(const fs::path &file, const fs::path &folder) {
+  return std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first ==
+         folder.end();
+}
+
+} // namespace
+
+FailureOr<RankedTensorType> readType(const proto::TypeProto &type, Location loc) {
+  SmallVector<int64_t> shape;
+  // Some exporters write -1 for a symbolic dimension.
+  for (const auto &dim : type.tensor_type().shape().dim())
+    shape.push_back(dim.has_dim_value() && dim.dim_value() >= 0 ? dim.dim_value()
+                                                                : ShapedType::kDynamic);
+  return tensorType(type.tensor_type().elem_type(), shape, loc);
+}
+
+FailureOr<RankedTensorType> readType(const Tensor &tensor, Location loc) {
+  SmallVector<int64_t> shape(tensor.dims().begin(), tensor.dims().end());
+  for (int64_t size : shape)
+    if (size < 0) return emitError(loc) << "a dimension is " << size << "; expected 0 or more";
+  return tensorType(tensor.data_type(), shape, loc);
+}
+
+TensorReader::TensorReader(const fs::path &modelPath) {
+  // The model has been read, so both exist.
+  std::error_code error;
+  folder = fs::canonical(fs::absolute(modelPath, error).parent_path(), error);
+  linkedFolder = fs::canonical(modelPath, error).parent_path();
+  if (error) linkedFolder = folder;
+}
+
+void TensorReader::noteDataFile(const Tensor &tensor, std::set<fs::path> &files) const {
+  if (std::optional<StringRef> location = externalEntry(tensor, "location"))
+    files.insert(folder / location->str());
+}
+
+FailureOr<fs::path> TensorReader::locate(StringRef location, Location loc) const {
+  if (location.empty() || location.contains('\0'))
+    return emitError(loc, "the external data's location is missing or malformed");
+  fs::path file = (folder / location.str()).lexically_normal();
+  std::error_code error;
+  fs::path real = fs::weakly_canonical(file, error);
+  if (error) return emitError(loc, "data file '" + location + "': " + error.message());
+  if (!isInside(file, folder) || !(isInside(real, folder) || isInside(real, linkedFolder)))
+    return emitError(loc, "data file '" + location + "' is outside the model's folder");
+  return file;
+}
+
+FailureOr<Value> TensorReader::read(OpBuilder &builder, const Tensor &tensor, StringRef name) {
+  Location loc = NameLoc::get(builder.getStringAttr(name));
+  FailureOr<RankedTensorType> type = readType(tensor, loc);
+  if (failed(type)) return failure();
+  int64_t bytes = staticBytes(*type).value_or(0);
+
+  if (tensor.data_location() != Tensor::EXTERNAL) {
+    FailureOr<AsmResourceBlob> blob = embeddedBytes(tensor, *type, bytes, loc);
+    if (failed(blob)) return failure();
+    auto value = DenseResourceElementsAttr::get(*type, "data" + std::to_string(embeddedCount++),
+                                                std::move(*blob));
+    return onnx::ConstantOp::create(builder, loc, *type, name, value, /*file=*/nullptr).getResult();
+  }
+
+  FailureOr<fs::path> file = locate(externalEntry(tensor, "location").value_or(""), loc);
+  FailureOr<int64_t> offset = externalNumber(tensor, "offset", 0, loc);
+  FailureOr<int64_t> length = externalNumber(tensor, "length", bytes, loc);
+  if (failed(file) || failed(offset) || failed(length)) return failure();
+  if (*length != bytes)
+    return emitError(loc) << "the external data's length is " << *length << "; expected " << bytes
+                          << " for " << *type;
+  return onnx::ConstantOp::create(builder, loc, *type, name, /*value=*/nullptr,
+                                  builder.getStringAttr(file->string()), *offset)
+      .getResult();
+}
+
+} // namespace onnx_to_hip

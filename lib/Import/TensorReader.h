@@ -1,0 +1,38 @@
+// Turns ONNX's tensors and tensor types into MLIR's.
+#ifndef ONNX_TO_HIP_LIB_IMPORT_TENSORREADER_H
+#define ONNX_TO_HIP_LIB_IMPORT_TENSORREADER_H
+
+#include "Cut.h"
+
+#include "mlir/IR/Builders.h"
+
+namespace onnx_to_hip {
+
+/// Symbolic dimensions become dynamic. Both report their failures at `loc`.
+llvm::FailureOr<mlir::RankedTensorType> readType(const proto::TypeProto &type, mlir::Location loc);
+llvm::FailureOr<mlir::RankedTensorType> readType(const proto::TensorProto &tensor,
+                                                 mlir::Location loc);
+
+class TensorReader {
+public:
+  explicit TensorReader(const std::filesystem::path &modelPath);
+
+  /// Creates an onnx.Constant.
+  llvm::FailureOr<mlir::Value> read(mlir::OpBuilder &builder, const proto::TensorProto &tensor,
+                                    llvm::StringRef name);
+
+  /// Adds the file that holds this tensor, if it is external.
+  void noteDataFile(const proto::TensorProto &tensor, std::set<std::filesystem::path> &files) const;
+
+private:
+  llvm::FailureOr<std::filesystem::path> locate(llvm::StringRef location, mlir::Location loc) const;
+
+  std::filesystem::path folder;
+  /// Where the model really is. In a Hugging Face cache, it and its data are links into one folder.
+  std::filesystem::path linkedFolder;
+  int embeddedCount = 0;
+};
+
+} // namespace onnx_to_hip
+
+#endif
