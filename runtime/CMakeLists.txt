@@ -26,3 +26,6 @@ set_target_properties(runtime PROPERTIES SOVERSION 1 LINK_DEPENDS
 
 add_subdirectory(cpu)
 add_subdirectory(model)
+add_subdirectory(gpu)
+add_subdirectory(arch/amd)
+add_subdirectory(arch/nvidia)

@@ -1,1 +1,2 @@
 add_subdirectory(hip-run)
+add_subdirectory(hip-bench)

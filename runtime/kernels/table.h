@@ -16,12 +16,12 @@ typedef enum rt_family { RT_GEMV, RT_WMMA, RT_GENERAL } rt_family;
 // clang-format off
 #define RT_PORTABLE_KERNELS(X)                                                                     \
   /* name      family      rows waves width depth ahead groups */                                  \
+  X(general,   RT_GENERAL,    4,    4,    2,    0,    0,    1)                                     \
   X(gemv_1,    RT_GEMV,       1,    8,    2,    4,    0,    2)                                     \
   X(gemv_4,    RT_GEMV,       4,    8,    2,    2,    0,    2)                                     \
   X(wmma_16,   RT_WMMA,      16,    4,    1,    3,    2,    4)                                     \
   X(wmma_32,   RT_WMMA,      32,    4,    2,    2,    1,    2)                                     \
-  X(wmma_64,   RT_WMMA,      64,    4,    2,    2,    1,    2)                                     \
-  X(general,   RT_GENERAL,    4,    4,    2,    0,    0,    1)
+  X(wmma_64,   RT_WMMA,      64,    4,    2,    2,    1,    2)
 
 /* These need more than AMD's 64 KiB of LDS, and are built only where arch/ has room for them. */
 #define RT_LARGE_LDS_KERNELS(X)                                                                    \
@@ -34,11 +34,15 @@ typedef struct rt_matmul_kernel {
   int32_t rows, waves, width, depth, ahead, groups;
 } rt_matmul_kernel;
 
-#define RT_TABLE_ROW(name, ...) {#name, __VA_ARGS__},
-static const rt_matmul_kernel rt_matmul_kernels[] = {RT_PORTABLE_KERNELS(RT_TABLE_ROW)
-                                                         RT_LARGE_LDS_KERNELS(RT_TABLE_ROW)};
-#undef RT_TABLE_ROW
+#define RT_ALL_KERNELS(X) RT_PORTABLE_KERNELS(X) RT_LARGE_LDS_KERNELS(X)
 
-enum { RT_MATMUL_KERNEL_COUNT = sizeof rt_matmul_kernels / sizeof *rt_matmul_kernels };
+#define RT_TABLE_ROW(name, ...) {#name, __VA_ARGS__},
+static const rt_matmul_kernel rt_matmul_kernels[] = {RT_ALL_KERNELS(RT_TABLE_ROW)};
+
+#define RT_PLUS_ONE(...) +1 // NOLINT(bugprone-macro-parentheses)
+enum {
+  RT_PORTABLE_KERNEL_COUNT = RT_PORTABLE_KERNELS(RT_PLUS_ONE),
+  RT_MATMUL_KERNEL_COUNT = RT_ALL_KERNELS(RT_PLUS_ONE),
+};
 
 #endif

@@ -1,0 +1,32 @@
+/* gfx90a, gfx942, gfx950. The quarters of a wave split k; each gets four consecutive result rows.
+ */
+#ifndef RUNTIME_ARCH_AMD_CDNA_H
+#define RUNTIME_ARCH_AMD_CDNA_H
+
+#include "tile.h"
+
+namespace arch {
+
+struct Cdna {
+  static constexpr int kParts = 4, kWords = 1, kAccRows = 4;
+
+  RT_DEVICE int rowOwner(int row) { return row / 4; }
+  RT_DEVICE int rowSlot(int row) { return row % 4; }
+
+  RT_DEVICE Vector<float, 4> mma(const Words (&a)[1], const Words (&b)[1], Vector<float, 4> sums) {
+    using Halves = Vector<_Float16, 8>;
+    const auto left = bitCast<Halves>(a), right = bitCast<Halves>(b);
+#ifdef __gfx950__
+    return __builtin_amdgcn_mfma_f32_16x16x32_f16(left, right, sums, 0, 0, 0);
+#else
+    sums = __builtin_amdgcn_mfma_f32_16x16x16f16(left.lo, right.lo, sums, 0, 0, 0);
+    return __builtin_amdgcn_mfma_f32_16x16x16f16(left.hi, right.hi, sums, 0, 0, 0);
+#endif
+  }
+};
+
+using Tile = AmdTile<Cdna>;
+
+} // namespace arch
+
+#endif

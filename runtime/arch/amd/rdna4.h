@@ -1,0 +1,26 @@
+/* gfx120x. The halves of a wave split k, and each gets eight consecutive result rows. */
+#ifndef RUNTIME_ARCH_AMD_RDNA4_H
+#define RUNTIME_ARCH_AMD_RDNA4_H
+
+#include "tile.h"
+
+namespace arch {
+
+struct Rdna4 {
+  static constexpr int kParts = 2, kWords = 1, kAccRows = 8;
+
+  RT_DEVICE int rowOwner(int row) { return row / 8; }
+  RT_DEVICE int rowSlot(int row) { return row % 8; }
+
+  RT_DEVICE Vector<float, 8> mma(const Words (&a)[1], const Words (&b)[1], Vector<float, 8> sums) {
+    using Halves = Vector<_Float16, 8>;
+    return __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(bitCast<Halves>(a), bitCast<Halves>(b),
+                                                            sums);
+  }
+};
+
+using Tile = AmdTile<Rdna4>;
+
+} // namespace arch
+
+#endif

@@ -1,0 +1,47 @@
+/* A family's 16x16 matrix instruction, applied to weights in registers and tokens in LDS. */
+#ifndef RUNTIME_ARCH_AMD_TILE_H
+#define RUNTIME_ARCH_AMD_TILE_H
+
+#include "wave.h"
+
+namespace arch {
+
+template <class Family>
+struct AmdTile : Family {
+  static constexpr int kTokens = 16, kRowsPerLane = 1, kAccTokens = 1;
+  static constexpr int kStagedChunkStride = 4, kStagedPairStride = 1;
+  static constexpr int kStepsInFlight = 0;
+
+  struct Operand {
+    Words at[kRowsPerLane * Family::kWords];
+  };
+  using Acc = Vector<float, Family::kAccRows>;
+
+  RT_DEVICE int part(int lane) { return (lane >> 4) % Family::kParts; }
+  RT_DEVICE int operandRow(int lane, int) { return lane & 15; }
+  RT_DEVICE int accOwner(int lane) { return lane >> 4; }
+  RT_DEVICE int accToken(int lane, int) { return lane & 15; }
+
+  template <int kTokenTiles, int kWidth, int kCapacity>
+  RT_DEVICE void multiply(Acc (&sums)[kWidth][kCapacity], const Operand (&weights)[kWidth],
+                          const char *step, int chunk, int word) {
+    RT_UNROLL
+    for (int tile = 0; tile < kTokenTiles; tile++) {
+      Operand tokens;
+      RT_UNROLL
+      for (int i = 0; i < Family::kWords; i++)
+        tokens.at[i] = *reinterpret_cast<const Words *>(
+            step + tile * 2 * kEightTokensBytes + ldsOffset(lane() & 15, (word + i) * 4 + chunk));
+      RT_UNROLL
+      for (int i = 0; i < kWidth; i++)
+        sums[i][tile] = Family::mma(weights[i].at, tokens.at, sums[i][tile]);
+    }
+  }
+
+  template <int kWidth, int kCapacity>
+  RT_DEVICE void finish(Acc (&)[kWidth][kCapacity]) {}
+};
+
+} // namespace arch
+
+#endif

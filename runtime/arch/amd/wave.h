@@ -1,0 +1,170 @@
+/* What all AMD families share. Only clang's builtins are used, so no ROCm header or library is. */
+#ifndef RUNTIME_ARCH_AMD_WAVE_H
+#define RUNTIME_ARCH_AMD_WAVE_H
+
+#ifndef __device__
+#define __device__ __attribute__((device))
+#define __global__ __attribute__((global))
+#define __shared__ __attribute__((shared))
+#endif
+
+#include "arch/common.h"
+
+#define RT_KERNEL(threads, groups)                                                                 \
+  extern "C" __global__ __attribute__((amdgpu_flat_work_group_size(1, threads))) void
+#define RT_HAS_LARGE_LDS 0
+
+extern __shared__ arch::Words rt_lds[];
+
+namespace arch {
+
+#ifdef __GFX9__
+constexpr int kLanes = 64;
+#else
+constexpr int kLanes = 32;
+#endif
+
+template <class Element, int kCount>
+using Vector = Element __attribute__((ext_vector_type(kCount)));
+using Half2 = Vector<_Float16, 2>;
+
+RT_DEVICE int thread() { return static_cast<int>(__builtin_amdgcn_workitem_id_x()); }
+RT_DEVICE int lane() { return thread() & (kLanes - 1); }
+RT_DEVICE int wave() { return __builtin_amdgcn_readfirstlane(thread() / kLanes); }
+RT_DEVICE int groupX() { return static_cast<int>(__builtin_amdgcn_workgroup_id_x()); }
+RT_DEVICE int groupY() { return static_cast<int>(__builtin_amdgcn_workgroup_id_y()); }
+RT_DEVICE char *lds() { return reinterpret_cast<char *>(rt_lds); }
+
+RT_DEVICE void barrier() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
+  __builtin_amdgcn_s_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+}
+
+RT_DEVICE void waveBarrier() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
+  __builtin_amdgcn_wave_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
+}
+
+/* Kernels of one stream never overlap here. */
+RT_DEVICE void awaitPreviousKernel() {}
+RT_DEVICE void admitNextKernel() {}
+template <class T>
+RT_DEVICE T loadBeforeAwait(const T *from) {
+  return *from;
+}
+
+RT_DEVICE Words loadWeights(const uint8_t *from) {
+  return bitCast<Words>(*reinterpret_cast<const Vector<uint32_t, 4> *>(from));
+}
+
+RT_DEVICE int32_t ldsAdd(int32_t *counter, int32_t amount) {
+  return __atomic_fetch_add(counter, amount, __ATOMIC_RELAXED);
+}
+
+/* There is no asynchronous copy, so a unit waits in registers while the wave computes. */
+struct LdsCopy {
+  Words unit;
+  RT_METHOD void begin(char *, const char *from) { unit = *reinterpret_cast<const Words *>(from); }
+  RT_METHOD void finish(char *to) const { *reinterpret_cast<Words *>(to) = unit; }
+  RT_DEVICE void closeBatch() {}
+  template <int kBatches>
+  RT_DEVICE void awaitAllBut() {}
+};
+
+/* ---- Arithmetic ---- */
+
+RT_DEVICE float toFloat(uint32_t half) { return bitCast<_Float16>(static_cast<uint16_t>(half)); }
+RT_DEVICE uint16_t toHalf(float value) { return bitCast<uint16_t>(static_cast<_Float16>(value)); }
+RT_DEVICE Pair toPair(float low, float high) {
+  return bitCast<Pair>(Half2{static_cast<_Float16>(low), static_cast<_Float16>(high)});
+}
+RT_DEVICE Pair add(Pair a, Pair b) {
+  return bitCast<Pair, Half2>(bitCast<Half2>(a) + bitCast<Half2>(b));
+}
+RT_DEVICE Pair multiply(Pair a, Pair b) {
+  return bitCast<Pair, Half2>(bitCast<Half2>(a) * bitCast<Half2>(b));
+}
+RT_DEVICE Pair multiplyAdd(Pair a, Pair b, Pair c) {
+  return bitCast<Pair, Half2>(bitCast<Half2>(a) * bitCast<Half2>(b) + bitCast<Half2>(c));
+}
+RT_DEVICE Pair lowHalves(Pair a, Pair b) { return __builtin_amdgcn_perm(b, a, 0x05040100); }
+RT_DEVICE Pair highHalves(Pair a, Pair b) { return __builtin_amdgcn_perm(b, a, 0x07060302); }
+RT_DEVICE uint32_t andOr(uint32_t value, uint32_t mask, uint32_t set) {
+  return (value & mask) | set;
+}
+RT_DEVICE float exponential(float value) { return __builtin_exp2f(value * 1.44269504F); }
+RT_DEVICE float reciprocal(float value) { return __builtin_amdgcn_rcpf(value); }
+
+/* ---- Across lanes. Every lane of the wave must take part. ---- */
+
+template <class T>
+RT_DEVICE T shuffle(T value, int fromLane) {
+  return bitCast<T, int>(__builtin_amdgcn_ds_bpermute(fromLane * 4, bitCast<int>(value)));
+}
+
+/* All lanes name the same lane. */
+template <class T>
+RT_DEVICE T broadcast(T value, int fromLane) {
+  return bitCast<T, int>(__builtin_amdgcn_readlane(bitCast<int>(value), fromLane));
+}
+
+constexpr int kSwapNeighbors = 0xB1, kSwapPairs = 0x4E, kMirrorEight = 0x141,
+              kMirrorSixteen = 0x140;
+
+template <int kPattern, class T>
+RT_DEVICE T dpp(T value) {
+  return bitCast<T, int>(
+      __builtin_amdgcn_update_dpp(0, bitCast<int>(value), kPattern, 0xF, 0xF, true));
+}
+
+template <class T, class Combine>
+RT_DEVICE T reduceEight(T value, Combine combine) {
+  value = combine(value, dpp<kSwapNeighbors>(value));
+  value = combine(value, dpp<kSwapPairs>(value));
+  return combine(value, dpp<kMirrorEight>(value));
+}
+
+template <class T, class Combine>
+RT_DEVICE T reduceWave(T value, Combine combine) {
+  value = reduceEight(value, combine);
+  value = combine(value, dpp<kMirrorSixteen>(value));
+  T total = broadcast(value, 0);
+  RT_UNROLL
+  for (int row = 16; row < kLanes; row += 16) total = combine(total, broadcast(value, row));
+  return total;
+}
+
+struct Plus {
+  RT_METHOD float operator()(float a, float b) const { return a + b; }
+};
+struct Larger {
+  RT_METHOD uint32_t operator()(uint32_t a, uint32_t b) const { return a > b ? a : b; }
+};
+
+RT_DEVICE float sumOfEight(float value) { return reduceEight(value, Plus()); }
+RT_DEVICE float waveSum(float value) { return reduceWave(value, Plus()); }
+RT_DEVICE uint32_t waveMax(uint32_t value) { return reduceWave(value, Larger()); }
+
+/* In each lane, the float32 dot products of two weight rows with the same activations. */
+struct Dot {
+  float sums[2] = {};
+
+  RT_DEVICE bool carriesActivations(int) { return true; }
+
+  RT_METHOD void add(const Words &first, const Words &second, const Words &activations) {
+    RT_UNROLL
+    for (int i = 0; i < 4; i++) {
+      const auto pair = bitCast<Half2>(activations.at[i]);
+      sums[0] = __builtin_amdgcn_fdot2(bitCast<Half2>(first.at[i]), pair, sums[0], false);
+      sums[1] = __builtin_amdgcn_fdot2(bitCast<Half2>(second.at[i]), pair, sums[1], false);
+    }
+  }
+
+  RT_METHOD float sum(int row) const { return sums[row]; }
+};
+
+} // namespace arch
+
+#endif

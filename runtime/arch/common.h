@@ -1,0 +1,43 @@
+/* Types and layouts that every GPU family shares. */
+#ifndef RUNTIME_ARCH_COMMON_H
+#define RUNTIME_ARCH_COMMON_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "kernels/launch.h"
+
+#define RT_DEVICE static __device__ inline __attribute__((always_inline))
+#define RT_METHOD __device__ inline __attribute__((always_inline))
+#define RT_LAMBDA __attribute__((always_inline))
+#define RT_UNROLL _Pragma("unroll")
+
+namespace arch {
+
+/* The bits of two float16 values, the first in the low half. */
+using Pair = uint32_t;
+
+/* What one instruction loads: a chunk of 32 codes, or four pairs. */
+struct alignas(16) Words {
+  uint32_t at[4];
+};
+
+template <class To, class From>
+RT_DEVICE To bitCast(const From &from) {
+  static_assert(sizeof(To) == sizeof(From), "the sizes differ");
+  To to;
+  __builtin_memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+/* Where LDS keeps a token's 16-byte unit of one step. Eight tokens' copies of a unit fall into
+ * different banks; this is also the 128-byte swizzle that wgmma reads. */
+constexpr int kEightTokensBytes = 8 * RT_WMMA_STEP_BYTES;
+RT_DEVICE int ldsOffset(int token, int unit) {
+  return (token >> 3) * kEightTokensBytes + (unit >> 3) * 1024 + (token & 7) * 128 +
+         ((unit ^ token) & 7) * 16;
+}
+
+} // namespace arch
+
+#endif

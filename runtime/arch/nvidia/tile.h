@@ -1,0 +1,87 @@
+/* A 16x8 matrix tile. A lane holds two rows; the four lanes of a quad split k. */
+#ifndef RUNTIME_ARCH_NVIDIA_TILE_H
+#define RUNTIME_ARCH_NVIDIA_TILE_H
+
+#include "wave.h"
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+#include "wgmma.h"
+#endif
+
+namespace arch {
+
+struct Tile {
+  static constexpr int kTokens = 8, kRowsPerLane = 2, kParts = 4, kWords = 1;
+  static constexpr int kAccRows = 2, kAccTokens = 2;
+  static constexpr int kStagedChunkStride = 1, kStagedPairStride = 4;
+  /* wgmma may still read one step's LDS after the barrier that opens the next. */
+  static constexpr int kStepsInFlight = 1;
+
+  struct Operand {
+    Words at[kRowsPerLane * kWords];
+  };
+  using Acc = float[kAccRows * kAccTokens];
+
+  RT_DEVICE int part(int lane) { return lane & 3; }
+  RT_DEVICE int operandRow(int lane, int i) { return (lane >> 2) + 8 * i; }
+  RT_DEVICE int rowOwner(int row) { return row % 8; }
+  RT_DEVICE int rowSlot(int row) { return row / 8; }
+  RT_DEVICE int accOwner(int lane) { return lane >> 2; }
+  RT_DEVICE int accToken(int lane, int i) { return (lane & 3) * 2 + i; }
+
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+  /* Leaves this word's products running, so that decoding the next word overlaps them. */
+  template <int kTokenTiles, int kWidth, int kCapacity>
+  RT_DEVICE void multiply(Acc (&sums)[kWidth][kCapacity], Operand (&weights)[kWidth],
+                          const char *step, int, int word) {
+    RT_UNROLL
+    for (Operand &operand : weights) {
+      wgmma::pin(operand.at[0]);
+      wgmma::pin(operand.at[1]);
+    }
+    wgmma::fence();
+    RT_UNROLL
+    for (int pair = 0; pair < 4; pair += 2) {
+      const uint64_t tokens = wgmma::describe(step, ldsOffset(0, word * 4 + pair));
+      RT_UNROLL
+      for (int i = 0; i < kWidth; i++)
+        wgmma::multiply<kTokenTiles * kTokens>(sums[i], weights[i].at, pair, tokens);
+    }
+    wgmma::commit();
+    wgmma::awaitAllBut<1>();
+  }
+
+  template <int kWidth, int kCapacity>
+  RT_DEVICE void finish(Acc (&sums)[kWidth][kCapacity]) {
+    wgmma::awaitAllBut<0>();
+    RT_UNROLL
+    for (auto &row : sums) {
+      RT_UNROLL
+      for (Acc &tile : row) wgmma::pin(tile);
+    }
+  }
+#else
+  template <int kTokenTiles, int kWidth, int kCapacity>
+  RT_DEVICE void multiply(Acc (&sums)[kWidth][kCapacity], Operand (&weights)[kWidth],
+                          const char *step, int, int word) {
+    const uint32_t first = ldsAddress(step) + ldsOffset(lane() & 7, word * 4 + (lane() >> 3));
+    RT_UNROLL
+    for (int tile = 0; tile < kTokenTiles; tile++) {
+      Words tokens;
+      asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                   : "=r"(tokens.at[0]), "=r"(tokens.at[1]), "=r"(tokens.at[2]), "=r"(tokens.at[3])
+                   : "r"(first + tile * kEightTokensBytes)
+                   : "memory");
+      RT_UNROLL
+      for (int i = 0; i < kWidth; i++)
+        mma(sums[i][tile], weights[i].at[0], weights[i].at[1], tokens);
+    }
+  }
+
+  template <int kWidth, int kCapacity>
+  RT_DEVICE void finish(Acc (&)[kWidth][kCapacity]) {}
+#endif
+};
+
+} // namespace arch
+
+#endif

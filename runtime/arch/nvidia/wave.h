@@ -1,0 +1,158 @@
+/* NVIDIA from sm_80 on. A wave is a warp, and LDS is shared memory. */
+#ifndef RUNTIME_ARCH_NVIDIA_WAVE_H
+#define RUNTIME_ARCH_NVIDIA_WAVE_H
+
+#include <cuda_fp16.h>
+
+#include "arch/common.h"
+
+#define RT_KERNEL(threads, groups) extern "C" __global__ void __launch_bounds__(threads, groups)
+#define RT_HAS_LARGE_LDS 1
+
+/* wgmma's swizzle works on address bits, so it needs this alignment. */
+extern __shared__ __align__(1024) char rt_lds[];
+
+namespace arch {
+
+constexpr int kLanes = 32;
+constexpr unsigned kAllLanes = 0xFFFFFFFF;
+
+RT_DEVICE int thread() { return static_cast<int>(threadIdx.x); }
+RT_DEVICE int lane() { return thread() & (kLanes - 1); }
+RT_DEVICE int wave() { return __shfl_sync(kAllLanes, thread() / kLanes, 0); }
+RT_DEVICE int groupX() { return static_cast<int>(blockIdx.x); }
+RT_DEVICE int groupY() { return static_cast<int>(blockIdx.y); }
+RT_DEVICE char *lds() { return rt_lds; }
+RT_DEVICE uint32_t ldsAddress(const char *at) {
+  return static_cast<uint32_t>(__cvta_generic_to_shared(at));
+}
+
+RT_DEVICE void barrier() { __syncthreads(); }
+RT_DEVICE void waveBarrier() { __syncwarp(); }
+
+/* From sm_90 on, a kernel starts once all workgroups of the previous one have admitted it. */
+RT_DEVICE void awaitPreviousKernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+RT_DEVICE void admitNextKernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
+/* Reads what a kernel before the previous one wrote. Until the await, L1 may hold an older copy. */
+template <class T>
+RT_DEVICE T loadBeforeAwait(const T *from) {
+  if constexpr (sizeof(T) == sizeof(uint4))
+    return bitCast<T>(__ldcg(reinterpret_cast<const uint4 *>(from)));
+  else
+    return __ldcg(from);
+}
+
+/* Weights are read once, so they leave L1 to scales and activations. A lane's next few chunks lie
+ * within the 256 bytes that L2 fetches along. */
+RT_DEVICE Words loadWeights(const uint8_t *from) {
+  Words words;
+  asm volatile("ld.global.nc.L1::no_allocate.L2::256B.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words.at[0]), "=r"(words.at[1]), "=r"(words.at[2]), "=r"(words.at[3])
+               : "l"(from));
+  return words;
+}
+
+RT_DEVICE int32_t ldsAdd(int32_t *counter, int32_t amount) { return atomicAdd(counter, amount); }
+
+struct LdsCopy {
+  RT_METHOD void begin(char *to, const char *from) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(ldsAddress(to)), "l"(from)
+                 : "memory");
+  }
+  RT_METHOD void finish(char *) const {}
+  RT_DEVICE void closeBatch() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+  template <int kBatches>
+  RT_DEVICE void awaitAllBut() {
+    asm volatile("cp.async.wait_group %0;" ::"n"(kBatches) : "memory");
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+    asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); /* Lets wgmma see the copies. */
+#endif
+  }
+};
+
+/* ---- Arithmetic ---- */
+
+RT_DEVICE __half2 halves(Pair pair) { return bitCast<__half2>(pair); }
+RT_DEVICE float toFloat(uint32_t half) { return __low2float(halves(half)); }
+RT_DEVICE uint16_t toHalf(float value) { return __half_as_ushort(__float2half_rn(value)); }
+RT_DEVICE Pair toPair(float low, float high) { return bitCast<Pair>(__floats2half2_rn(low, high)); }
+RT_DEVICE Pair add(Pair a, Pair b) { return bitCast<Pair>(__hadd2_rn(halves(a), halves(b))); }
+RT_DEVICE Pair multiply(Pair a, Pair b) { return bitCast<Pair>(__hmul2_rn(halves(a), halves(b))); }
+RT_DEVICE Pair multiplyAdd(Pair a, Pair b, Pair c) {
+  return bitCast<Pair>(__hfma2(halves(a), halves(b), halves(c)));
+}
+RT_DEVICE Pair lowHalves(Pair a, Pair b) { return __byte_perm(a, b, 0x5410); }
+RT_DEVICE Pair highHalves(Pair a, Pair b) { return __byte_perm(a, b, 0x7632); }
+/* Left to itself, the compiler spends an instruction on each constant. */
+RT_DEVICE uint32_t andOr(uint32_t value, uint32_t mask, uint32_t set) {
+  uint32_t result;
+  asm("lop3.b32 %0, %1, %2, %3, 0xEA;" : "=r"(result) : "r"(value), "r"(mask), "r"(set));
+  return result;
+}
+RT_DEVICE float exponential(float value) { return __expf(value); }
+RT_DEVICE float reciprocal(float value) { return __fdividef(1, value); }
+
+/* ---- Across lanes. Every lane of the wave must take part. ---- */
+
+template <class T>
+RT_DEVICE T shuffle(T value, int fromLane) {
+  return __shfl_sync(kAllLanes, value, fromLane);
+}
+
+template <class T>
+RT_DEVICE T broadcast(T value, int fromLane) {
+  return shuffle(value, fromLane);
+}
+
+template <int kCount>
+RT_DEVICE float sumOf(float value) {
+  RT_UNROLL
+  for (int distance = 1; distance < kCount; distance *= 2)
+    value += __shfl_xor_sync(kAllLanes, value, distance);
+  return value;
+}
+
+RT_DEVICE float sumOfEight(float value) { return sumOf<8>(value); }
+RT_DEVICE float waveSum(float value) { return sumOf<kLanes>(value); }
+RT_DEVICE uint32_t waveMax(uint32_t value) { return __reduce_max_sync(kAllLanes, value); }
+
+/* One word of two weight rows against one word of activations, as two m16n8k16 products. */
+RT_DEVICE void mma(float (&sums)[4], const Words &first, const Words &second, const Words &tokens) {
+  RT_UNROLL
+  for (int i = 0; i < 4; i += 2)
+    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
+                 "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+                 : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+                 : "r"(first.at[i]), "r"(second.at[i]), "r"(first.at[i + 1]), "r"(second.at[i + 1]),
+                   "r"(tokens.at[i]), "r"(tokens.at[i + 1]));
+}
+
+/* In each lane, the float32 dot products of two weight rows with the same activations. Lanes eight
+ * apart share their activations.
+ *
+ * There is no such instruction, so the matrix unit stands in. Each of its eight columns holds the
+ * activations of one lane in eight and is otherwise zero, which keeps the lanes' sums apart. */
+struct Dot {
+  float sums[4] = {};
+
+  RT_DEVICE bool carriesActivations(int lane) { return lane >> 3 == (lane & 3); }
+
+  RT_METHOD void add(const Words &first, const Words &second, const Words &activations) {
+    mma(sums, first, second, activations);
+  }
+
+  RT_METHOD float sum(int row) const { return lane() & 4 ? sums[2 * row + 1] : sums[2 * row]; }
+};
+
+} // namespace arch
+
+#endif

@@ -1,0 +1,113 @@
+#include <stdlib.h>
+
+#include "gpu.h"
+
+#define RT_SYMBOLS(name, ...) "rt_" #name, "rt_" #name "_zp",
+const char *const rt_kernel_symbols[RT_KERNEL_COUNT] = {"rt_route", "rt_group", "rt_combine",
+                                                        RT_ALL_KERNELS(RT_SYMBOLS)};
+
+rt_status rt_gpu_check(const rt_gpu *gpu, int code, const char *what) {
+  if (code == RT_HIP_SUCCESS) return RT_OK;
+  gpu->hip.GetLastError(); /* Or the caller's own next check would find our error. */
+  return rt_fail(gpu->device.error,
+                 code == RT_HIP_OUT_OF_MEMORY ? RT_OUT_OF_MEMORY : RT_DEVICE_ERROR,
+                 "%s failed on the GPU: %s", what, gpu->hip.GetErrorString(code));
+}
+
+rt_status rt_gpu_select(const rt_gpu *gpu) {
+  int current = 0;
+  RT_TRY(RT_HIP(gpu, GetDevice, &current));
+  return current == gpu->index ? RT_OK : RT_HIP(gpu, SetDevice, gpu->index);
+}
+
+static rt_status start(rt_gpu *gpu, const rt_environment *environment) {
+  RT_TRY(rt_driver_load(gpu, environment));
+  int count = 0;
+  const int code = gpu->hip.GetDeviceCount(&count);
+  if (code == RT_HIP_NO_DEVICE || (code == RT_HIP_SUCCESS && !count))
+    return rt_fail(gpu->device.error, RT_UNAVAILABLE, "its runtime finds no GPU");
+  RT_TRY(rt_gpu_check(gpu, code, "GetDeviceCount"));
+  if (gpu->index < 0 || gpu->index >= count)
+    return rt_fail(gpu->device.error, RT_INVALID_ARGUMENT, "device is %d, expected 0 to %d",
+                   gpu->index, count - 1);
+  RT_TRY(rt_gpu_select(gpu));
+  RT_TRY(rt_driver_open(gpu));
+
+  for (int row = 0; row < RT_MATMUL_KERNEL_COUNT; row++) {
+    const rt_matmul_kernel *kernel = &rt_matmul_kernels[row];
+    if (gpu->kernels[RT_FIRST_MATMUL + 2 * row] &&
+        rt_gpu_lds_bytes(gpu, kernel, kernel->waves) <= gpu->lds_bytes)
+      gpu->allowed_kernels |= environment->allowed_kernels & UINT64_C(1) << row;
+  }
+  if (!gpu->allowed_kernels)
+    return rt_fail(gpu->device.error, RT_INVALID_ARGUMENT, "%s names a kernel that %s cannot run",
+                   RT_KERNEL_VARIABLE, gpu->device.name);
+  return RT_OK;
+}
+
+static rt_status open_gpu(int32_t index, const rt_environment *environment, rt_error *error,
+                          rt_device **device) {
+  rt_gpu *gpu = calloc(1, sizeof *gpu);
+  if (!gpu) return rt_fail(error, RT_OUT_OF_MEMORY, "out of host memory");
+  gpu->device.error = error;
+  gpu->index = index;
+  const rt_status status = start(gpu, environment);
+  if (status == RT_OK)
+    *device = &gpu->device;
+  else
+    free(gpu);
+  return status;
+}
+
+static void close_gpu(rt_device *device) { free(device); }
+
+static rt_status allocate(rt_device *device, size_t bytes, void **memory) {
+  const rt_gpu *gpu = (rt_gpu *)device;
+  RT_TRY(rt_gpu_select(gpu));
+  const rt_status status = RT_HIP(gpu, Malloc, memory, bytes);
+  if (status != RT_OUT_OF_MEMORY) return status;
+  return rt_fail(device->error, status, "%s has no room for %zu more bytes", device->name, bytes);
+}
+
+static void release(rt_device *device, void *memory) {
+  const rt_gpu *gpu = (rt_gpu *)device;
+  if (rt_gpu_select(gpu) == RT_OK) gpu->hip.Free(memory);
+}
+
+static rt_status copy(rt_device *device, void *to, const void *from, size_t bytes,
+                      rt_direction direction) {
+  static const int kinds[] = {[RT_TO_DEVICE] = RT_HIP_HOST_TO_DEVICE,
+                              [RT_TO_HOST] = RT_HIP_DEVICE_TO_HOST,
+                              [RT_ON_DEVICE] = RT_HIP_DEVICE_TO_DEVICE};
+  const rt_gpu *gpu = (rt_gpu *)device;
+  RT_TRY(rt_gpu_select(gpu));
+  return RT_HIP(gpu, MemcpyAsync, to, from, bytes, kinds[direction], device->stream);
+}
+
+static rt_status synchronize(rt_device *device) {
+  const rt_gpu *gpu = (rt_gpu *)device;
+  RT_TRY(rt_gpu_select(gpu));
+  return RT_HIP(gpu, StreamSynchronize, device->stream);
+}
+
+/* The default stream cannot be captured, and asking about it may spoil another's capture. */
+static bool is_capturing(rt_device *device) {
+  const rt_gpu *gpu = (rt_gpu *)device;
+  int state = RT_HIP_NOT_CAPTURING;
+  return device->stream && gpu->hip.StreamIsCapturing(device->stream, &state) == RT_HIP_SUCCESS &&
+         state != RT_HIP_NOT_CAPTURING;
+}
+
+const rt_backend rt_loadable_backend = {.version = RT_BACKEND_VERSION,
+                                        .open = open_gpu,
+                                        .close = close_gpu,
+                                        .alloc = allocate,
+                                        .free = release,
+                                        .copy = copy,
+                                        .synchronize = synchronize,
+                                        .is_capturing = is_capturing,
+                                        .time = rt_gpu_time,
+                                        .plan = rt_gpu_plan,
+                                        .group = rt_gpu_group,
+                                        .matmul = rt_gpu_matmul,
+                                        .combine = rt_gpu_combine};

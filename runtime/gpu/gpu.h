@@ -1,0 +1,68 @@
+/* The back end that every GPU shares, and the driver through which each vendor plugs in. */
+#ifndef RUNTIME_GPU_GPU_H
+#define RUNTIME_GPU_GPU_H
+
+#include "backend.h"
+#include "hip_calls.h"
+#include "kernels/launch.h"
+#include "kernels/table.h"
+
+/* Row r of the kernel table is kernel RT_FIRST_MATMUL + 2r, and the next with zero points. */
+typedef enum rt_kernel_id {
+  RT_ROUTE,
+  RT_GROUP,
+  RT_COMBINE,
+  RT_FIRST_MATMUL,
+  RT_KERNEL_COUNT = RT_FIRST_MATMUL + 2 * RT_MATMUL_KERNEL_COUNT,
+} rt_kernel_id;
+
+extern const char *const rt_kernel_symbols[RT_KERNEL_COUNT];
+
+typedef struct rt_gpu {
+  rt_device device;
+  int32_t index;
+  uint64_t allowed_kernels;
+  /* The driver fills in the rest. */
+  rt_hip_calls hip;
+  const void *kernels[RT_KERNEL_COUNT]; /* NULL if not built. */
+  int32_t lanes;
+  int32_t compute_units;
+  int32_t lds_bytes;       /* The most for one workgroup. */
+  int32_t steps_in_flight; /* As arch::Tile says. */
+  bool overlaps_kernels;
+} rt_gpu;
+
+typedef struct rt_launch {
+  int32_t kernel;
+  uint32_t groups_x, groups_y, threads, lds_bytes;
+  const void *argument;
+} rt_launch;
+
+/* ---- Each driver defines these ---- */
+
+/* Finds the vendor's library and sets gpu->hip. RT_UNAVAILABLE if there is none. */
+rt_status rt_driver_load(rt_gpu *gpu, const rt_environment *environment);
+/* Describes the current device, and finds the kernels for it. */
+rt_status rt_driver_open(rt_gpu *gpu);
+/* Returns HIP's code. */
+int rt_driver_launch(const rt_gpu *gpu, const rt_launch *launch);
+
+/* ---- Shared ---- */
+
+rt_status rt_gpu_check(const rt_gpu *gpu, int code, const char *what);
+#define RT_HIP(gpu, name, ...) rt_gpu_check(gpu, (gpu)->hip.name(__VA_ARGS__), #name)
+
+/* Makes the GPU this thread's current device. */
+rt_status rt_gpu_select(const rt_gpu *gpu);
+
+/* For a workgroup of this many waves. */
+int32_t rt_gpu_lds_bytes(const rt_gpu *gpu, const rt_matmul_kernel *kernel, int32_t waves);
+
+rt_plan rt_gpu_plan(const rt_device *device, const rt_problem *problem);
+rt_status rt_gpu_group(rt_device *device, const rt_group_job *job);
+rt_status rt_gpu_matmul(rt_device *device, int32_t row, const rt_matmul_job *job);
+rt_status rt_gpu_combine(rt_device *device, const rt_combine_job *job);
+rt_status rt_gpu_time(rt_device *device, rt_work *work, void *argument, int32_t count,
+                      double *microseconds);
+
+#endif

@@ -1,0 +1,84 @@
+/* Turns each job into kernel launches. */
+#include "arithmetic.h"
+#include "gpu.h"
+
+enum {
+  BAND_TILES = 8,
+  GEMV_WAVES_PER_UNIT = 16,
+  /* Up to here, one workgroup routes all tokens sooner than another launch would. */
+  TOKENS_PER_GROUPING_WAVE = 2,
+};
+
+static rt_status launch(const rt_gpu *gpu, int32_t kernel, int64_t groups_x, int64_t groups_y,
+                        int32_t threads, int32_t lds_bytes, const void *argument) {
+  const rt_launch shape = {
+      kernel,  (uint32_t)groups_x, (uint32_t)groups_y, (uint32_t)threads, (uint32_t)lds_bytes,
+      argument};
+  RT_TRY(rt_gpu_select(gpu));
+  return rt_gpu_check(gpu, rt_driver_launch(gpu, &shape), rt_kernel_symbols[kernel]);
+}
+
+rt_status rt_gpu_group(rt_device *device, const rt_group_job *job) {
+  const rt_gpu *gpu = (rt_gpu *)device;
+  rt_group_job rest = *job;
+  if (job->routing.logits &&
+      job->tokens > TOKENS_PER_GROUPING_WAVE * RT_GROUP_THREADS / gpu->lanes) {
+    const int64_t groups = rt_ceil_div(job->tokens, RT_ROUTE_THREADS / gpu->lanes);
+    RT_TRY(launch(gpu, RT_ROUTE, groups, 1, RT_ROUTE_THREADS, 0, job));
+    rest.routing.logits = NULL;
+  }
+  const int64_t staged = job->staged ? (int64_t)job->tokens * job->staged_pitch : 0;
+  const int64_t groups = 1 + rt_ceil_div(staged / RT_STAGE_VALUES, RT_GROUP_THREADS);
+  return launch(gpu, RT_GROUP, groups, 1, RT_GROUP_THREADS, RT_GROUP_LDS_BYTES, &rest);
+}
+
+rt_status rt_gpu_combine(rt_device *device, const rt_combine_job *job) {
+  const int64_t groups = rt_ceil_div(rt_ceil_div(job->n, RT_COMBINE_COLUMNS), RT_COMBINE_THREADS);
+  return launch((rt_gpu *)device, RT_COMBINE, groups, job->tokens, RT_COMBINE_THREADS, 0, job);
+}
+
+static int32_t columns_per_workgroup(const rt_gpu *gpu, const rt_matmul_kernel *kernel) {
+  if (kernel->family == RT_GEMV) return gpu->lanes / RT_GEMV_ROW_LANES * kernel->width;
+  return kernel->waves * kernel->width * (kernel->family == RT_WMMA ? 16 : 1);
+}
+
+int32_t rt_gpu_lds_bytes(const rt_gpu *gpu, const rt_matmul_kernel *kernel, int32_t waves) {
+  const int32_t word = sizeof(int32_t);
+  if (kernel->family == RT_GEMV)
+    return waves * kernel->rows *
+           (RT_GEMV_EXCHANGE_BYTES + columns_per_workgroup(gpu, kernel) * word);
+  if (kernel->family == RT_WMMA)
+    return kernel->rows * ((kernel->ahead + 1 + gpu->steps_in_flight) * RT_WMMA_STEP_BYTES + word);
+  return 0;
+}
+
+/* Splits k just far enough to fill the device, since each wave pays for its own start. */
+static void split_gemv(const rt_gpu *gpu, const rt_matmul_kernel *kernel, int64_t workgroups,
+                       rt_matmul_launch *shape) {
+  const rt_matmul_job *job = &shape->job;
+  const int64_t slots = job->epilogue == RT_STORE_COMBINED ? job->routing.top_k : 1;
+  const int64_t steps = rt_ceil_div(job->matrix.k, RT_GEMV_STEP);
+  const int64_t room = (int64_t)gpu->compute_units * GEMV_WAVES_PER_UNIT / (workgroups * slots);
+  const int64_t parts = rt_max(1, rt_min(room, rt_min(steps, kernel->waves / slots)));
+  shape->k_parts = (int32_t)parts;
+  shape->waves = (int32_t)rt_min(slots * parts, kernel->waves);
+}
+
+rt_status rt_gpu_matmul(rt_device *device, int32_t row, const rt_matmul_job *job) {
+  const rt_gpu *gpu = (rt_gpu *)device;
+  const rt_matmul_kernel *kernel = &rt_matmul_kernels[row];
+  /* SwiGLU's columns also cover the padding of a staged output. */
+  const int64_t columns = job->epilogue == RT_STORE_SWIGLU ? 2 * job->output_pitch : job->matrix.n;
+  const int64_t column_tiles = rt_ceil_div(columns, columns_per_workgroup(gpu, kernel));
+  const int32_t row_tiles = job->epilogue == RT_STORE_COMBINED
+                                ? job->rows.count / job->routing.top_k
+                                : job->rows.tile_count;
+  rt_matmul_launch shape = {.job = *job,
+                            .band = (int32_t)rt_min(row_tiles, BAND_TILES),
+                            .row_tiles = row_tiles,
+                            .waves = kernel->waves};
+  if (kernel->family == RT_GEMV) split_gemv(gpu, kernel, row_tiles * column_tiles, &shape);
+  const int32_t id = RT_FIRST_MATMUL + 2 * row + (job->matrix.zp_kind != RT_ZP_NONE);
+  return launch(gpu, id, shape.band * column_tiles, rt_ceil_div(row_tiles, shape.band),
+                shape.waves * gpu->lanes, rt_gpu_lds_bytes(gpu, kernel, shape.waves), &shape);
+}

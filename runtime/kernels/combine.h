@@ -1,0 +1,43 @@
+#ifndef RUNTIME_KERNELS_COMBINE_H
+#define RUNTIME_KERNELS_COMBINE_H
+
+#include "arch/arch.h"
+
+/* Sums a token's rows in slot order, so that results repeat bit for bit. */
+template <int kColumns>
+RT_DEVICE void combineColumns(const rt_combine_job &job, int token, int column) {
+  struct alignas(kColumns * sizeof(float)) Floats {
+    float at[kColumns];
+  };
+  struct alignas(kColumns * sizeof(uint16_t)) Halves {
+    uint16_t at[kColumns];
+  };
+  const int firstRow = token * job.top_k;
+  const float *partial = job.partial + static_cast<size_t>(firstRow) * job.n + column;
+  Floats sums = {};
+  _Pragma("unroll 4") for (int slot = 0; slot < job.top_k; slot++, partial += job.n) {
+    const Floats values = *reinterpret_cast<const Floats *>(partial);
+    const float mix = job.mix[firstRow + slot];
+    RT_UNROLL
+    for (int i = 0; i < kColumns; i++) sums.at[i] += mix * values.at[i];
+  }
+  Halves halves;
+  RT_UNROLL
+  for (int i = 0; i < kColumns; i++) halves.at[i] = arch::toHalf(sums.at[i]);
+  *reinterpret_cast<Halves *>(job.output + static_cast<size_t>(token) * job.n + column) = halves;
+}
+
+RT_DEVICE void combine(const rt_combine_job &job) {
+  constexpr int kColumns = RT_COMBINE_COLUMNS;
+  const int token = arch::groupY();
+  const int first = (arch::groupX() * RT_COMBINE_THREADS + arch::thread()) * kColumns;
+  const auto address = reinterpret_cast<uintptr_t>(job.output);
+  if (job.n % kColumns == 0 && address % (kColumns * sizeof(uint16_t)) == 0) {
+    if (first < job.n) combineColumns<kColumns>(job, token, first);
+    return;
+  }
+  for (int column = first; column < first + kColumns && column < job.n; column++)
+    combineColumns<1>(job, token, column);
+}
+
+#endif

@@ -1,0 +1,62 @@
+/* The matmul for any shape, block size and alignment. A wave owns two columns; its lanes split k.
+ */
+#ifndef RUNTIME_KERNELS_GENERAL_H
+#define RUNTIME_KERNELS_GENERAL_H
+
+#include "matmul.h"
+#include "weights.h"
+
+RT_DEVICE float weightAt(const rt_matrix &matrix, const WeightRow &row, uint32_t k) {
+  const uint32_t block = k >> matrix.block_shift;
+  const uint32_t code = row.weights[row.firstByte + k / 2] >> (k % 2 * 4) & 15;
+  float zeroPoint = 8;
+  if (matrix.zp_kind != RT_ZP_NONE) {
+    const uint32_t stored = row.loadZeroPoint(matrix, block);
+    zeroPoint = matrix.zp_kind == RT_ZP_PACKED
+                    ? static_cast<float>(row.unpackZeroPoint(stored, block))
+                    : arch::toFloat(stored);
+  }
+  return (static_cast<float>(code) - zeroPoint) * arch::toFloat(row.loadScale(block));
+}
+
+template <class Shape>
+RT_DEVICE void general(const rt_matmul_launch &launch) {
+  static_assert(Shape::kWidth == 2, "a wave stores one pair of columns");
+  const rt_matmul_job &job = launch.job;
+  const rt_matrix &matrix = job.matrix;
+  const Place place = enter(launch);
+  arch::awaitPreviousKernel();
+  const rt_tile tile = tileAt(launch, place.rowTile);
+  const int column = (place.columnTile * Shape::kWaves + arch::wave()) * 2;
+  if (!tile.count || column >= matrix.n) return;
+
+  const uint32_t even = weightRowOf<false>(job, column), odd = weightRowOf<false>(job, column + 1);
+  const WeightRow evenRow = WeightRow::of(matrix, tile.group, even);
+  const WeightRow oddRow = WeightRow::of(matrix, tile.group, odd);
+  const uint16_t *inputs[Shape::kRows];
+  RT_UNROLL
+  for (int i = 0; i < Shape::kRows; i++)
+    inputs[i] = job.input + inputByteOf(job, rowAt(job.rows, tile, i)) / 2;
+
+  float sums[Shape::kRows][2] = {};
+  for (int k = arch::lane(); k < matrix.k; k += arch::kLanes) {
+    const float evenWeight = weightAt(matrix, evenRow, k), oddWeight = weightAt(matrix, oddRow, k);
+    RT_UNROLL
+    for (int i = 0; i < Shape::kRows; i++) {
+      const float value = arch::toFloat(inputs[i][k]);
+      sums[i][0] += evenWeight * value;
+      sums[i][1] += oddWeight * value;
+    }
+  }
+
+  RT_UNROLL
+  for (int i = 0; i < Shape::kRows; i++) {
+    const float evenSum = arch::waveSum(sums[i][0]), oddSum = arch::waveSum(sums[i][1]);
+    if (i < tile.count && arch::lane() == 0)
+      storeColumnPair(job, rowAt(job.rows, tile, i), column,
+                      evenSum + arch::toFloat(loadBias(matrix, tile.group, even)),
+                      oddSum + arch::toFloat(loadBias(matrix, tile.group, odd)));
+  }
+}
+
+#endif

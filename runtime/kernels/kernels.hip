@@ -1,0 +1,62 @@
+/* Every kernel, for every GPU. This file is compiled for the device alone; gpu/ launches by name.
+ */
+#include "combine.h"
+#include "gemv.h"
+#include "general.h"
+#include "grouping.h"
+#include "table.h"
+#include "wmma.h"
+
+RT_KERNEL(RT_ROUTE_THREADS, 1) rt_route(const rt_group_job job) {
+  arch::awaitPreviousKernel();
+  arch::admitNextKernel();
+  const int token = arch::groupX() * (RT_ROUTE_THREADS / arch::kLanes) + arch::wave();
+  if (token < job.tokens) routeToken(job, token);
+}
+
+/* The first workgroup groups the rows while the others stage the input. */
+RT_KERNEL(RT_GROUP_THREADS, 1) rt_group(const rt_group_job job) {
+  arch::awaitPreviousKernel();
+  arch::admitNextKernel();
+  if (arch::groupX() > 0)
+    stage(job, (arch::groupX() - 1) * RT_GROUP_THREADS + arch::thread());
+  else if (job.rows.order)
+    groupRows(job);
+}
+
+RT_KERNEL(RT_COMBINE_THREADS, 1) rt_combine(const rt_combine_job job) {
+  arch::awaitPreviousKernel();
+  arch::admitNextKernel();
+  combine(job);
+}
+
+template <rt_family kOwnFamily, int kOwnRows, int kOwnWaves, int kOwnWidth, int kOwnDepth,
+          int kOwnAhead>
+struct Shape {
+  static constexpr int kRows = kOwnRows, kWaves = kOwnWaves, kWidth = kOwnWidth;
+  static constexpr int kDepth = kOwnDepth, kAhead = kOwnAhead;
+
+  template <bool kZeroPoints>
+  RT_DEVICE void run(const rt_matmul_launch &launch) {
+    if constexpr (kOwnFamily == RT_GEMV)
+      Gemv<Shape, kZeroPoints>::run(launch);
+    else if constexpr (kOwnFamily == RT_WMMA)
+      Wmma<Shape, kZeroPoints>::run(launch);
+    else
+      general<Shape>(launch);
+  }
+};
+
+/* Each row gives two kernels, so that symmetric weights pay nothing for zero points. */
+#define RT_DEFINE(name, family, rows, waves, width, depth, ahead, groups)                          \
+  RT_KERNEL((waves) * arch::kLanes, groups) rt_##name(const rt_matmul_launch launch) {             \
+    Shape<family, rows, waves, width, depth, ahead>::run<false>(launch);                           \
+  }                                                                                                \
+  RT_KERNEL((waves) * arch::kLanes, groups) rt_##name##_zp(const rt_matmul_launch launch) {        \
+    Shape<family, rows, waves, width, depth, ahead>::run<true>(launch);                            \
+  }
+
+RT_PORTABLE_KERNELS(RT_DEFINE)
+#if RT_HAS_LARGE_LDS
+RT_LARGE_LDS_KERNELS(RT_DEFINE)
+#endif

@@ -1,0 +1,35 @@
+# The kernels use clang's vector types, so clang builds them whichever compiler builds the rest.
+find_program(ONNX_TO_HIP_CLANG clang++-22)
+if(NOT ONNX_TO_HIP_CLANG OR NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  message(NOTICE "Skipping the simulated back ends: they need clang++-22 and x86-64")
+  return()
+endif()
+
+add_library(simulator OBJECT driver.c fiber.c machine.c)
+target_link_libraries(simulator PRIVATE runtime-headers)
+
+set(flags -std=c++17 -O1 -fno-unroll-loops -Wno-pass-failed -fPIC -fno-exceptions -fno-strict-aliasing
+  -mf16c -Wall -Wextra -I${PROJECT_SOURCE_DIR}/runtime -I${PROJECT_SOURCE_DIR}/include)
+if(ONNX_TO_HIP_WERROR)
+  list(APPEND flags -Werror)
+endif()
+if(ONNX_TO_HIP_SANITIZE)
+  list(APPEND flags -fsanitize=${ONNX_TO_HIP_SANITIZE} -fno-sanitize-recover=all -g1
+    -fsanitize-address-use-after-return=never)
+endif()
+
+set(rdna3_macros -D__GFX11__)
+set(rdna4_macros -D__GFX12__ -D__gfx1201__)
+set(cdna_macros -D__GFX9__ -D__gfx942__)
+foreach(family rdna3 rdna4 cdna)
+  set(object ${CMAKE_CURRENT_BINARY_DIR}/kernels-${family}.o)
+  add_custom_command(OUTPUT ${object}
+    COMMAND ${ONNX_TO_HIP_CLANG} ${flags} ${${family}_macros} "-DSIM_FAMILY=\"${family}\""
+            -MD -MF ${object}.d -c ${CMAKE_CURRENT_SOURCE_DIR}/kernels.cpp -o ${object}
+    DEPFILE ${object}.d
+    VERBATIM)
+  add_gpu_backend(sim-${family} ${object})
+  target_link_libraries(runtime-sim-${family} PRIVATE simulator)
+  set_target_properties(runtime-sim-${family} PROPERTIES LINKER_LANGUAGE C)
+  add_test(NAME kernels-sim-${family} COMMAND kernels_test sim-${family} table)
+endforeach()

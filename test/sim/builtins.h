@@ -1,0 +1,144 @@
+/* The AMD builtins that the kernels use, for the host. Lane layouts are written as AMD's ISA
+ * documents give them, and share nothing with runtime/arch/. */
+#ifndef SIM_BUILTINS_H
+#define SIM_BUILTINS_H
+
+#include <string.h>
+
+#include "machine.h"
+
+namespace sim {
+
+#ifdef __GFX9__
+constexpr int kLanes = 64;
+#else
+constexpr int kLanes = 32;
+#endif
+
+template <class Element, int kCount>
+using Vector = Element __attribute__((ext_vector_type(kCount)));
+
+inline int lane() { return static_cast<int>(sim_thread() % kLanes); }
+
+/* One value from every lane of the wave. */
+template <class T>
+class Gathered {
+public:
+  Gathered(const char *instruction, const T &own)
+      : slots(static_cast<const char *>(sim_exchange(instruction, &own, sizeof own))) {
+    static_assert(sizeof own <= SIM_SLOT_BYTES);
+  }
+  const T &operator[](int lane) const {
+    if (lane < 0 || lane >= kLanes) sim_fault("no such lane");
+    return *reinterpret_cast<const T *>(slots + static_cast<ptrdiff_t>(lane) * SIM_SLOT_BYTES);
+  }
+
+private:
+  const char *slots;
+};
+
+inline int readFirstLane(int value) { return Gathered("v_readfirstlane", value)[0]; }
+
+inline int readLane(int value, int source) {
+  const Gathered all("v_readlane", Vector<int, 2>{value, source});
+  if (all[0].y != source) sim_fault("v_readlane needs the same source in every lane");
+  return all[source].x;
+}
+
+inline int bpermute(int address, int value) {
+  return Gathered("ds_bpermute", value)[address / 4 % kLanes];
+}
+
+inline int dpp(int value, int pattern, int rowMask, int bankMask) {
+  if (rowMask != 0xF || bankMask != 0xF) sim_fault("DPP masks are not simulated");
+  const Gathered all("v_mov_b32_dpp", value);
+  if (pattern < 0x100) return all[lane() / 4 * 4 + (pattern >> (lane() % 4 * 2) & 3)];
+  if (pattern == 0x140) return all[lane() / 16 * 16 + 15 - lane() % 16];
+  if (pattern == 0x141) return all[lane() / 8 * 8 + 7 - lane() % 8];
+  sim_fault("this DPP pattern is not simulated");
+}
+
+inline uint32_t permuteBytes(uint32_t high, uint32_t low, uint32_t selectors) {
+  const uint64_t bytes = uint64_t{high} << 32 | low;
+  uint32_t result = 0;
+  for (int i = 0; i < 32; i += 8) {
+    const uint32_t selector = selectors >> i & 0xFF;
+    if (selector > 7) sim_fault("this byte selector is not simulated");
+    result |= static_cast<uint32_t>(bytes >> (selector * 8) & 0xFF) << i;
+  }
+  return result;
+}
+
+inline float dot2(Vector<_Float16, 2> a, Vector<_Float16, 2> b, float sum) {
+  return static_cast<float>(a.x) * static_cast<float>(b.x) +
+         static_cast<float>(a.y) * static_cast<float>(b.y) + sum;
+}
+
+/* D = A B + C. Lane l holds row l % 16 of A and column l % 16 of B and D. A and B give an element
+ * the same k, so a row meets a column lane group by lane group, whatever that k is. */
+template <int kOperands, int kResults, class RowOf>
+Vector<float, kResults> matrix(const char *instruction, Vector<_Float16, kOperands> a,
+                               Vector<_Float16, kOperands> b, Vector<float, kResults> c,
+                               RowOf rowOf) {
+  using Floats = Vector<float, kOperands>;
+  struct Operands {
+    Floats a, b;
+  };
+  const Gathered all(instruction, Operands{__builtin_convertvector(a, Floats),
+                                           __builtin_convertvector(b, Floats)});
+  constexpr bool kDuplicated = kOperands == 16;
+  if (kDuplicated && memcmp(&all[lane()], &all[lane() ^ 16], sizeof(Operands)) != 0) // NOLINT
+    sim_fault("both halves of the wave must hold the same operands");
+  for (int element = 0; element < kResults; element++) {
+    Floats products = {};
+    for (int group = 0; group < (kDuplicated ? 16 : kLanes); group += 16)
+      products += all[group + rowOf(lane(), element)].a * all[group + lane() % 16].b;
+    for (int i = 0; i < kOperands; i++) c[element] += products[i];
+  }
+  return c;
+}
+
+inline int gfx11Row(int lane, int element) { return 2 * element + lane / 16; }
+inline int gfx12Row(int lane, int element) { return 8 * (lane / 16) + element; }
+inline int gfx9Row(int lane, int element) { return 4 * (lane / 16) + element; }
+
+} // namespace sim
+
+// NOLINTBEGIN(bugprone-reserved-identifier): these stand in for the compiler's own names
+#define __device__
+#define __global__
+#define __shared__
+#define amdgpu_flat_work_group_size(least, most)
+#define always_inline        /* Inlining every unrolled loop would take the sanitizers minutes. */
+#define rt_lds (*ldsArray()) /* Turns the declaration of LDS into that of a function. */
+
+#define __builtin_amdgcn_workitem_id_x sim_thread
+#define __builtin_amdgcn_workgroup_id_x sim_group_x
+#define __builtin_amdgcn_workgroup_id_y sim_group_y
+#define __builtin_amdgcn_s_barrier sim_barrier
+#define __builtin_amdgcn_wave_barrier() sim::Gathered("wave_barrier", 0)
+#define __builtin_amdgcn_fence(order, scope)
+#define __builtin_amdgcn_sched_barrier(mask)
+#define __builtin_amdgcn_readfirstlane sim::readFirstLane
+#define __builtin_amdgcn_readlane sim::readLane
+#define __builtin_amdgcn_ds_bpermute sim::bpermute
+#define __builtin_amdgcn_update_dpp(old, value, pattern, rows, banks, zeroFill)                    \
+  sim::dpp(value, pattern, rows, banks)
+#define __builtin_amdgcn_perm sim::permuteBytes
+#define __builtin_amdgcn_fdot2(a, b, sum, clamp) sim::dot2(a, b, sum)
+#define __builtin_amdgcn_rcpf(value) (1 / (value))
+
+/* As on hardware, each family has only its own matrix instruction. */
+#if defined(__GFX11__)
+#define __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(a, b, c)                                        \
+  sim::matrix<16, 8>("v_wmma", a, b, c, sim::gfx11Row)
+#elif defined(__GFX12__)
+#define __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(a, b, c)                                  \
+  sim::matrix<8, 8>("v_wmma", a, b, c, sim::gfx12Row)
+#else
+#define __builtin_amdgcn_mfma_f32_16x16x16f16(a, b, c, ...)                                        \
+  sim::matrix<4, 4>("v_mfma", a, b, c, sim::gfx9Row)
+#endif
+// NOLINTEND(bugprone-reserved-identifier)
+
+#endif

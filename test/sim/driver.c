@@ -1,0 +1,111 @@
+/* The GPU back end's driver for the simulator. Device memory is host memory of exactly the size
+ * asked for, so AddressSanitizer sees every stray access, and it starts out as NaNs. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "kernels.h"
+
+enum { COMPUTE_UNITS = 8, INVALID_LAUNCH = 9 };
+
+static const char *describe(int code) {
+  return code == INVALID_LAUNCH ? "invalid launch" : "out of memory";
+}
+
+static int nothing(void) { return RT_HIP_SUCCESS; }
+
+static int nothing_with_handle(void *handle) {
+  (void)handle;
+  return RT_HIP_SUCCESS;
+}
+
+static int one_device(int *count) {
+  *count = 1;
+  return RT_HIP_SUCCESS;
+}
+
+static int first_device(int *index) {
+  *index = 0;
+  return RT_HIP_SUCCESS;
+}
+
+static int allocate(void **memory, size_t bytes) {
+  if (posix_memalign(memory, 256, bytes) != 0) return RT_HIP_OUT_OF_MEMORY;
+  memset(*memory, 0xFF, bytes);
+  return RT_HIP_SUCCESS;
+}
+
+static int release(void *memory) {
+  free(memory);
+  return RT_HIP_SUCCESS;
+}
+
+static int copy(void *to, const void *from, size_t bytes, int kind, void *stream) {
+  (void)kind, (void)stream;
+  memcpy(to, from, bytes);
+  return RT_HIP_SUCCESS;
+}
+
+static int never_capturing(void *stream, int *state) {
+  (void)stream;
+  *state = RT_HIP_NOT_CAPTURING;
+  return RT_HIP_SUCCESS;
+}
+
+/* Every call is done when it returns, so an event is just a time, and a stream just a handle. */
+static int create_handle(void **handle) { return allocate(handle, sizeof(struct timespec)); }
+
+static int record(void *event, void *stream) {
+  (void)stream;
+  return clock_gettime(CLOCK_MONOTONIC, event);
+}
+
+static int elapsed(float *milliseconds, void *start, void *stop) {
+  const struct timespec *from = start, *to = stop;
+  *milliseconds =
+      (float)(to->tv_sec - from->tv_sec) * 1e3F + (float)(to->tv_nsec - from->tv_nsec) * 1e-6F;
+  return RT_HIP_SUCCESS;
+}
+
+rt_status rt_driver_load(rt_gpu *gpu, const rt_environment *environment) {
+  (void)environment;
+  gpu->hip = (rt_hip_calls){.GetErrorString = describe,
+                            .GetLastError = nothing,
+                            .GetDeviceCount = one_device,
+                            .GetDevice = first_device,
+                            .Malloc = allocate,
+                            .Free = release,
+                            .MemcpyAsync = copy,
+                            .StreamCreate = create_handle,
+                            .StreamDestroy = release,
+                            .StreamSynchronize = nothing_with_handle,
+                            .StreamIsCapturing = never_capturing,
+                            .EventCreate = create_handle,
+                            .EventDestroy = release,
+                            .EventRecord = record,
+                            .EventSynchronize = nothing_with_handle,
+                            .EventElapsedTime = elapsed};
+  return RT_OK;
+}
+
+rt_status rt_driver_open(rt_gpu *gpu) {
+  snprintf(gpu->device.name, sizeof gpu->device.name, "simulated %s", sim_this_family.name);
+  gpu->lanes = sim_this_family.lanes;
+  gpu->compute_units = COMPUTE_UNITS;
+  gpu->lds_bytes = SIM_LDS_BYTES;
+  for (int id = 0; id < RT_KERNEL_COUNT; id++)
+    gpu->kernels[id] = sim_this_family.kernels[id] ? rt_kernel_symbols[id] : NULL;
+  return RT_OK;
+}
+
+int rt_driver_launch(const rt_gpu *gpu, const rt_launch *launch) {
+  const sim_grid grid = {launch->groups_x, launch->groups_y, launch->threads, (uint32_t)gpu->lanes,
+                         launch->lds_bytes};
+  if (!grid.groups_x || !grid.groups_y || grid.groups_y > UINT16_MAX || !grid.threads ||
+      grid.threads > SIM_MOST_THREADS || grid.threads % grid.lanes ||
+      grid.lds_bytes > SIM_LDS_BYTES)
+    return INVALID_LAUNCH;
+  sim_run(sim_this_family.kernels[launch->kernel], launch->argument, grid);
+  return RT_HIP_SUCCESS;
+}

@@ -1,0 +1,22 @@
+#ifndef SIM_KERNELS_H
+#define SIM_KERNELS_H
+
+#include "gpu/gpu.h"
+#include "machine.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct sim_family {
+  const char *name;
+  int32_t lanes;
+  sim_kernel *kernels[RT_KERNEL_COUNT];
+} sim_family;
+
+extern const sim_family sim_this_family;
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,124 @@
+#include "machine.h"
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "fiber.h"
+
+enum { STACK_BYTES = 256 << 10 };
+
+static const char AT_BARRIER[] = "s_barrier", AT_END[] = "s_endpgm";
+
+typedef struct thread {
+  fiber fiber;
+  const char *waits_at;
+  uint32_t exchanges;
+} thread;
+
+/* One for the process, like a GPU: launches take turns. Its fibers serve launch after launch. */
+static struct {
+  pthread_mutex_t lock;
+  sim_kernel *kernel;
+  const void *argument;
+  sim_grid grid;
+  uint32_t x, y, current;
+  void *lds;
+  fiber scheduler;
+  thread threads[SIM_MOST_THREADS];
+  /* Two sets, since a lane may reach its next exchange before the others have read this one. */
+  _Alignas(64) char slots[2][SIM_MOST_LANES][SIM_SLOT_BYTES];
+} unit = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+void sim_fault(const char *message) {
+  fprintf(stderr, "simulator: workgroup (%u, %u), thread %u: %s\n", unit.x, unit.y, unit.current,
+          message);
+  abort();
+}
+
+uint32_t sim_thread(void) { return unit.current; }
+uint32_t sim_group_x(void) { return unit.x; }
+uint32_t sim_group_y(void) { return unit.y; }
+void *sim_lds(void) { return unit.lds; }
+
+static void wait_at(const char *instruction) {
+  thread *own = &unit.threads[unit.current];
+  own->waits_at = instruction;
+  fiber_switch(&own->fiber, &unit.scheduler);
+}
+
+void sim_barrier(void) { wait_at(AT_BARRIER); }
+
+const void *sim_exchange(const char *instruction, const void *value, size_t bytes) {
+  char (*slots)[SIM_SLOT_BYTES] = unit.slots[unit.threads[unit.current].exchanges++ % 2];
+  if (bytes) memcpy(slots[unit.current % unit.grid.lanes], value, bytes);
+  wait_at(instruction);
+  return slots;
+}
+
+static void run_kernels(void) {
+  for (;;) {
+    unit.kernel(unit.argument);
+    wait_at(AT_END);
+  }
+}
+
+/* Runs a wave to its next barrier or its end; returns whether it is at a barrier. */
+static bool run_wave(uint32_t wave, bool backwards) {
+  const uint32_t lanes = unit.grid.lanes;
+  for (const char *common = NULL;; common = NULL) {
+    for (uint32_t i = 0; i < lanes; i++) {
+      unit.current = wave * lanes + (backwards ? lanes - 1 - i : i);
+      const thread *own = &unit.threads[unit.current];
+      fiber_switch(&unit.scheduler, &own->fiber);
+      if (common && own->waits_at != common)
+        sim_fault("lanes diverge at an instruction that needs the whole wave");
+      common = own->waits_at;
+    }
+    if (common == AT_BARRIER || common == AT_END) return common == AT_BARRIER;
+  }
+}
+
+static void run_workgroup(bool backwards) {
+  const uint32_t waves = unit.grid.threads / unit.grid.lanes;
+  memset(unit.lds, 0xFF, unit.grid.lds_bytes);
+  for (uint32_t i = 0; i < unit.grid.threads; i++) {
+    unit.threads[i].waits_at = NULL;
+    unit.threads[i].exchanges = 0;
+  }
+  for (bool running = true; running;) {
+    running = false;
+    for (uint32_t i = 0; i < waves; i++) {
+      const uint32_t wave = backwards ? waves - 1 - i : i;
+      if (unit.threads[(size_t)wave * unit.grid.lanes].waits_at != AT_END)
+        running |= run_wave(wave, backwards);
+    }
+  }
+}
+
+static void create_fibers(uint32_t count) {
+  for (uint32_t i = 0; i < count; i++) {
+    if (unit.threads[i].fiber.stack) continue;
+    void *stack = mmap(NULL, STACK_BYTES, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (stack == MAP_FAILED) sim_fault("no memory for a stack");
+    unit.threads[i].fiber = fiber_create(run_kernels, stack, STACK_BYTES);
+  }
+}
+
+void sim_run(sim_kernel *kernel, const void *argument, sim_grid grid) {
+  pthread_mutex_lock(&unit.lock);
+  unit.kernel = kernel;
+  unit.argument = argument;
+  unit.grid = grid;
+  create_fibers(grid.threads);
+  if (posix_memalign(&unit.lds, 64, grid.lds_bytes) != 0) sim_fault("no memory for LDS");
+  static bool backwards;
+  for (unit.y = 0; unit.y < grid.groups_y; unit.y++)
+    for (unit.x = 0; unit.x < grid.groups_x; unit.x++) run_workgroup(backwards = !backwards);
+  free(unit.lds);
+  pthread_mutex_unlock(&unit.lock);
+}
