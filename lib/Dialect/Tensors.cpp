@@ -9,6 +9,11 @@ using namespace mlir;
 
 namespace onnx_to_hip {
 
+std::string portName(Attribute stated, StringRef kind, unsigned index) {
+  auto name = dyn_cast_if_present<StringAttr>(stated);
+  return name ? name.str() : (kind + Twine(index)).str();
+}
+
 StringRef nodeName(Operation *op) {
   if (auto named = op->getLoc()->findInstanceOf<NameLoc>()) return named.getName();
   return op->getName().getStringRef();

@@ -29,8 +29,7 @@ fs::path realFolder(const fs::path &file) {
   return fs::canonical(fs::absolute(file, error).parent_path(), error);
 }
 
-/// These are written to as they are, because renaming over a device would remove it.
-bool isStream(const fs::path &output) { return output == "-" || output == "/dev/null"; }
+constexpr const char *kStandardOutput = "-", *kDiscard = "/dev/null";
 
 std::error_code writeAll(llvm::raw_fd_ostream &stream, function_ref<void(raw_ostream &)> write) {
   write(stream);
@@ -82,7 +81,7 @@ void makeDataFilesRelative(ModuleOp module, const fs::path &output) {
 }
 
 LogicalResult checkOutput(const fs::path &output, const std::set<fs::path> &sources, Location loc) {
-  if (isStream(output)) return success();
+  if (output == kStandardOutput || output == kDiscard) return success();
   auto refuse = [&](const Twine &reason) {
     return emitError(loc, "cannot write '" + output.string() + "': " + reason);
   };
@@ -97,9 +96,10 @@ LogicalResult checkOutput(const fs::path &output, const std::set<fs::path> &sour
 
 LogicalResult writeOutput(const fs::path &output, function_ref<void(raw_ostream &)> write,
                           Location loc) {
-  if (isStream(output) && output != "-") return success();
-  llvm::Error error = output == "-" ? llvm::errorCodeToError(writeAll(llvm::outs(), write))
-                                    : replaceFile(output, write);
+  if (output == kDiscard) return success();
+  llvm::Error error = output == kStandardOutput
+                          ? llvm::errorCodeToError(writeAll(llvm::outs(), write))
+                          : replaceFile(output, write);
   if (!error) return success();
   return emitError(loc, "cannot write '" + output.string() + "': " + toString(std::move(error)));
 }

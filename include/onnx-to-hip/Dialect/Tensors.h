@@ -15,6 +15,9 @@ namespace onnx_to_hip {
 /// The attribute that names a function's argument or result.
 constexpr llvm::StringLiteral kTensorNameAttr = "onnx.name";
 
+/// The value of that attribute, or a name such as "input0" if it is absent.
+std::string portName(mlir::Attribute stated, llvm::StringRef kind, unsigned index);
+
 /// The name of the node that an op came from, or else the op's own.
 llvm::StringRef nodeName(mlir::Operation *op);
 

@@ -19,18 +19,17 @@ namespace onnx_to_hip {
 
 namespace {
 
-/// How a message at run time refers to a tensor.
-std::string describe(Value tensor) {
+/// The name of an input or a constant. Any other tensor is called after the node that computes it.
+std::string tensorName(Value tensor) {
   Operation *producer = tensor.getDefiningOp();
   if (auto constant = dyn_cast_if_present<hip::ConstantOp>(producer))
-    return "'" + constant.getTensorName().str() + "'";
-  if (producer) return "from " + nodeName(producer).str();
+    return constant.getTensorName().str();
+  if (producer) return "the output of " + nodeName(producer).str();
   auto argument = cast<BlockArgument>(tensor);
-  StringAttr name;
   auto function = dyn_cast<FunctionOpInterface>(argument.getOwner()->getParentOp());
-  if (function && argument.getOwner()->isEntryBlock())
-    name = function.getArgAttrOfType<StringAttr>(argument.getArgNumber(), kTensorNameAttr);
-  return "'" + (name ? name.str() : "input" + std::to_string(argument.getArgNumber())) + "'";
+  unsigned index = argument.getArgNumber();
+  bool isInput = function && argument.getOwner()->isEntryBlock();
+  return portName(isInput ? function.getArgAttr(index, kTensorNameAttr) : nullptr, "input", index);
 }
 
 /// Builds the host's shape arithmetic for one node. Whatever is static folds away.
@@ -41,49 +40,42 @@ public:
 
   Value constant(int64_t value) { return arith::ConstantIndexOp::create(builder, loc, value); }
 
-  SmallVector<Value> sizes(Value tensor) {
-    return llvm::map_to_vector(llvm::seq(shapedType(tensor).getRank()), [&](int64_t axis) {
-      return builder.createOrFold<tensor::DimOp>(loc, tensor, axis);
-    });
+  Value size(Value tensor, int64_t axis) {
+    Value &known = sizes[{tensor, axis}];
+    if (!known) known = builder.createOrFold<tensor::DimOp>(loc, tensor, axis);
+    return known;
   }
 
-  Value product(ArrayRef<Value> factors) {
-    Value result = constant(1);
-    for (Value factor : factors) result = builder.createOrFold<arith::MulIOp>(loc, result, factor);
-    return result;
+  /// The product of all dimensions but the last, which must be `width`.
+  Value countRows(StringRef operand, Value tensor, int64_t width) {
+    int64_t last = shapedType(tensor).getRank() - 1;
+    requireEqual("last dimension", operand, tensor, size(tensor, last), constant(width));
+    Value rows = constant(1);
+    for (int64_t axis = 0; axis < last; ++axis)
+      rows = builder.createOrFold<arith::MulIOp>(loc, rows, size(tensor, axis));
+    return rows;
   }
 
-  void requireEqual(StringRef size, StringRef operand, Value tensor, Value found, Value expected) {
+  void requireEqual(StringRef what, StringRef operand, Value tensor, Value found, Value expected) {
     if (isEqualConstantIntOrValue(found, expected)) return;
-    std::string what =
-        (nodeName(node) + ": the " + size + " of " + operand + " (" + describe(tensor) + ")").str();
-    hip::RequireEqualOp::create(builder, loc, found, expected, what);
+    std::string message = (nodeName(node) + ": the " + what + " of " + operand).str();
+    if (std::string name = tensorName(tensor); name != operand) message += " (" + name + ")";
+    hip::RequireEqualOp::create(builder, loc, found, expected, message);
   }
 
-  Value empty(RankedTensorType type, ArrayRef<Value> sizes) {
+  /// A destination whose dynamic dimensions are those of `like`.
+  Value empty(RankedTensorType type, Value like) {
     SmallVector<Value> dynamic;
-    for (auto [declared, size] : llvm::zip_equal(type.getShape(), sizes))
-      if (ShapedType::isDynamic(declared)) dynamic.push_back(size);
+    for (int64_t axis = 0; axis < type.getRank(); ++axis)
+      if (type.isDynamicDim(axis)) dynamic.push_back(size(like, axis));
     return tensor::EmptyOp::create(builder, loc, type, dynamic);
-  }
-
-  struct RowMap {
-    Value rows, output;
-  };
-
-  /// For a node that turns each row of `k` elements into one of `n`.
-  RowMap mapRows(StringRef operand, Value input, int64_t k, int64_t n) {
-    SmallVector<Value> shape = sizes(input);
-    requireEqual("last dimension", operand, input, shape.pop_back_val(), constant(k));
-    Value rows = product(shape);
-    shape.push_back(constant(n));
-    return {rows, empty(cast<RankedTensorType>(node->getResult(0).getType()), shape)};
   }
 
 private:
   OpBuilder &builder;
   Operation *node;
   Location loc;
+  DenseMap<std::pair<Value, int64_t>, Value> sizes;
 };
 
 struct LowerConstant final : OpConversionPattern<onnx::ConstantOp> {
@@ -104,12 +96,10 @@ struct LowerQMoE final : OpConversionPattern<onnx::QMoEOp> {
     auto [fc1, fc2] = *matrices;
 
     ShapeBuilder shapes(rewriter, op);
-    auto [tokens, output] = shapes.mapRows("input", in.getInput(), fc1.k, fc2.n);
-    Value logits = in.getRouterProbs();
-    SmallVector<Value> logitSizes = shapes.sizes(logits);
-    shapes.requireEqual("row count", "router_probs", logits, logitSizes[0], tokens);
-    shapes.requireEqual("last dimension", "router_probs", logits, logitSizes[1],
-                        shapes.constant(fc1.count));
+    Value tokens = shapes.countRows("input", in.getInput(), fc1.k), logits = in.getRouterProbs();
+    shapes.requireEqual("row count", "router_probs", logits,
+                        shapes.countRows("router_probs", logits, fc1.count), tokens);
+    Value output = shapes.empty(op.getType(), in.getInput());
 
     rewriter.replaceOpWithNewOp<hip::QMoEOp>(
         op, op.getType(), tokens, in.getInput(), logits, in.getFc1ExpertsWeights(),
@@ -130,7 +120,9 @@ struct LowerMatMulNBits final : OpConversionPattern<onnx::MatMulNBitsOp> {
   LogicalResult matchAndRewrite(onnx::MatMulNBitsOp op, OpAdaptor in,
                                 ConversionPatternRewriter &rewriter) const override {
     QuantizedMatrix matrix = op.getMatrix();
-    auto [rows, output] = ShapeBuilder(rewriter, op).mapRows("A", in.getA(), matrix.k, matrix.n);
+    ShapeBuilder shapes(rewriter, op);
+    Value rows = shapes.countRows("A", in.getA(), matrix.k);
+    Value output = shapes.empty(op.getType(), in.getA());
     rewriter.replaceOpWithNewOp<hip::MatMulNBitsOp>(
         op, op.getType(), rows, in.getA(), in.getB(), in.getScales(), in.getZeroPoints(),
         in.getBias(), output, matrix.n, matrix.k, matrix.bits, matrix.blockSize,

@@ -27,19 +27,14 @@ LogicalResult checkForm(func::FuncOp function) {
   return success();
 }
 
-std::string tensorName(Attribute stated, StringRef kind, unsigned index) {
-  auto name = dyn_cast_if_present<StringAttr>(stated);
-  return name ? name.str() : (kind + Twine(index)).str();
-}
-
 void bindInputs(func::FuncOp function) {
   auto builder = OpBuilder::atBlockBegin(&function.front());
   for (BlockArgument argument : function.getArguments()) {
     unsigned index = argument.getArgNumber();
     SmallVector<Type> sizes(shapedType(argument).getNumDynamicDims(), builder.getIndexType());
-    auto input = hip::InputOp::create(
-        builder, argument.getLoc(), argument.getType(), sizes, index,
-        tensorName(function.getArgAttr(index, kTensorNameAttr), "input", index));
+    auto input =
+        hip::InputOp::create(builder, argument.getLoc(), argument.getType(), sizes, index,
+                             portName(function.getArgAttr(index, kTensorNameAttr), "input", index));
     argument.replaceAllUsesWith(input.getMemref());
   }
 }
@@ -63,7 +58,7 @@ void bindOutputs(func::FuncOp function) {
   IRRewriter rewriter(function.getContext());
   for (OpOperand &result : terminator->getOpOperands()) {
     unsigned index = result.getOperandNumber();
-    std::string name = tensorName(function.getResultAttr(index, kTensorNameAttr), "output", index);
+    std::string name = portName(function.getResultAttr(index, kTensorNameAttr), "output", index);
     if (auto alloc = result.get().getDefiningOp<memref::AllocOp>()) {
       rewriter.setInsertionPoint(alloc);
       rewriter.replaceOpWithNewOp<hip::OutputOp>(alloc, alloc.getType(), index, name,

@@ -26,7 +26,7 @@ void checkAttributes(Checker &check, QMoEOp op) {
   check.oneOf("swiglu_fusion", op.getSwigluFusion(), {0, 1, 2});
   check.oneOf("normalize_routing_weights", op.getNormalizeRoutingWeights(), {0, 1});
   check.oneOf("use_sparse_mixer", op.getUseSparseMixer(), {0});
-  check.oneOf("weights_prepacked", op.getWeightsPrepacked(), {-1, 0});
+  check.oneOf("weights_prepacked", op.getWeightsPrepacked(), {-1, 0, 1});
   if (op.getBlockSize() != 0 && op.getBlockSize() != -1)
     check.blockSize("block_size", op.getBlockSize());
   check.swiglu(op.getActivationAlpha(), op.getActivationBeta(), op.getSwigluLimit());
@@ -64,15 +64,17 @@ void checkTypesAndRanks(Checker &check, const FcOperands &fc) {
 /// and they are also the ones that declare the legacy shape.
 void checkWeightsAreRaw(Checker &check, QMoEOp op, bool legacyShape) {
   if (op.getWeightsPrepacked() == 0) return;
+  StringRef remedy = "raw weights, as this version cannot read prepacked ones: export the model "
+                     "with weights_prepacked=0";
+  if (op.getWeightsPrepacked() == 1) return check.report("weights_prepacked is 1", remedy);
+
   auto module = op->getParentOfType<ModuleOp>();
   auto stated = module ? module->getAttrOfType<StringAttr>(kWeightsLayoutAttr) : nullptr;
-  if (stated)
-    check.equals("--weights-layout", stated, "raw");
-  else if (legacyShape)
-    check.report("the weights have the legacy shape [E, K, N/2], in which CUDA exports "
-                 "store them prepacked",
-                 "--weights-layout=raw if they are not prepacked; this version cannot read "
-                 "prepacked weights, so otherwise export with weights_prepacked=0");
+  if (stated && stated != "raw") check.report("--weights-layout is " + stated.strref(), remedy);
+  if (!stated && legacyShape)
+    check.report("the weights have the legacy shape [E, K, N/2], in which CUDA exports store them "
+                 "prepacked",
+                 remedy + ", or pass --weights-layout=raw if you know that these are raw");
 }
 
 /// The block size that the scales have, or 0 for one scale a row.
