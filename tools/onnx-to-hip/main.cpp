@@ -5,6 +5,8 @@
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FileSystem.h"
 
+#include <csignal>
+
 using namespace onnx_to_hip;
 namespace cl = llvm::cl;
 
@@ -12,6 +14,15 @@ namespace {
 
 void printVersion(llvm::raw_ostream &out) {
   out << "onnx-to-hip " ONNX_TO_HIP_VERSION " (LLVM " LLVM_VERSION_STRING ")\n";
+}
+
+/// Makes a file size limit an ordinary write error. Merely ignoring the signal would not last,
+/// because LLVM installs a handler for it.
+void blockFileSizeSignal() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGXFSZ);
+  sigprocmask(SIG_BLOCK, &signals, nullptr);
 }
 
 } // namespace
@@ -45,6 +56,7 @@ int main(int argc, char **argv) {
   cl::SetVersionPrinter(printVersion);
   cl::ParseCommandLineOptions(argc, argv, "Compiles an ONNX model to calls into libruntime\n");
 
+  blockFileSizeSignal();
   std::filesystem::path executable =
       llvm::sys::fs::getMainExecutable(argv[0], reinterpret_cast<void *>(&printVersion));
   CompileOptions options{model.getValue(),

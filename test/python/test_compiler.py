@@ -1,0 +1,410 @@
+"""The onnx-to-hip command: reading ONNX files, cutting graphs, data files and the output."""
+
+import os
+import resource
+import subprocess
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+
+import builders
+from builders import DATA_FILE
+from reference import TOLERANCE, worst_row_error
+from toolchain import save_inputs
+
+
+@pytest.fixture
+def layer(rng):
+    return builders.qmoe(rng, hidden=32, inter=64, experts=4, zp=("packed", "float16"))
+
+
+class Workspace:
+    """Compiles and runs model.onnx in one folder."""
+
+    def __init__(self, tools, folder):
+        self.tools, self.folder = tools, folder
+        self.source, self.output = folder / "model.onnx", folder / "model.so"
+
+    def save(self, model):
+        self.source.write_bytes(model.SerializeToString())
+
+    def compile(self, *flags, status=0):
+        return self.tools.call("onnx-to-hip", self.source, "-o", self.output, *flags, status=status)
+
+    def refusal(self, *flags):
+        before = sorted(self.folder.iterdir())
+        message = self.compile(*flags, status=1).stderr
+        assert sorted(self.folder.iterdir()) == before
+        return message
+
+    def check(self, feeds, expected):
+        paths = {name: self.folder / f"output{index}.npy" for index, name in enumerate(expected)}
+        outputs = [word for name, path in paths.items() for word in ("-o", f"{name}={path}")]
+        inputs = save_inputs(self.folder, feeds)
+        self.tools.call("hip-run", self.output, "--backend", "cpu", *inputs, *outputs)
+        for name, path in paths.items():
+            assert worst_row_error(np.load(path), expected[name]) < TOLERANCE, name
+
+    def check_layer(self, layer, rng):
+        feeds = layer.feeds(rng, 3)
+        self.check(feeds, {"y": layer.expected(feeds)})
+
+
+@pytest.fixture
+def work(tools, tmp_path):
+    (tmp_path / "model").mkdir()
+    return Workspace(tools, tmp_path / "model")
+
+
+def declare(name, *shape):
+    return helper.make_tensor_value_info(name, TensorProto.FLOAT16, shape)
+
+
+def take_initializers(graph):
+    tensors = [TensorProto.FromString(tensor.SerializeToString()) for tensor in graph.initializer]
+    del graph.initializer[:]
+    return tensors
+
+
+def use_typed_fields(graph):
+    for tensor in take_initializers(graph):
+        values = numpy_helper.to_array(tensor)
+        graph.initializer.append(
+            helper.make_tensor(tensor.name, tensor.data_type, values.shape, values)
+        )
+    assert graph.initializer[0].int32_data
+
+
+def use_constant_nodes_after_their_user(graph):
+    for tensor in take_initializers(graph):
+        graph.node.append(helper.make_node("Constant", [], [tensor.name], value=tensor))
+
+
+def list_initializers_as_inputs(graph):
+    for tensor in graph.initializer:
+        graph.input.append(helper.make_tensor_value_info(tensor.name, tensor.data_type, None))
+
+
+def add_trailing_empty_names(graph):
+    graph.node[0].input.extend([""] * 12)
+    graph.node[0].output.append("")
+
+
+def add_false_value_info(graph):
+    graph.value_info.extend([declare("fc1_scales"), declare("input", 1)])
+    graph.output[0].CopyFrom(declare("y"))
+
+
+def add_unused_parts(graph):
+    graph.input.append(declare("unused", 1))
+    graph.initializer.append(TensorProto(name="broken", data_type=99, dims=[-1]))
+    graph.node.append(helper.make_node("Mystery", ["undefined"], ["z"]))
+
+
+def make_widths_symbolic(graph):
+    for tensor in graph.input:
+        tensor.type.tensor_type.shape.dim[-1].dim_param = "width"
+
+
+def fix_token_count(graph):
+    for tensor in graph.input:
+        tensor.type.tensor_type.shape.dim[0].dim_value = 3
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        use_typed_fields,
+        use_constant_nodes_after_their_user,
+        list_initializers_as_inputs,
+        add_trailing_empty_names,
+        add_false_value_info,
+        add_unused_parts,
+        make_widths_symbolic,
+        fix_token_count,
+    ],
+)
+def test_ordinary_variety(work, layer, rng, change):
+    model = layer.model()
+    change(model.graph)
+    work.save(model)
+    assert not work.compile().stderr
+    work.check_layer(layer, rng)
+
+
+def with_attribute(name, value):
+    return lambda graph: graph.node[0].attribute.append(helper.make_attribute(name, value))
+
+
+def with_input(index, name):
+    return lambda graph: graph.node[0].input.__setitem__(index, name)
+
+
+def with_weights(**fields):
+    return lambda graph: graph.initializer[0].CopyFrom(TensorProto(name="fc1_scales", **fields))
+
+
+BAD_GRAPHS = {
+    "/layer/op: error: QMoE: attribute 'depth' is unknown": with_attribute("depth", 1),
+    "attribute 'k' is given twice": with_attribute("k", 1),
+    "attribute 'use_sparse_mixer' failed to satisfy": with_attribute("use_sparse_mixer", 1.0),
+    "attribute 'quant_type' has kind INTS": with_attribute("quant_type", [1]),
+    "'nothing' is not an input, an initializer or a node's output": with_input(1, "nothing"),
+    "a cycle through 'y'": with_input(0, "y"),
+    "fc1_scales is missing": with_input(3, ""),
+    "has 22 inputs; expected at most 21": lambda g: g.node[0].input.extend(["input"] * 9),
+    "has 2 outputs; expected at most 1": lambda g: g.node[0].output.append("z"),
+    "'input' is defined more than once": lambda g: g.input.append(declare("input", 1)),
+    "the graph has no outputs": lambda g: g.ClearField("output"),
+    "input: error: the model declares no tensor type": lambda g: g.input[0].ClearField("type"),
+    "QMoE #0: error: operator QMoE is not": lambda g: g.node[0].MergeFrom(
+        onnx.NodeProto(name="", domain="")
+    ),
+    "fc1_scales: error: the element type is 8 STRING": with_weights(data_type=8),
+    "a dimension is -1": with_weights(data_type=10, dims=[-1]),
+    "overflows": with_weights(data_type=10, dims=[1 << 31, 1 << 31]),
+    "holds 3 bytes; expected 4": with_weights(data_type=10, dims=[2], raw_data=b"abc"),
+    "holds 1 elements; expected 2": with_weights(data_type=10, dims=[2], int32_data=[0]),
+}
+
+
+@pytest.mark.parametrize("words", BAD_GRAPHS)
+def test_bad_graph(work, layer, words):
+    model = layer.model()
+    assert model.graph.initializer[0].name == "fc1_scales"
+    BAD_GRAPHS[words](model.graph)
+    work.save(model)
+    assert words in work.refusal()
+
+
+def test_bad_file(work, layer):
+    assert "model.onnx: error: cannot read the file" in work.refusal()
+    work.source.write_bytes(b"")
+    assert "holds no ONNX graph" in work.refusal()
+    work.source.write_bytes(layer.model().SerializeToString()[:1000])
+    assert "cut short" in work.refusal()
+
+
+def test_legacy_shape_needs_the_layout_stated(work, layer, rng):
+    model = layer.model()
+    for tensor in model.graph.initializer:
+        if tensor.name.endswith("weights"):
+            experts, n, row_bytes = tensor.dims
+            tensor.dims[:] = [experts, 2 * row_bytes, n // 2]
+    work.save(model)
+    assert "--weights-layout=raw" in work.refusal()
+    assert "cannot read prepacked" in work.refusal("--weights-layout=cuda")
+    work.compile("--weights-layout=raw")
+    work.check_layer(layer, rng)
+
+
+class Block:
+    """x -> router -> logits, then x -> moe0 -> h1 -> moe1 -> h2 ..., with the nodes unsorted."""
+
+    def __init__(self, rng, depth):
+        self.router = builders.matmul_nbits(rng, n=4, k=32)
+        self.moe = builders.qmoe(rng, hidden=32, inter=32, experts=4, k=4, swiglu_fusion=None)
+        self.moe.constants["fc2_scales"] /= 4  # Or each layer would amplify rounding errors.
+        self.model = self.moe.model()
+        self.graph = graph = self.model.graph
+        moe, router = graph.node.pop(), self.router.model().graph
+        for index in reversed(range(depth)):
+            moe.name, moe.output[0] = f"moe{index}", f"h{index + 1}"
+            moe.input[:2] = [f"h{index}" if index else "x", "logits"]
+            graph.node.append(moe)
+        router.node[0].input[0], router.node[0].output[0] = "x", "logits"
+        graph.node.extend(router.node)
+        graph.initializer.extend(router.initializer)
+        del graph.input[1:]
+        graph.input[0].name, graph.output[0].name = "x", f"h{depth}"
+
+        self.values = {"x": self.router.feeds(rng, 5)["A"]}
+        self.values["logits"] = self.router.expected({"A": self.values["x"]}).astype(np.float16)
+        hidden = self.values["x"]
+        for index in range(depth):
+            feeds = {"input": hidden, "router_probs": self.values["logits"]}
+            hidden = self.values[f"h{index + 1}"] = self.moe.expected(feeds).astype(np.float16)
+
+    def pick(self, *names):
+        return {name: self.values[name] for name in names}
+
+
+def test_several_nodes_and_outputs_with_one_warning(work, rng):
+    block = Block(rng, 5)
+    block.graph.output.extend([declare("h2"), declare("x")])
+    work.save(block.model)
+    (warning,) = work.compile().stderr.splitlines()
+    assert "moe0: warning: QMoE: swiglu_fusion is 0" in warning
+    assert "5 nodes" in warning
+    work.check(block.pick("x"), block.pick("h5", "h2", "x"))
+
+
+def test_cut_leaves_out_unsupported_operators(work, rng):
+    block = Block(rng, 3)
+    block.graph.node[0].op_type = block.graph.node[2].op_type = "Mystery"
+    block.graph.node[3].MergeFrom(onnx.NodeProto(name="router", op_type="MatMul", domain=""))
+    block.graph.value_info.extend([declare("h1", "tokens", 32), declare("logits", "tokens", 4)])
+    work.save(block.model)
+    message = work.refusal()
+    assert (
+        "moe2: error: operator com.microsoft::Mystery is not supported (the first of 2" in message
+    )
+    assert "router: error: operator MatMul is not supported" in message
+
+    work.compile("--input", "h1", "--input", "logits", "--output", "h2")
+    work.check(block.pick("h1", "logits"), block.pick("h2"))
+
+
+def test_cut_infers_an_undeclared_input_and_lists_only_its_constants(work, rng):
+    block = Block(rng, 2)
+    work.save(block.model)
+    work.compile("--input", "h1")
+    work.check(block.pick("h1", "x"), block.pick("h2"))
+    work.compile("--output", "logits", "--emit=onnx")
+    assert work.output.read_text().count("onnx.Constant") == len(block.router.constants)
+
+
+def test_cut_makes_a_weight_an_input(work, layer, rng):
+    layer.save(work.folder)
+    work.compile("--input", "fc2_scales")
+    feeds = layer.feeds(rng, 3) | {"fc2_scales": -layer.constants["fc2_scales"]}
+    work.check(feeds, {"y": layer.expected(feeds)})
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("--input typo", "--input 'typo' is not in the graph"),
+        ("--output typo", "--output 'typo' is not in the graph"),
+        ("--output h1 --output h1", "--output 'h1' is given twice"),
+        ("--input h2 --output h1", "--input 'h2' is not needed"),
+    ],
+)
+def test_bad_cut(work, rng, flags, words):
+    work.save(Block(rng, 2).model)
+    assert words in work.refusal(*flags.split())
+
+
+def test_deep_graph(work, rng):
+    work.save(Block(rng, 100).model)
+    work.compile("--emit=llvm")
+    code = work.output.read_text()
+    assert code.count("call i32 @wrap_qmoe") == 100
+    assert "i32 3, ptr @program.inputs" in code  # The logits' slot, and two that take turns.
+
+
+def set_external_entry(work, key, value):
+    model = onnx.load(work.source, load_external_data=False)
+    for entry in (e for tensor in model.graph.initializer for e in tensor.external_data):
+        if entry.key == key:
+            entry.value = value
+    work.save(model)
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "words"),
+    [
+        ("location", "other.data", "other.data': No such file"),
+        ("location", "", "location is missing"),
+        ("location", "../outside.data", "outside the model's folder"),
+        ("location", "{outside}", "outside the model's folder"),
+        ("location", "link.data", "outside the model's folder"),
+        ("offset", "-1", "offset is '-1'"),
+        ("offset", "1000000", "bytes; expected at least 10"),
+        ("offset", str(2**63 - 1), f"offset is {2**63 - 1}"),
+        ("length", "7", "length is 7; expected"),
+    ],
+)
+def test_bad_external_data(work, layer, tmp_path, key, value, words):
+    layer.save(work.folder, external=True)
+    outside = tmp_path / "outside.data"
+    outside.write_bytes((work.folder / DATA_FILE).read_bytes())
+    (work.folder / "link.data").symlink_to(outside)
+    set_external_entry(work, key, value.format(outside=outside))
+    assert words in work.refusal()
+
+
+def test_hugging_face_cache_with_the_output_behind_a_link(work, layer, rng, tmp_path):
+    blobs, elsewhere = tmp_path / "blobs", tmp_path / "a" / 'b c="é'
+    blobs.mkdir()
+    elsewhere.mkdir(parents=True)
+    work.source.symlink_to(layer.save(blobs, external=True).rename(blobs / "01"))
+    (work.folder / DATA_FILE).symlink_to((blobs / DATA_FILE).rename(blobs / "02"))
+    (tmp_path / "out").symlink_to(elsewhere)
+    work.output = tmp_path / "out" / "model.so"
+    work.compile()
+    assert f"../../model/{DATA_FILE}\0".encode() in work.output.read_bytes()
+    work.check_layer(layer, rng)
+
+
+@pytest.mark.parametrize("stage", ["onnx", "hip"])
+@pytest.mark.parametrize("external", [False, True])
+def test_printed_mlir_compiles(work, layer, rng, tmp_path, stage, external):
+    source = layer.save(work.folder, external=external)
+    work.source = tmp_path / "printed.mlir"
+    work.source.write_text(
+        work.tools.call("onnx-to-hip", source, f"--emit={stage}", "-o", "-").stdout
+    )
+    work.compile()
+    work.check_layer(layer, rng)
+
+
+def test_names_stay_text(work, layer, rng):
+    name = 'a "b" $(c) \\ é'
+    model = layer.model()
+    model.graph.node[0].name = model.graph.node[0].input[0] = model.graph.input[0].name = name
+    make_widths_symbolic(model.graph)
+    work.save(model)
+    work.output = work.folder / f"{name}.so"
+    work.compile()
+    feeds = layer.feeds(rng, 3)
+    expected = layer.expected(feeds)
+    feeds[name] = feeds.pop("input")
+    work.check(feeds, {"y": expected})
+
+    inputs = save_inputs(work.folder, feeds | {name: feeds[name][:, 1:]})
+    failed = work.tools.call("hip-run", work.output, "--backend", "cpu", *inputs, status=1)
+    assert f"{name}: the last dimension of input ({name}) is 31, expected 32" in failed.stderr
+
+
+@pytest.mark.parametrize("target", ["model.onnx", DATA_FILE, "hard-link"])
+def test_output_never_replaces_a_source(work, layer, target):
+    layer.save(work.folder, external=True)
+    os.link(work.source, work.folder / "hard-link")
+    work.output = work.folder / target
+    before = work.output.read_bytes()
+    # This cut uses no weight at all.
+    assert "one of the model's own files" in work.refusal("--output", "input")
+    assert work.output.read_bytes() == before
+
+
+def test_unwritable_output(work, layer):
+    layer.save(work.folder)
+    work.output = work.folder
+    assert "not a regular file" in work.refusal()
+    work.output = work.folder / "absent" / "model.so"
+    assert "folder does not exist" in work.refusal()
+
+
+def test_failed_write_leaves_the_old_output(work, layer):
+    def limit_file_size():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+    layer.save(work.folder)
+    work.output.write_text("old")
+    command = [work.tools.bin / "onnx-to-hip", work.source, "--emit=obj", "-o", work.output]
+    done = subprocess.run(command, capture_output=True, preexec_fn=limit_file_size, check=False)
+    assert (done.returncode, b"cannot write" in done.stderr) == (1, True)
+    assert work.output.read_text() == "old"
+    assert sorted(work.folder.iterdir()) == [work.source, work.output]
+
+
+def test_command_line(tools):
+    assert tools.call("onnx-to-hip", "--version").stdout.startswith("onnx-to-hip ")
+    usage = tools.call("onnx-to-hip", "--help").stdout
+    assert "--weights-layout" in usage
+    assert len(usage.splitlines()) < 35  # LLVM brings hundreds of options of its own.
+    assert "-o" in tools.call("onnx-to-hip", "model.onnx", status=1).stderr
+    assert "wasm" in tools.call("onnx-to-hip", "m.onnx", "-o", "-", "--emit=wasm", status=1).stderr
