@@ -8,7 +8,7 @@
 
 enum {
   RT_CPU_TILE_ROWS = 96, /* The most input rows that share one pass over the weights. */
-  RT_CPU_PANEL = 16,     /* The most weight rows in one call. */
+  RT_CPU_PANEL = 16,     /* The weight rows of one call. */
   RT_CPU_CHUNK = 256,    /* The columns of a panel that fit the L1 cache as floats. */
   /* Staged inputs are floats, [chunk][row][pitch]: the columns, then room for one sum a block. */
   RT_CPU_STAGED_PITCH = RT_CPU_CHUNK + RT_CPU_CHUNK / 16,
@@ -26,9 +26,9 @@ typedef struct rt_cpu_kernels {
   const char *name;
   /* Converts one of the tile's input rows into the form that multiply reads. */
   void (*stage)(const rt_cpu_tile *tile, int32_t row, const uint16_t *input);
-  /* sums[row][i] += the product of an input row and weight row first + i, for each i below count.
-   * It may also change the rest of the panel's RT_CPU_PANEL sums. */
-  void (*multiply)(const rt_cpu_tile *tile, int32_t first, int32_t count, float *sums);
+  /* sums[row][i] += the product of an input row and weight row first + i, for a whole panel.
+   * The sums of rows past the matrix's end may become anything. */
+  void (*multiply)(const rt_cpu_tile *tile, int32_t first, float *sums);
 } rt_cpu_kernels;
 
 extern const rt_cpu_kernels rt_cpu_portable_kernels;

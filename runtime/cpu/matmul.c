@@ -80,7 +80,7 @@ static void compute_sums(const rt_cpu_kernels *kernels, const rt_cpu_tile *tile,
       bias[i] = rt_half_to_float(tile->matrix.bias[first + at + i]);
     for (int64_t row = 0; row < tile->rows; row++)
       memcpy(sums + row * RT_CPU_SUMS_PITCH + at, bias, sizeof bias);
-    kernels->multiply(tile, first + at, panel_rows, sums + at);
+    kernels->multiply(tile, first + at, sums + at);
   }
 }
 

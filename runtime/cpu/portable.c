@@ -40,7 +40,8 @@ static float dot(const float *a, const float *b, int32_t columns) {
   return sum;
 }
 
-static void multiply(const rt_cpu_tile *tile, int32_t first, int32_t count, float *sums) {
+static void multiply(const rt_cpu_tile *tile, int32_t first, float *sums) {
+  const int32_t count = rt_min(tile->matrix.n - first, RT_CPU_PANEL);
   float weights[RT_CPU_CHUNK] = {0};
   for (int32_t column = 0; column < tile->matrix.k; column += RT_CPU_CHUNK) {
     const int32_t columns = rt_min(tile->matrix.k - column, RT_CPU_CHUNK);
