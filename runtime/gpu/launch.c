@@ -37,19 +37,22 @@ rt_status rt_gpu_combine(rt_device *device, const rt_combine_job *job) {
   return launch((rt_gpu *)device, RT_COMBINE, groups, job->tokens, RT_COMBINE_THREADS, 0, job);
 }
 
-static int32_t columns_per_workgroup(const rt_gpu *gpu, const rt_matmul_kernel *kernel) {
-  if (kernel->family == RT_GEMV) return gpu->lanes / RT_GEMV_ROW_LANES * kernel->width;
+static int32_t columns_per_workgroup(const rt_matmul_kernel *kernel) {
+  if (kernel->family == RT_GEMV) return RT_GEMV_COLUMNS;
   return kernel->waves * kernel->width * (kernel->family == RT_WMMA ? 16 : 1);
 }
 
-int32_t rt_gpu_lds_bytes(const rt_gpu *gpu, const rt_matmul_kernel *kernel, int32_t waves) {
-  const int32_t word = sizeof(int32_t);
+int32_t rt_gpu_lds_bytes(const rt_gpu *gpu, const rt_matmul_kernel *kernel, int32_t waves,
+                         bool zero_points) {
+  if (kernel->family == RT_GENERAL) return 0;
+  const int32_t weight_rows = 16 * kernel->width, word = sizeof(int32_t);
+  const int32_t window = RT_WINDOW_BYTES(weight_rows, kernel->span, zero_points);
+  const int32_t inbox_steps = gpu->inbox_in_lds ? kernel->depth : 0;
   if (kernel->family == RT_GEMV)
-    return waves * kernel->rows *
-           (RT_GEMV_EXCHANGE_BYTES + columns_per_workgroup(gpu, kernel) * word);
-  if (kernel->family == RT_WMMA)
-    return kernel->rows * ((kernel->ahead + 1 + gpu->steps_in_flight) * RT_WMMA_STEP_BYTES + word);
-  return 0;
+    return waves * (window + inbox_steps * (weight_rows / 2 + kernel->rows * 2) * RT_GEMV_STEP +
+                    kernel->rows * (RT_GEMV_EXCHANGE_BYTES + weight_rows * word));
+  return kernel->rows * (kernel->stages * kernel->depth * RT_WMMA_STEP_BYTES + word) +
+         waves * (window + kernel->depth * weight_rows / 2 * RT_WMMA_STEP);
 }
 
 /* Splits k just far enough to fill the device, since each wave pays for its own start. */
@@ -69,7 +72,7 @@ rt_status rt_gpu_matmul(rt_device *device, int32_t row, const rt_matmul_job *job
   const rt_matmul_kernel *kernel = &rt_matmul_kernels[row];
   /* SwiGLU's columns also cover the padding of a staged output. */
   const int64_t columns = job->epilogue == RT_STORE_SWIGLU ? 2 * job->output_pitch : job->matrix.n;
-  const int64_t column_tiles = rt_ceil_div(columns, columns_per_workgroup(gpu, kernel));
+  const int64_t column_tiles = rt_ceil_div(columns, columns_per_workgroup(kernel));
   const int32_t row_tiles = job->epilogue == RT_STORE_COMBINED
                                 ? job->rows.count / job->routing.top_k
                                 : job->rows.tile_count;
@@ -78,7 +81,9 @@ rt_status rt_gpu_matmul(rt_device *device, int32_t row, const rt_matmul_job *job
                             .row_tiles = row_tiles,
                             .waves = kernel->waves};
   if (kernel->family == RT_GEMV) split_gemv(gpu, kernel, row_tiles * column_tiles, &shape);
-  const int32_t id = RT_FIRST_MATMUL + 2 * row + (job->matrix.zp_kind != RT_ZP_NONE);
+  const bool zero_points = job->matrix.zp_kind != RT_ZP_NONE;
+  const int32_t id = RT_FIRST_MATMUL + 2 * row + zero_points;
   return launch(gpu, id, shape.band * column_tiles, rt_ceil_div(row_tiles, shape.band),
-                shape.waves * gpu->lanes, rt_gpu_lds_bytes(gpu, kernel, shape.waves), &shape);
+                shape.waves * gpu->lanes, rt_gpu_lds_bytes(gpu, kernel, shape.waves, zero_points),
+                &shape);
 }

@@ -8,6 +8,7 @@ static bool is_aligned(const void *address) { return (uintptr_t)address % 16 == 
 /* The fast kernels load whole chunks, each with one scale. */
 static bool has_whole_chunks(const rt_matrix *matrix) {
   return !matrix || (matrix->k % RT_CHUNK_CODES == 0 && is_aligned(matrix->weights) &&
+                     is_aligned(matrix->scales) && is_aligned(matrix->zero_points) &&
                      1 << matrix->block_shift >= RT_CHUNK_CODES);
 }
 

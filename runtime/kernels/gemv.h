@@ -3,9 +3,8 @@
 #ifndef RUNTIME_KERNELS_GEMV_H
 #define RUNTIME_KERNELS_GEMV_H
 
-#include "matmul.h"
 #include "routing.h"
-#include "weights.h"
+#include "scales.h"
 
 template <class Shape, bool kZeroPoints>
 class Gemv {
@@ -42,26 +41,27 @@ public:
   }
 
 private:
-  static constexpr int kRows = Shape::kRows, kWidth = Shape::kWidth, kDepth = Shape::kDepth;
-  static constexpr int kRowLanes = RT_GEMV_ROW_LANES, kColumns = arch::kLanes / kRowLanes * kWidth;
+  static constexpr int kRows = Shape::kRows, kDepth = Shape::kDepth;
+  static constexpr int kRowLanes = RT_GEMV_ROW_LANES, kColumns = RT_GEMV_COLUMNS;
+  static constexpr int kWidth = kColumns * kRowLanes / arch::kLanes; /* Weight rows in a lane. */
   static_assert(kWidth % 2 == 0 && kRows * kColumns / 2 <= arch::kLanes, "one wave stores it all");
 
-  /* A lane loads just one word of its chunk's activations; the wave swaps them through LDS. */
-  struct Step {
-    Chunk chunks[kWidth];
-    Words activations[kRows];
-  };
+  /* A lane loads just one word of a step's activations; the wave swaps them through LDS. */
+  static constexpr int kStepUnits = kWidth + kRows;
+  using Inbox = arch::Inbox<kDepth * kStepUnits>;
+  using Window = ScaleWindow<kColumns, Shape::kSpan, kZeroPoints>;
 
   struct WaveLds {
     Words exchange[kRows][4][kRowLanes + 1];
     float sums[kRows][kColumns];
+    char windowAndInbox[Window::kBytes + Inbox::kLdsBytes];
   };
-  static_assert(sizeof(WaveLds) == kRows * (RT_GEMV_EXCHANGE_BYTES + kColumns * sizeof(float)),
-                "the launch provides this much LDS");
+  static_assert(sizeof(WaveLds::exchange) == kRows * RT_GEMV_EXCHANGE_BYTES, "as launched");
 
   const rt_matmul_launch &launch;
   const int firstColumn, rowCount;
-  const int rowLane = arch::lane() % kRowLanes, ownWord = arch::lane() / kRowLanes % 4;
+  const int rowLane = arch::lane() % kRowLanes;
+  const int ownWord = arch::lane() % 4, wordChunk = arch::lane() / 4 % kRowLanes;
   const int ownColumn = arch::lane() / kRowLanes * kWidth;
   WaveLds &lds = reinterpret_cast<WaveLds *>(arch::lds())[arch::wave()];
   float sums[kRows][kWidth] = {};
@@ -78,58 +78,87 @@ private:
   RT_METHOD void accumulate(const rt_tile &tile, int part, float mix) {
     const rt_matmul_job &job = launch.job;
     const rt_matrix &matrix = job.matrix;
-    const uint32_t parts = launch.k_parts;
     const uint32_t steps = (static_cast<uint32_t>(matrix.k) + RT_GEMV_STEP - 1) / RT_GEMV_STEP;
-    const int count = static_cast<int>((steps - part + parts - 1) / parts);
-    const auto chunkOf = [&](int step)
-                             RT_LAMBDA { return (part + step * parts) * kRowLanes + rowLane; };
+    const uint32_t begin = part * steps / launch.k_parts, end = (part + 1) * steps / launch.k_parts;
+    const auto rowOf = [&](int i) RT_LAMBDA { return weightRowOf<false>(job, firstColumn + i); };
+    const auto chunkOf = [&](uint32_t step) RT_LAMBDA { return step * kRowLanes + rowLane; };
 
-    WeightRow weights[kWidth];
-    uint32_t biases[kWidth], inputBytes[kRows];
-    RT_UNROLL
-    for (int i = 0; i < kWidth; i++) {
-      const uint32_t row = weightRowOf<false>(job, firstColumn + ownColumn + i);
-      weights[i] = WeightRow::of(matrix, tile.group, row);
-      biases[i] = part == 0 && rowLane == 0 ? loadBias(matrix, tile.group, row) : 0;
-    }
-    const auto loadWeights = [&](Step &into, int step) RT_LAMBDA {
+    Inbox inbox(lds.windowAndInbox + Window::kBytes);
+    const Words *codes[kWidth], *inputs[kRows];
+    const auto requestCodes = [&](int slot, uint32_t step) RT_LAMBDA {
       RT_UNROLL
       for (int i = 0; i < kWidth; i++)
-        into.chunks[i] = weights[i].template load<kZeroPoints>(matrix, chunkOf(step));
+        inbox.request(slot * kStepUnits + i, codes[i] + clampChunk(matrix, chunkOf(step)));
     };
-    const auto loadActivations = [&](Step &into, int step) RT_LAMBDA {
-      const uint32_t byte = (WeightRow::clamp(matrix, chunkOf(step)) * 4 + ownWord) * 16;
-      const char *input = reinterpret_cast<const char *>(job.input);
+    const auto requestActivations = [&](int slot, uint32_t step) RT_LAMBDA {
       RT_UNROLL
       for (int row = 0; row < kRows; row++)
         if (hasRow(row))
-          into.activations[row] =
-              *reinterpret_cast<const Words *>(input + (inputBytes[row] + byte));
+          inbox.requestShared(slot * kStepUnits + kWidth + row,
+                              inputs[row] + clampChunk(matrix, step * kRowLanes + wordChunk) * 4);
     };
 
-    Step ring[kDepth];
     RT_UNROLL
-    for (int step = 0; step < kDepth; step++)
-      if (step < count) loadWeights(ring[step], step);
+    for (int i = 0; i < kWidth; i++)
+      codes[i] = arch::pinned(
+          reinterpret_cast<const Words *>(codesOf(matrix, tile.group, rowOf(ownColumn + i))));
+    RT_UNROLL
+    for (int slot = 0; slot < kDepth; slot++)
+      if (begin + slot < end) requestCodes(slot, begin + slot);
+    Window window(matrix, tile.group, lds.windowAndInbox, begin * kRowLanes);
+    const uint32_t lastChunk = clampChunk(matrix, end * kRowLanes - 1);
+    window.fill(lastChunk, rowOf);
+    typename Window::Row windowRows[kWidth];
+    uint32_t biases[kWidth];
+    RT_UNROLL
+    for (int i = 0; i < kWidth; i++) {
+      windowRows[i] = window.locate(ownColumn + i, rowOf(ownColumn + i));
+      biases[i] =
+          part == 0 && rowLane == 0 ? loadBias(matrix, tile.group, rowOf(ownColumn + i)) : 0;
+    }
     RT_UNROLL
     for (int row = 0; row < kRows; row++)
-      inputBytes[row] = inputByteOf(job, rowAt(job.rows, tile, row));
+      inputs[row] =
+          arch::pinned(reinterpret_cast<const Words *>(job.input) +
+                       (inputByteOf(job, rowAt(job.rows, tile, row)) / sizeof(Words) + ownWord));
     arch::awaitPreviousKernel();
     RT_UNROLL
-    for (int step = 0; step < kDepth; step++)
-      if (step < count) loadActivations(ring[step], step);
+    for (int slot = 0; slot < kDepth; slot++) {
+      if (begin + slot < end) requestActivations(slot, begin + slot);
+      arch::closeBatchOfLoads();
+    }
 
-    rotate(
-        ring, count,
-        [&](const Step &loaded, int step) RT_LAMBDA {
-          exchange(loaded);
-          RT_UNROLL
-          for (int i = 0; i < kWidth; i += 2) multiply(weights, loaded, chunkOf(step), i, mix);
-        },
-        [&](Step &into, int step) RT_LAMBDA {
-          loadWeights(into, step);
-          loadActivations(into, step);
-        });
+    RT_NO_UNROLL
+    for (uint32_t first = begin; first < end; first += kDepth) {
+      RT_UNROLL
+      for (int slot = 0; slot < kDepth; slot++) {
+        const uint32_t step = first + slot;
+        if (step >= end) break;
+        if (!window.holds(step * kRowLanes)) {
+          window.advance();
+          window.fill(lastChunk, rowOf);
+          arch::closeBatchOfLoads();
+          arch::awaitLoadsBut<0>();
+        }
+        arch::awaitLoadsBut<kDepth - 1>();
+        exchange(inbox, slot * kStepUnits + kWidth);
+        Words loaded[kWidth];
+        RT_UNROLL
+        for (int i = 0; i < kWidth; i++) loaded[i] = inbox.take(slot * kStepUnits + i);
+        if (step + kDepth < end) {
+          requestCodes(slot, step + kDepth);
+          requestActivations(slot, step + kDepth);
+        }
+        arch::closeBatchOfLoads();
+        RT_UNROLL
+        for (int i = 0; i < kWidth; i += 2) {
+          const Decoder<kZeroPoints> decoders[] = {
+              window.decoder(window.read(windowRows[i], chunkOf(step))),
+              window.decoder(window.read(windowRows[i + 1], chunkOf(step)))};
+          multiply(decoders, loaded, i, mix);
+        }
+      }
+    }
 
     RT_UNROLL
     for (auto &row : sums) {
@@ -139,13 +168,14 @@ private:
   }
 
   /* Pairs the activations as decoding pairs the codes. */
-  RT_METHOD void exchange(const Step &loaded) {
+  RT_METHOD void exchange(const Inbox &inbox, int firstUnit) {
     arch::waveBarrier();
     RT_UNROLL
     for (int row = 0; row < kRows; row++) {
       if (!hasRow(row)) continue;
-      const uint32_t *at = loaded.activations[row].at;
-      lds.exchange[row][ownWord][rowLane] = {
+      const Words word = inbox.take(firstUnit + row);
+      const uint32_t *at = word.at;
+      lds.exchange[row][ownWord][wordChunk] = {
           arch::lowHalves(at[0], at[2]), arch::highHalves(at[0], at[2]),
           arch::lowHalves(at[1], at[3]), arch::highHalves(at[1], at[3])};
     }
@@ -154,26 +184,17 @@ private:
 
   /* Weight rows first and first + 1. Scaling the float32 sum costs less than scaling each weight.
    */
-  RT_METHOD void multiply(const WeightRow (&weights)[kWidth], const Step &loaded, uint32_t chunk,
+  RT_METHOD void multiply(const Decoder<kZeroPoints> (&decoders)[2], const Words (&codes)[kWidth],
                           int first, float mix) {
-    const rt_matrix &matrix = launch.job.matrix;
     Words decoded[2][4];
-    float scales[2];
-    Pair fractions[2];
     RT_UNROLL
-    for (int i = 0; i < 2; i++) {
-      const Chunk &own = loaded.chunks[first + i];
-      const auto decoder = weights[first + i].template decoder<kZeroPoints>(matrix, chunk, own);
-      scales[i] = mix * arch::toFloat(decoder.scale);
-      fractions[i] = decoder.fraction;
-      RT_UNROLL
-      for (int word = 0; word < 4; word++) decoded[i][word] = decoder.centered(own.codes.at[word]);
-    }
-    if (kZeroPoints && matrix.zp_kind == RT_ZP_FLOAT16) {
+    for (int i = 0; i < 2 * 4; i++)
+      decoded[i / 4][i % 4] = decoders[i / 4].centered(codes[first + i / 4].at[i % 4]);
+    if (kZeroPoints && launch.job.matrix.zp_kind == RT_ZP_FLOAT16) {
       RT_UNROLL
       for (int i = 0; i < 2 * 16; i++) {
         Pair &pair = decoded[i / 16][i / 4 % 4].at[i % 4];
-        pair = arch::add(pair, fractions[i / 16]);
+        pair = arch::add(pair, decoders[i / 16].fraction);
       }
     }
 
@@ -187,8 +208,9 @@ private:
         const Words activations = lds.exchange[row][word][source];
         dot.add(decoded[0][word], decoded[1][word], activations);
       }
-      sums[row][first] += scales[0] * dot.sum(0);
-      sums[row][first + 1] += scales[1] * dot.sum(1);
+      RT_UNROLL
+      for (int i = 0; i < 2; i++)
+        sums[row][first + i] += mix * arch::toFloat(decoders[i].scale) * dot.sum(i);
     }
   }
 

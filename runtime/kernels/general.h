@@ -3,20 +3,24 @@
 #ifndef RUNTIME_KERNELS_GENERAL_H
 #define RUNTIME_KERNELS_GENERAL_H
 
-#include "matmul.h"
-#include "weights.h"
+#include "scales.h"
 
-RT_DEVICE float weightAt(const rt_matrix &matrix, const WeightRow &row, uint32_t k) {
+RT_DEVICE uint32_t elementAt(const SideTensor &tensor, uint32_t row, uint32_t block) {
+  const uint32_t index = row * tensor.rowPitch + block;
+  if (tensor.elementNibbles == 1) return tensor.group[index / 2] >> (index % 2 * 4) & 15;
+  return reinterpret_cast<const uint16_t *>(tensor.group)[index];
+}
+
+RT_DEVICE float weightAt(const rt_matrix &matrix, int group, uint32_t row, uint32_t k) {
   const uint32_t block = k >> matrix.block_shift;
-  const uint32_t code = row.weights[row.firstByte + k / 2] >> (k % 2 * 4) & 15;
+  const uint32_t code = codesOf(matrix, group, row)[k / 2] >> (k % 2 * 4) & 15;
   float zeroPoint = 8;
   if (matrix.zp_kind != RT_ZP_NONE) {
-    const uint32_t stored = row.loadZeroPoint(matrix, block);
-    zeroPoint = matrix.zp_kind == RT_ZP_PACKED
-                    ? static_cast<float>(row.unpackZeroPoint(stored, block))
-                    : arch::toFloat(stored);
+    const uint32_t stored = elementAt(SideTensor::zeroPoints(matrix, group), row, block);
+    zeroPoint = matrix.zp_kind == RT_ZP_PACKED ? static_cast<float>(stored) : arch::toFloat(stored);
   }
-  return (static_cast<float>(code) - zeroPoint) * arch::toFloat(row.loadScale(block));
+  return (static_cast<float>(code) - zeroPoint) *
+         arch::toFloat(elementAt(SideTensor::scales(matrix, group), row, block));
 }
 
 template <class Shape>
@@ -31,8 +35,6 @@ RT_DEVICE void general(const rt_matmul_launch &launch) {
   if (!tile.count || column >= matrix.n) return;
 
   const uint32_t even = weightRowOf<false>(job, column), odd = weightRowOf<false>(job, column + 1);
-  const WeightRow evenRow = WeightRow::of(matrix, tile.group, even);
-  const WeightRow oddRow = WeightRow::of(matrix, tile.group, odd);
   const uint16_t *inputs[Shape::kRows];
   RT_UNROLL
   for (int i = 0; i < Shape::kRows; i++)
@@ -40,7 +42,8 @@ RT_DEVICE void general(const rt_matmul_launch &launch) {
 
   float sums[Shape::kRows][2] = {};
   for (int k = arch::lane(); k < matrix.k; k += arch::kLanes) {
-    const float evenWeight = weightAt(matrix, evenRow, k), oddWeight = weightAt(matrix, oddRow, k);
+    const float evenWeight = weightAt(matrix, tile.group, even, k);
+    const float oddWeight = weightAt(matrix, tile.group, odd, k);
     RT_UNROLL
     for (int i = 0; i < Shape::kRows; i++) {
       const float value = arch::toFloat(inputs[i][k]);

@@ -8,6 +8,7 @@
 enum {
   RT_CHUNK_CODES = 32, /* 16 bytes of one weight row, which share a scale and a zero point. */
 
+  RT_GEMV_COLUMNS = 16,  /* Of one workgroup. */
   RT_GEMV_ROW_LANES = 8, /* Lanes that read neighboring chunks of one row. */
   RT_GEMV_STEP = RT_GEMV_ROW_LANES * RT_CHUNK_CODES,
   /* A wave's LDS for one row of activations: 4 words for each of those lanes, and 4 of zeros. */
@@ -24,6 +25,10 @@ enum {
   RT_COMBINE_THREADS = 256,
   RT_COMBINE_COLUMNS = 4, /* For each thread. */
 };
+
+/* A wave's LDS for the scales of a span of blocks. A row needs one more unit, being unaligned. */
+#define RT_WINDOW_BYTES(rows, span, zero_points)                                                   \
+  ((rows) * ((span) * 2 + 16) * ((zero_points) ? 2 : 1))
 
 /* Workgroup (x, y) takes row tile y * band + x % band and column tile x / band. Neighbors then
  * share weights, and the workgroups that run together share few enough rows to keep them in L2. */

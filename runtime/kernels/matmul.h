@@ -30,7 +30,10 @@ RT_DEVICE Place enter(const rt_matmul_launch &launch) {
 RT_DEVICE rt_tile tileAt(const rt_matmul_launch &launch, int index) {
   const rt_rows &rows = launch.job.rows;
   if (index >= launch.row_tiles) return {};
-  if (rows.tiles) return arch::loadBeforeAwait(rows.tiles + index);
+  if (rows.tiles) {
+    const rt_tile tile = arch::loadBeforeAwait(rows.tiles + index);
+    return {arch::uniform(tile.group), arch::uniform(tile.first), arch::uniform(tile.count)};
+  }
   const int first = index * rows.tile_rows;
   return {0, first, least(rows.tile_rows, rows.count - first)};
 }

@@ -1,10 +1,11 @@
-/* The matmul for many rows. Weights are the matrix instruction's 16-row operand and go straight
- * from memory to registers; tokens are its columns, gathered into LDS a few steps ahead. */
+/* The matmul for many rows. Weights are the matrix instruction's 16-row operand and are decoded
+ * in registers; tokens are its columns, gathered into LDS. Both are loaded one batch of steps
+ * ahead. */
 #ifndef RUNTIME_KERNELS_WMMA_H
 #define RUNTIME_KERNELS_WMMA_H
 
-#include "matmul.h"
-#include "weights.h"
+#include "code_buffer.h"
+#include "scales.h"
 
 template <class Shape, bool kZeroPoints>
 class Wmma {
@@ -20,9 +21,9 @@ public:
 
 private:
   using Tile = arch::Tile;
-  static constexpr int kRows = Shape::kRows, kWidth = Shape::kWidth, kDepth = Shape::kDepth;
-  static constexpr int kAhead = Shape::kAhead, kStages = kAhead + 1 + Tile::kStepsInFlight;
-  static constexpr int kStageBytes = kRows * RT_WMMA_STEP_BYTES;
+  static constexpr int kRows = Shape::kRows, kWidth = Shape::kWidth;
+  static constexpr int kBatch = Shape::kDepth, kStages = Shape::kStages;
+  static constexpr int kStepBytes = kRows * RT_WMMA_STEP_BYTES, kStageBytes = kBatch * kStepBytes;
   static constexpr int kOwnRows = kWidth * Tile::kRowsPerLane, kOwnChunks = 4 / Tile::kParts;
   /* Weight rows are dealt out so that a lane's sums for one token are this many adjacent columns.
    */
@@ -32,32 +33,44 @@ private:
   static constexpr int kCopies = (kRows + kRowsPerCopy - 1) / kRowsPerCopy;
   static_assert(kRowsPerCopy % 8 == 0 && kRows <= Shape::kWaves * arch::kLanes, "too few waves");
 
-  struct Step {
-    Chunk chunks[kOwnRows][kOwnChunks];
+  static constexpr int kBatchChunks = kBatch * kOwnChunks;
+  using Window = ScaleWindow<16 * kWidth, Shape::kSpan, kZeroPoints>;
+  using Codes = CodeBuffer<16 * kWidth, 4 * kBatch>;
+
+  struct Chunk {
+    Words codes;
+    typename Window::Values values;
   };
 
   const rt_matmul_job &job;
   const rt_tile tile;
-  const int ownColumn, ownChunk = Tile::part(arch::lane()) * kOwnChunks;
+  const int firstColumn, ownColumn = firstColumn + Tile::accOwner(arch::lane()) * kRun;
+  const int ownChunk = Tile::part(arch::lane()) * kOwnChunks;
   const int steps = (job.matrix.k + RT_WMMA_STEP - 1) / RT_WMMA_STEP;
   int32_t *const outputRows = reinterpret_cast<int32_t *>(arch::lds() + kStages * kStageBytes);
-  WeightRow weights[kOwnRows];
+  char *const waveLds = reinterpret_cast<char *>(outputRows + kRows) +
+                        arch::wave() * (Codes::kBytes + Window::kBytes);
+  Codes codes{job.matrix, waveLds};
+  Window window{job.matrix, tile.group, waveLds + Codes::kBytes, 0};
+
+  typename Window::Row windowRows[kOwnRows];
   uint32_t inputBytes[kCopies];
-  Step ring[kDepth];
+  arch::LdsCopy copies[kBatch][kCopies];
   typename Tile::Acc sums[kWidth][kRows / Tile::kTokens];
 
   RT_METHOD Wmma(const rt_matmul_job &job, const rt_tile &tile, int firstColumn)
-      : job(job), tile(tile), ownColumn(firstColumn + Tile::accOwner(arch::lane()) * kRun) {
+      : job(job), tile(tile), firstColumn(firstColumn) {
+    /* The buffer's rows are in the matrix instruction's order, and the window's in that of columns.
+     */
+    codes.aim(tile.group, [&](int row) RT_LAMBDA {
+      return weightRowOf<true>(job, firstColumn + columnOf(row));
+    });
+    codes.begin(0);
     RT_UNROLL
     for (int i = 0; i < kOwnRows; i++) {
-      const int row = Tile::operandRow(arch::lane(), i % Tile::kRowsPerLane);
-      const int column = firstColumn + Tile::rowOwner(row) * kRun +
-                         i / Tile::kRowsPerLane * Tile::kAccRows + Tile::rowSlot(row);
-      weights[i] = WeightRow::of(job.matrix, tile.group, weightRowOf<true>(job, column));
+      const int index = columnOf(ownRow(i));
+      windowRows[i] = window.locate(index, weightRowOf<true>(job, firstColumn + index));
     }
-    RT_UNROLL
-    for (int step = 0; step < kDepth; step++)
-      if (step < steps) loadWeights(ring[step], step);
 
     uint32_t biases[kRun];
     RT_UNROLL
@@ -65,7 +78,9 @@ private:
       biases[i] = loadBias(job.matrix, tile.group, weightRowOf<true>(job, ownColumn + i));
     RT_UNROLL
     for (int i = 0; i < kCopies; i++) inputBytes[i] = rowAt(job.rows, tile, copiedRow(i));
-    if (arch::thread() < kRows) outputRows[arch::thread()] = rowAt(job.rows, tile, arch::thread());
+    const int outputRow = rowAt(job.rows, tile, arch::thread());
+    fillWindow();
+    if (arch::thread() < kRows) outputRows[arch::thread()] = outputRow;
     RT_UNROLL
     for (uint32_t &row : inputBytes) row = inputByteOf(job, row) + arch::thread() % 16 * 16;
 
@@ -79,6 +94,15 @@ private:
     arch::awaitPreviousKernel();
   }
 
+  RT_DEVICE int ownRow(int i) {
+    return i / Tile::kRowsPerLane * 16 + Tile::operandRow(arch::lane(), i % Tile::kRowsPerLane);
+  }
+
+  /* Which of the wave's columns a row of its matrix tiles computes. */
+  RT_DEVICE int columnOf(uint32_t row) {
+    return Tile::rowOwner(row % 16) * kRun + row / 16 * Tile::kAccRows + Tile::rowSlot(row % 16);
+  }
+
   /* Of a lane's own columns and tokens. */
   RT_DEVICE int slotOf(int column, int token) {
     return column % Tile::kAccRows * Tile::kAccTokens + token % Tile::kAccTokens;
@@ -86,40 +110,49 @@ private:
 
   RT_DEVICE int copiedRow(int copy) { return copy * kRowsPerCopy + arch::thread() / 16; }
 
-  RT_METHOD void loadWeights(Step &into, int step) const {
+  /* The i-th of this lane's chunks, counted from a step. */
+  RT_METHOD uint32_t chunkOf(int step, int i) const {
+    return (step + i / kOwnChunks) * 4 + ownChunk + i % kOwnChunks;
+  }
+
+  RT_METHOD void fillWindow() const {
+    window.fill(clampChunk(job.matrix, steps * 4),
+                [&](int index) RT_LAMBDA { return weightRowOf<true>(job, firstColumn + index); });
+  }
+
+  /* Calls visit(copy, place in LDS, source) for each of this thread's copies of a batch. */
+  template <int kUsedRows, class Visit>
+  RT_METHOD void forEachCopy(char *stage, int first, Visit visit) {
+    char *to = stage + arch::ldsOffset(copiedRow(0), arch::thread() % 16);
+    const char *from = reinterpret_cast<const char *>(job.input) + first * RT_WMMA_STEP_BYTES;
     RT_UNROLL
-    for (int row = 0; row < kOwnRows; row++) {
+    for (int i = 0; i * kRowsPerCopy < kUsedRows; i++) {
+      /* Rows past the tile's end keep whatever LDS holds: their sums are dropped. */
+      const bool mayBePast = (i + 1) * kRowsPerCopy > kUsedRows - RT_WMMA_GRANULE;
+      if (mayBePast && copiedRow(i) >= tile.count) break;
       RT_UNROLL
-      for (int i = 0; i < kOwnChunks; i++)
-        into.chunks[row][i] =
-            weights[row].template load<kZeroPoints>(job.matrix, step * 4 + ownChunk + i);
+      for (int step = 0; step < kBatch; step++)
+        if (step == 0 || first + step < steps)
+          visit(copies[step][i], to + step * kStepBytes + i * kRowsPerCopy * RT_WMMA_STEP_BYTES,
+                from + inputBytes[i] + step * RT_WMMA_STEP_BYTES);
     }
   }
 
-  /* Calls visit(copy, place in LDS) for each of this thread's copies of a step. */
-  template <int kUsedRows, class Visit>
-  RT_METHOD void forEachCopy(int step, Visit visit) const {
-    if (step >= steps) return;
-    char *first = stageOf(step) + arch::ldsOffset(copiedRow(0), arch::thread() % 16);
-    RT_UNROLL
-    for (int i = 0; i * kRowsPerCopy < kUsedRows; i++)
-      if (kUsedRows % kRowsPerCopy == 0 || copiedRow(i) < kUsedRows)
-        visit(i, first + i * kRowsPerCopy * RT_WMMA_STEP_BYTES);
-  }
-
-  RT_DEVICE char *stageOf(uint32_t step) { return arch::lds() + step % kStages * kStageBytes; }
-
   template <int kUsedRows>
-  RT_METHOD void beginCopies(arch::LdsCopy (&copies)[kCopies], int step) const {
-    const char *input = reinterpret_cast<const char *>(job.input) + step * RT_WMMA_STEP_BYTES;
-    forEachCopy<kUsedRows>(step, [&](int i, char *to)
-                                     RT_LAMBDA { copies[i].begin(to, input + inputBytes[i]); });
-    arch::LdsCopy::closeBatch();
+  RT_METHOD void beginCopies(char *stage, int first) {
+    forEachCopy<kUsedRows>(stage, first,
+                           [](arch::LdsCopy &copy, char *to, const char *from)
+                               RT_LAMBDA { copy.begin(to, from); });
   }
 
   template <int kUsedRows>
-  RT_METHOD void finishCopies(const arch::LdsCopy (&copies)[kCopies], int step) const {
-    forEachCopy<kUsedRows>(step, [&](int i, char *to) RT_LAMBDA { copies[i].finish(to); });
+  RT_METHOD void finishCopies(char *stage, int first) {
+    forEachCopy<kUsedRows>(stage, first, [](arch::LdsCopy &copy, char *to, const char *) RT_LAMBDA {
+      copy.finish(to);
+    });
+    arch::closeBatchOfLoads();
+    arch::awaitLoadsBut<0>();
+    Tile::publishTokens();
   }
 
   /* Each count of granules has a loop of its own, so a part-filled tile costs only its part. */
@@ -129,48 +162,62 @@ private:
       if (tile.count <= kUsedRows - RT_WMMA_GRANULE)
         return multiplyAtMost<kUsedRows - RT_WMMA_GRANULE>();
 
-    RT_UNROLL
-    for (int step = 0; step < kAhead; step++) {
-      arch::LdsCopy copies[kCopies];
-      beginCopies<kUsedRows>(copies, step);
-      finishCopies<kUsedRows>(copies, step);
+    int stage = 0;
+    beginCopies<kUsedRows>(arch::lds(), 0);
+    RT_NO_UNROLL
+    for (int first = 0; first < steps; first += kBatch) {
+      char *const tokens = arch::lds() + stage * kStageBytes;
+      stage = stage == kStages - 1 ? 0 : stage + 1;
+      const int next = first + kBatch;
+      codes.finish();
+      finishCopies<kUsedRows>(tokens, first);
+      arch::waveBarrier();
+      Chunk chunks[kBatchChunks][kOwnRows];
+      RT_UNROLL
+      for (int i = 0; i < kBatchChunks * kOwnRows; i++)
+        chunks[i / kOwnRows][i % kOwnRows].codes =
+            codes.read(ownRow(i % kOwnRows), chunkOf(0, i / kOwnRows));
+      arch::waveBarrier();
+      if (next < steps) codes.begin(next * 4);
+      if (kStages == 2) Tile::releaseTokens();
+      arch::barrier();
+
+      RT_UNROLL
+      for (int i = 0; i < kBatchChunks * kOwnRows; i++)
+        chunks[i / kOwnRows][i % kOwnRows].values =
+            window.read(windowRows[i % kOwnRows], chunkOf(first, i / kOwnRows));
+      if (next < steps) beginCopies<kUsedRows>(arch::lds() + stage * kStageBytes, next);
+      if (next < steps && !window.holds(next * 4)) {
+        window.advance();
+        fillWindow();
+      }
+      RT_UNROLL
+      for (int i = 0; i < kBatchChunks; i++) {
+        if (i >= kOwnChunks && first + i / kOwnChunks >= steps) break;
+        multiplyChunk<kUsedRows>(chunks[i], tokens + i / kOwnChunks * kStepBytes,
+                                 ownChunk + i % kOwnChunks);
+      }
     }
-    rotate(
-        ring, steps,
-        [&](const Step &loaded, int step) RT_LAMBDA { multiplyStep<kUsedRows>(loaded, step); },
-        [&](Step &into, int step) RT_LAMBDA { loadWeights(into, step); });
     Tile::finish(sums);
   }
 
   template <int kUsedRows>
-  RT_METHOD void multiplyStep(const Step &loaded, int step) {
-    arch::LdsCopy copies[kCopies];
-    arch::LdsCopy::awaitAllBut<kAhead - 1>();
-    arch::barrier();
+  RT_METHOD void multiplyChunk(const Chunk (&rows)[kOwnRows], const char *tokens, int chunk) {
+    Decoder<kZeroPoints> decoders[kOwnRows];
     RT_UNROLL
-    for (int chunk = 0; chunk < kOwnChunks; chunk++) {
-      Decoder<kZeroPoints> decoders[kOwnRows];
+    for (int row = 0; row < kOwnRows; row++) decoders[row] = window.decoder(rows[row].values);
+    RT_UNROLL
+    for (int word = 0; word < 4; word += Tile::kWords) {
+      typename Tile::Operand operands[kWidth];
       RT_UNROLL
-      for (int row = 0; row < kOwnRows; row++)
-        decoders[row] = weights[row].template decoder<kZeroPoints>(
-            job.matrix, step * 4 + ownChunk + chunk, loaded.chunks[row][chunk]);
-      RT_UNROLL
-      for (int word = 0; word < 4; word += Tile::kWords) {
-        typename Tile::Operand operands[kWidth];
-        RT_UNROLL
-        for (int i = 0; i < kOwnRows * Tile::kWords; i++) {
-          constexpr int kPerOperand = Tile::kRowsPerLane * Tile::kWords;
-          const int row = i / Tile::kWords;
-          operands[i / kPerOperand].at[i % kPerOperand] =
-              decoders[row].scaled(loaded.chunks[row][chunk].codes.at[word + i % Tile::kWords]);
-        }
-        Tile::template multiply<kUsedRows / Tile::kTokens>(sums, operands, stageOf(step),
-                                                           ownChunk + chunk, word);
-        /* Only now, so that the matrix unit has work while the addresses are computed. */
-        if (chunk == 0 && word == 0) beginCopies<kUsedRows>(copies, step + kAhead);
+      for (int i = 0; i < kOwnRows * Tile::kWords; i++) {
+        constexpr int kPerOperand = Tile::kRowsPerLane * Tile::kWords;
+        const int row = i / Tile::kWords;
+        operands[i / kPerOperand].at[i % kPerOperand] =
+            decoders[row].scaled(rows[row].codes.at[word + i % Tile::kWords]);
       }
+      Tile::template multiply<kUsedRows / Tile::kTokens>(sums, operands, tokens, chunk, word);
     }
-    finishCopies<kUsedRows>(copies, step + kAhead);
   }
 
   /* Calls visit(offset of the output row, sums of the lane's columns) for each of its tokens. */

@@ -27,7 +27,7 @@ static const qmoe_case qmoe_cases[] = {
     {"float16 and none", {96, 32, 5, 3, 64, {HALF, NONE}, .unnormalized = true}, .tokens = 21},
     {"per-row zero points", {64, 96, 3, 1, 0, {PACKED, PACKED}, .bias = true}, .tokens = 7},
     {"short last block", {320, 160, 2, 2, 128, {HALF, PACKED}, .bias = true}, .tokens = 2},
-    {"long rows", {2336, 32, 2, 1, 32, {NONE, NONE}, .bias = false}, .tokens = 2},
+    {"long rows", {3360, 32, 2, 1, 32, {NONE, NONE}, .bias = false}, .tokens = 2},
     {"long inner rows", {32, 1312, 2, 2, 32, {NONE, PACKED}, .bias = false}, .tokens = 1},
     {"several tiles", {32, 32, 2, 1, 32, {NONE, PACKED}, .bias = true}, .tokens = 290},
     {"100 experts", {32, 32, 100, 3, 32, {NONE, NONE}, .unnormalized = true}, .tokens = 2},
@@ -60,6 +60,7 @@ enum { POISONED_ROW = 1 };
 
 static int passed, failed;
 static const char *forced = "auto";
+static bool forced_is_portable;
 
 /* Device tensors that start one element into their memory if they are to be unaligned. */
 typedef struct tensors {
@@ -210,7 +211,8 @@ static rt_context *open_context(const char *backend) {
   rt_context *context = NULL;
   const rt_status status = rt_context_create(&options, &context);
   if (status == RT_OK) return context;
-  const bool no_such_kernel = strstr(rt_context_error(context), "cannot run");
+  const bool no_such_kernel =
+      !forced_is_portable && strstr(rt_context_error(context), "cannot run");
   if (status != RT_UNAVAILABLE && !no_such_kernel) require(context, status);
   printf("skipped kernel %s: %s\n", forced, rt_context_error(context));
   rt_context_destroy(context);
@@ -224,7 +226,7 @@ static void test_tile_sizes(rt_context *context, const rt_matmul_kernel *kernel)
     for (int zp_type = NONE; zp_type <= PACKED; zp_type += PACKED)
       test_matmul(
           context,
-          &(matmul_case){"part of a tile", {1, 24, 672, 32, zp_type, .bias = true}, .rows = rows});
+          &(matmul_case){"part of a tile", {1, 24, 3232, 32, zp_type, .bias = true}, .rows = rows});
 }
 
 static void test_all(const char *backend, const rt_matmul_kernel *kernel) {
@@ -249,6 +251,7 @@ int main(int argc, char **argv) {
   if (argc == 2) test_all(argv[1], NULL);
   for (int row = 0; argc > 2 && row < RT_MATMUL_KERNEL_COUNT; row++) {
     forced = rt_matmul_kernels[row].name;
+    forced_is_portable = row < RT_PORTABLE_KERNEL_COUNT;
     setenv(RT_KERNEL_VARIABLE, forced, 1);
     test_all(argv[1], &rt_matmul_kernels[row]);
   }

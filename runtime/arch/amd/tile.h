@@ -10,7 +10,6 @@ template <class Family>
 struct AmdTile : Family {
   static constexpr int kTokens = 16, kRowsPerLane = 1, kAccTokens = 1;
   static constexpr int kStagedChunkStride = 4, kStagedPairStride = 1;
-  static constexpr int kStepsInFlight = 0;
 
   struct Operand {
     Words at[kRowsPerLane * Family::kWords];
@@ -36,7 +35,12 @@ struct AmdTile : Family {
       for (int i = 0; i < kWidth; i++)
         sums[i][tile] = Family::mma(weights[i].at, tokens.at, sums[i][tile]);
     }
+    /* Or the scheduler decodes and loads a whole step ahead, and runs out of registers. */
+    __builtin_amdgcn_sched_barrier(0);
   }
+
+  RT_DEVICE void publishTokens() {}
+  RT_DEVICE void releaseTokens() {}
 
   template <int kWidth, int kCapacity>
   RT_DEVICE void finish(Acc (&)[kWidth][kCapacity]) {}

@@ -30,7 +30,9 @@ using Half2 = Vector<_Float16, 2>;
 
 RT_DEVICE int thread() { return static_cast<int>(__builtin_amdgcn_workitem_id_x()); }
 RT_DEVICE int lane() { return thread() & (kLanes - 1); }
-RT_DEVICE int wave() { return __builtin_amdgcn_readfirstlane(thread() / kLanes); }
+/* Tells the compiler that every lane has this value. */
+RT_DEVICE int uniform(int value) { return __builtin_amdgcn_readfirstlane(value); }
+RT_DEVICE int wave() { return uniform(thread() / kLanes); }
 RT_DEVICE int groupX() { return static_cast<int>(__builtin_amdgcn_workgroup_id_x()); }
 RT_DEVICE int groupY() { return static_cast<int>(__builtin_amdgcn_workgroup_id_y()); }
 RT_DEVICE char *lds() { return reinterpret_cast<char *>(rt_lds); }
@@ -55,23 +57,44 @@ RT_DEVICE T loadBeforeAwait(const T *from) {
   return *from;
 }
 
-RT_DEVICE Words loadWeights(const uint8_t *from) {
-  return bitCast<Words>(*reinterpret_cast<const Vector<uint32_t, 4> *>(from));
+template <class T>
+RT_DEVICE T *pinned(T *address) {
+  return address;
 }
 
 RT_DEVICE int32_t ldsAdd(int32_t *counter, int32_t amount) {
   return __atomic_fetch_add(counter, amount, __ATOMIC_RELAXED);
 }
 
-/* There is no asynchronous copy, so a unit waits in registers while the wave computes. */
+/* ---- Loads that overlap other work. They wait in registers, and the compiler counts them. ---- */
+
+RT_DEVICE Words loadUnit(const void *from) {
+  return bitCast<Words>(*static_cast<const Vector<uint32_t, 4> *>(from));
+}
+
 struct LdsCopy {
   Words unit;
-  RT_METHOD void begin(char *, const char *from) { unit = *reinterpret_cast<const Words *>(from); }
+  RT_METHOD void begin(char *, const char *from) { unit = loadUnit(from); }
+  RT_METHOD void beginWeights(char *to, const char *from) { begin(to, from); }
   RT_METHOD void finish(char *to) const { *reinterpret_cast<Words *>(to) = unit; }
-  RT_DEVICE void closeBatch() {}
-  template <int kBatches>
-  RT_DEVICE void awaitAllBut() {}
+  RT_DEVICE void run(char *to, const char *from) {
+    *reinterpret_cast<Words *>(to) = loadUnit(from);
+  }
 };
+
+template <int kUnits>
+struct Inbox {
+  static constexpr int kLdsBytes = 0;
+  Words units[kUnits];
+  RT_METHOD explicit Inbox(char *) {}
+  RT_METHOD void request(int i, const Words *from) { units[i] = loadUnit(from); }
+  RT_METHOD void requestShared(int i, const Words *from) { request(i, from); }
+  RT_METHOD Words take(int i) const { return units[i]; }
+};
+
+RT_DEVICE void closeBatchOfLoads() {}
+template <int kBatches>
+RT_DEVICE void awaitLoadsBut() {}
 
 /* ---- Arithmetic ---- */
 

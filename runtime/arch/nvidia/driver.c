@@ -49,7 +49,7 @@ rt_status rt_driver_open(rt_gpu *gpu) {
   gpu->lanes = card.warpSize;
   gpu->compute_units = card.multiProcessorCount;
   gpu->lds_bytes = (int32_t)card.sharedMemPerBlockOptin;
-  gpu->steps_in_flight = 1;
+  gpu->inbox_in_lds = true;
   gpu->overlaps_kernels = card.major >= 9;
 
   const cudaError_t result = find_kernels(gpu);

@@ -13,8 +13,6 @@ struct Tile {
   static constexpr int kTokens = 8, kRowsPerLane = 2, kParts = 4, kWords = 1;
   static constexpr int kAccRows = 2, kAccTokens = 2;
   static constexpr int kStagedChunkStride = 1, kStagedPairStride = 4;
-  /* wgmma may still read one step's LDS after the barrier that opens the next. */
-  static constexpr int kStepsInFlight = 1;
 
   struct Operand {
     Words at[kRowsPerLane * kWords];
@@ -29,6 +27,10 @@ struct Tile {
   RT_DEVICE int accToken(int lane, int i) { return (lane & 3) * 2 + i; }
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
+  /* Before a barrier: lets wgmma see this thread's copies, or waits until it has read them. */
+  RT_DEVICE void publishTokens() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+  RT_DEVICE void releaseTokens() { wgmma::awaitAllBut<0>(); }
+
   /* Leaves this word's products running, so that decoding the next word overlaps them. */
   template <int kTokenTiles, int kWidth, int kCapacity>
   RT_DEVICE void multiply(Acc (&sums)[kWidth][kCapacity], Operand (&weights)[kWidth],
@@ -60,6 +62,9 @@ struct Tile {
     }
   }
 #else
+  RT_DEVICE void publishTokens() {}
+  RT_DEVICE void releaseTokens() {}
+
   template <int kTokenTiles, int kWidth, int kCapacity>
   RT_DEVICE void multiply(Acc (&sums)[kWidth][kCapacity], Operand (&weights)[kWidth],
                           const char *step, int, int word) {

@@ -19,7 +19,9 @@ constexpr unsigned kAllLanes = 0xFFFFFFFF;
 
 RT_DEVICE int thread() { return static_cast<int>(threadIdx.x); }
 RT_DEVICE int lane() { return thread() & (kLanes - 1); }
-RT_DEVICE int wave() { return __shfl_sync(kAllLanes, thread() / kLanes, 0); }
+/* Tells the compiler that every lane has this value. */
+RT_DEVICE int uniform(int value) { return __shfl_sync(kAllLanes, value, 0); }
+RT_DEVICE int wave() { return uniform(thread() / kLanes); }
 RT_DEVICE int groupX() { return static_cast<int>(blockIdx.x); }
 RT_DEVICE int groupY() { return static_cast<int>(blockIdx.y); }
 RT_DEVICE char *lds() { return rt_lds; }
@@ -51,33 +53,55 @@ RT_DEVICE T loadBeforeAwait(const T *from) {
     return __ldcg(from);
 }
 
-/* Weights are read once, so they leave L1 to scales and activations. A lane's next few chunks lie
- * within the 256 bytes that L2 fetches along. */
-RT_DEVICE Words loadWeights(const uint8_t *from) {
-  Words words;
-  asm volatile("ld.global.nc.L1::no_allocate.L2::256B.v4.u32 {%0, %1, %2, %3}, [%4];"
-               : "=r"(words.at[0]), "=r"(words.at[1]), "=r"(words.at[2]), "=r"(words.at[3])
-               : "l"(from));
-  return words;
+/* Keeps the compiler from working an address out again in every step of a loop. */
+template <class T>
+RT_DEVICE T *pinned(T *address) {
+  asm("" : "+l"(address));
+  return address;
 }
 
 RT_DEVICE int32_t ldsAdd(int32_t *counter, int32_t amount) { return atomicAdd(counter, amount); }
 
+/* ---- Loads that overlap other work. They land in LDS: for loads into registers, a wave can only
+ * wait all at once. ---- */
+
 struct LdsCopy {
-  RT_METHOD void begin(char *to, const char *from) {
+  RT_DEVICE void run(char *to, const char *from) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(ldsAddress(to)), "l"(from)
                  : "memory");
   }
-  RT_METHOD void finish(char *) const {}
-  RT_DEVICE void closeBatch() { asm volatile("cp.async.commit_group;" ::: "memory"); }
-  template <int kBatches>
-  RT_DEVICE void awaitAllBut() {
-    asm volatile("cp.async.wait_group %0;" ::"n"(kBatches) : "memory");
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
-    asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); /* Lets wgmma see the copies. */
-#endif
+  RT_METHOD void begin(char *to, const char *from) { run(to, from); }
+  /* For a piece of a weight row, whose next piece will be wanted soon. */
+  RT_METHOD void beginWeights(char *to, const char *from) {
+    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(ldsAddress(to)),
+                 "l"(from)
+                 : "memory");
   }
+  RT_METHOD void finish(char *) const {}
 };
+
+/* Units that a lane loads for itself. */
+template <int kUnits>
+struct Inbox {
+  static constexpr int kLdsBytes = kUnits * kLanes * sizeof(Words);
+  Words *const own;
+  RT_METHOD explicit Inbox(char *lds) : own(reinterpret_cast<Words *>(lds) + lane()) {}
+  RT_METHOD void request(int i, const Words *from) {
+    LdsCopy::run(reinterpret_cast<char *>(own + i * kLanes), reinterpret_cast<const char *>(from));
+  }
+  /* Through L1, for data that every wave reads: L2 serves one line only so fast. */
+  RT_METHOD void requestShared(int i, const Words *from) {
+    const uint32_t to = ldsAddress(reinterpret_cast<char *>(own + i * kLanes));
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from) : "memory");
+  }
+  RT_METHOD Words take(int i) const { return own[i * kLanes]; }
+};
+
+RT_DEVICE void closeBatchOfLoads() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+template <int kBatches>
+RT_DEVICE void awaitLoadsBut() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kBatches) : "memory");
+}
 
 /* ---- Arithmetic ---- */
 
