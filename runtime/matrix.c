@@ -12,9 +12,10 @@
 enum {
   CODES_PER_BYTE = 2,
   SMALLEST_BLOCK = 16,
-  WHOLE_ROW_SHIFT = 30, /* Sends every column to block 0. */
+  WHOLE_ROW_SHIFT = 20, /* Sends every column to block 0. */
 };
 
+static_assert(RT_MAX_MATRIX_SIDE <= 1 << WHOLE_ROW_SHIFT, "a row has just one block");
 static_assert(RT_MAX_MATRIX_WEIGHTS <= INT64_MAX / RT_MAX_EXPERTS / sizeof(float),
               "within the limits, no tensor's size overflows");
 

@@ -3,8 +3,9 @@
 #include "gpu.h"
 
 enum {
-  BAND_TILES = 8,
-  GEMV_WAVES_PER_UNIT = 16,
+  BAND_SHIFT = 3,
+  GEMV_WAVES_PER_UNIT = 64,
+  GEMV_STEPS_PER_WAVE = 4,
   /* Up to here, one workgroup routes all tokens sooner than another launch would. */
   TOKENS_PER_GROUPING_WAVE = 2,
 };
@@ -38,21 +39,34 @@ rt_status rt_gpu_combine(rt_device *device, const rt_combine_job *job) {
 }
 
 static int32_t columns_per_workgroup(const rt_matmul_kernel *kernel) {
-  if (kernel->family == RT_GEMV) return RT_GEMV_COLUMNS;
-  return kernel->waves * kernel->width * (kernel->family == RT_WMMA ? 16 : 1);
+  if (kernel->family == RT_GEMV) return RT_WAVE_COLUMNS;
+  return kernel->waves * (kernel->family == RT_WMMA ? RT_WAVE_COLUMNS : 2);
 }
 
 int32_t rt_gpu_lds_bytes(const rt_gpu *gpu, const rt_matmul_kernel *kernel, int32_t waves,
                          bool zero_points) {
   if (kernel->family == RT_GENERAL) return 0;
-  const int32_t weight_rows = 16 * kernel->width, word = sizeof(int32_t);
-  const int32_t window = RT_WINDOW_BYTES(weight_rows, kernel->span, zero_points);
-  const int32_t inbox_steps = gpu->inbox_in_lds ? kernel->depth : 0;
-  if (kernel->family == RT_GEMV)
-    return waves * (window + inbox_steps * (weight_rows / 2 + kernel->rows * 2) * RT_GEMV_STEP +
-                    kernel->rows * (RT_GEMV_EXCHANGE_BYTES + weight_rows * word));
-  return kernel->rows * (kernel->stages * kernel->depth * RT_WMMA_STEP_BYTES + word) +
-         waves * (window + kernel->depth * weight_rows / 2 * RT_WMMA_STEP);
+  const int32_t word = sizeof(int32_t), window = RT_WINDOW_BYTES(kernel->span, zero_points);
+  if (kernel->family == RT_WMMA)
+    return kernel->rows * (kernel->stages * kernel->depth * RT_WMMA_STEP_BYTES + word) +
+           waves * (window + RT_CODE_BUFFER_BYTES(4 * kernel->depth));
+  const int32_t inbox = kernel->depth * (RT_WAVE_COLUMNS / 2 + kernel->rows * 2) * RT_GEMV_STEP;
+  return waves * (window + (gpu->inbox_in_lds ? inbox : 0) +
+                  kernel->rows * (RT_GEMV_EXCHANGE_BYTES + RT_WAVE_COLUMNS * word));
+}
+
+static rt_divisor divisor(int64_t value) {
+  return (rt_divisor){(uint32_t)rt_ceil_div(INT64_C(1) << 31, value)};
+}
+
+/* A band pays where tiles share weights. Mostly empty ones do not, and do best to walk the weights
+ * in order, as far as the height of a grid allows. */
+static int32_t band_shift(const rt_matmul_kernel *kernel, const rt_rows *rows, int32_t row_tiles) {
+  if (kernel->family != RT_WMMA || 2 * rows->count < row_tiles * rows->tile_rows)
+    return row_tiles > UINT16_MAX;
+  int32_t shift = 0;
+  while (shift < BAND_SHIFT && 2 << shift <= row_tiles) shift++;
+  return shift;
 }
 
 /* Splits k just far enough to fill the device, since each wave pays for its own start. */
@@ -62,9 +76,13 @@ static void split_gemv(const rt_gpu *gpu, const rt_matmul_kernel *kernel, int64_
   const int64_t slots = job->epilogue == RT_STORE_COMBINED ? job->routing.top_k : 1;
   const int64_t steps = rt_ceil_div(job->matrix.k, RT_GEMV_STEP);
   const int64_t room = (int64_t)gpu->compute_units * GEMV_WAVES_PER_UNIT / (workgroups * slots);
-  const int64_t parts = rt_max(1, rt_min(room, rt_min(steps, kernel->waves / slots)));
-  shape->k_parts = (int32_t)parts;
-  shape->waves = (int32_t)rt_min(slots * parts, kernel->waves);
+  const int64_t parts =
+      rt_max(1, rt_min(room, rt_min(steps / GEMV_STEPS_PER_WAVE, kernel->waves / slots)));
+  const int64_t part_steps = rt_ceil_div(steps, parts);
+  shape->part_chunks = (uint32_t)part_steps * RT_GEMV_ROW_LANES;
+  shape->k_parts = (int32_t)rt_ceil_div(steps, part_steps);
+  shape->per_part = divisor(shape->k_parts);
+  shape->waves = (int32_t)rt_min(slots * shape->k_parts, kernel->waves);
 }
 
 rt_status rt_gpu_matmul(rt_device *device, int32_t row, const rt_matmul_job *job) {
@@ -76,14 +94,18 @@ rt_status rt_gpu_matmul(rt_device *device, int32_t row, const rt_matmul_job *job
   const int32_t row_tiles = job->epilogue == RT_STORE_COMBINED
                                 ? job->rows.count / job->routing.top_k
                                 : job->rows.tile_count;
-  rt_matmul_launch shape = {.job = *job,
-                            .band = (int32_t)rt_min(row_tiles, BAND_TILES),
-                            .row_tiles = row_tiles,
-                            .waves = kernel->waves};
+  rt_matmul_launch shape = {
+      .job = *job,
+      .band_shift = band_shift(kernel, &job->rows, row_tiles),
+      .row_tiles = row_tiles,
+      .waves = kernel->waves,
+      .last_chunk = (uint32_t)(job->matrix.k - 1) / RT_CHUNK_CODES,
+      .chunk_shift = (uint32_t)rt_max(0, job->matrix.block_shift - __builtin_ctz(RT_CHUNK_CODES)),
+      .per_input = divisor(job->rows_per_input)};
   if (kernel->family == RT_GEMV) split_gemv(gpu, kernel, row_tiles * column_tiles, &shape);
   const bool zero_points = job->matrix.zp_kind != RT_ZP_NONE;
   const int32_t id = RT_FIRST_MATMUL + 2 * row + zero_points;
-  return launch(gpu, id, shape.band * column_tiles, rt_ceil_div(row_tiles, shape.band),
-                shape.waves * gpu->lanes, rt_gpu_lds_bytes(gpu, kernel, shape.waves, zero_points),
-                &shape);
+  return launch(gpu, id, column_tiles << shape.band_shift,
+                rt_ceil_div(row_tiles, 1 << shape.band_shift), shape.waves * gpu->lanes,
+                rt_gpu_lds_bytes(gpu, kernel, shape.waves, zero_points), &shape);
 }

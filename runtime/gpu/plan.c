@@ -18,26 +18,31 @@ static bool can_run(const rt_matmul_kernel *kernel, const rt_problem *problem) {
          (kernel->family != RT_GEMV || is_aligned(problem->input));
 }
 
-/* The rows that nearly every group stays within, if tokens choose evenly. Only the device knows the
- * real counts; a group with more just takes more tiles. */
-static double likely_rows(const rt_problem *problem) {
+/* The tile size to look for, if tokens choose their groups evenly. Only the device knows the real
+ * counts; a group with more rows just takes more tiles. */
+static double wanted_rows(const rt_gpu *gpu, const rt_problem *problem) {
   const double share = (double)problem->top_k / problem->groups, mean = share * problem->tokens;
-  return fmin(problem->tokens, fmax(2, mean + 2 * sqrt(mean * (1 - share))));
+  const double busy_groups = problem->groups * (1 - pow(1 - share, problem->tokens));
+  const double rows_per_busy_group = mean * problem->groups / busy_groups;
+  /* Reading a few experts twice costs less than grouping. */
+  if (rows_per_busy_group <= 1.15) return 1;
+  /* WMMA never splits k, so a small matrix would leave most of the device idle. */
+  const double wmma_waves = busy_groups * problem->matrices[0]->n / RT_WAVE_COLUMNS;
+  if (rows_per_busy_group <= (wmma_waves < 4.0 * gpu->compute_units ? 8 : 1.5)) return 2;
+  return fmax(3, fmin(problem->tokens, mean + 2 * sqrt(mean * (1 - share))));
 }
 
+/* The smallest tile that is large enough, or else the largest. */
 static int32_t choose_row(const rt_gpu *gpu, const rt_problem *problem) {
-  const double rows = likely_rows(problem);
-  int32_t general = 0, chosen = -1;
+  const double wanted = wanted_rows(gpu, problem);
+  const rt_matmul_kernel *chosen = rt_matmul_kernels;
   for (int32_t row = 0; row < RT_MATMUL_KERNEL_COUNT; row++) {
     const rt_matmul_kernel *kernel = &rt_matmul_kernels[row];
-    if (kernel->family == RT_GENERAL) {
-      general = row;
-    } else if (gpu->allowed_kernels >> row & 1 && can_run(kernel, problem)) {
-      chosen = row;
-      if (kernel->rows >= rows) break;
-    }
+    if (!(gpu->allowed_kernels >> row & 1) || !can_run(kernel, problem)) continue;
+    if (chosen->family == RT_GENERAL || chosen->rows < wanted || chosen->rows == kernel->rows)
+      chosen = kernel;
   }
-  return chosen < 0 ? general : chosen;
+  return (int32_t)(chosen - rt_matmul_kernels);
 }
 
 rt_plan rt_gpu_plan(const rt_device *device, const rt_problem *problem) {

@@ -5,57 +5,54 @@
 
 #include "decoder.h"
 
-template <int kRows, int kChunks>
+template <int kChunks>
 class CodeBuffer {
 public:
-  static constexpr int kBytes = kRows * kChunks * sizeof(Words);
+  static constexpr int kBytes = RT_CODE_BUFFER_BYTES(kChunks);
 
-  RT_METHOD CodeBuffer(const rt_matrix &matrix, char *lds) : matrix(matrix), lds(lds) {}
-
-  /* rowOf(i) is the buffer's i-th weight row. */
-  template <class RowOf>
-  RT_METHOD void aim(int group, RowOf rowOf) {
+  RT_METHOD CodeBuffer(const rt_matrix &matrix, int group, const Columns &columns, char *lds)
+      : copiedChunk(arch::lane() % kChunks), lds(lds),
+        to(lds + arch::lane() / kChunks * kPitch + copiedChunk * sizeof(Words)) {
     RT_UNROLL
-    for (int i = 0; i < kCopies; i++)
-      rows[i] = arch::pinned(
-          reinterpret_cast<const Words *>(codesOf(matrix, group, rowOf(copiedRow(i)))));
+    for (int i = 0; i < kCopies; i++) {
+      const uint32_t line = i * kLinesAtOnce + arch::lane() / kChunks;
+      const uint32_t row = (line & 8) + line % 4 * 2 + line / 4 % 2;
+      rows[i] = codesOf(matrix, group, columns.weightRow(columnOfRow(row)));
+    }
   }
 
-  RT_METHOD void begin(uint32_t firstChunk) {
-    const uint32_t chunk = clampChunk(matrix, firstChunk + copiedChunk());
+  RT_METHOD void begin(uint32_t firstChunk, uint32_t lastChunk) {
+    const uint32_t chunk = least(firstChunk + copiedChunk, lastChunk);
     RT_UNROLL
     for (int i = 0; i < kCopies; i++)
-      copies[i].beginWeights(at(copiedRow(i), copiedChunk()),
-                             reinterpret_cast<const char *>(rows[i] + chunk));
+      copies[i].beginWeights(to + i * kLinesAtOnce * kPitch, rows[i] + chunk);
   }
 
   RT_METHOD void finish() const {
     RT_UNROLL
-    for (int i = 0; i < kCopies; i++) copies[i].finish(at(copiedRow(i), copiedChunk()));
+    for (int i = 0; i < kCopies; i++) copies[i].finish(to + i * kLinesAtOnce * kPitch);
   }
 
-  RT_METHOD Words read(uint32_t row, uint32_t chunk) const {
-    return *reinterpret_cast<const Words *>(at(row, chunk));
+  /* The chunks of one row of the matrix instruction. Neighboring rows lie four lines apart: then
+   * neither one chunk of eight rows nor four chunks of two share a bank. */
+  RT_METHOD const Words *row(uint32_t row) const {
+    const uint32_t line = (row & 8) + row % 2 * 4 + row / 2 % 4;
+    return reinterpret_cast<const Words *>(lds + line * kPitch);
+  }
+
+  /* Rows are dealt out so that the sums that a lane holds for a token are adjacent columns. */
+  RT_DEVICE int columnOfRow(uint32_t row) {
+    return arch::Tile::rowOwner(row) * arch::Tile::kAccRows + arch::Tile::rowSlot(row);
   }
 
 private:
-  static constexpr int kCopies = kRows * kChunks / arch::kLanes;
+  static constexpr int kPitch = kBytes / RT_WAVE_COLUMNS, kLinesAtOnce = arch::kLanes / kChunks;
+  static constexpr int kCopies = RT_WAVE_COLUMNS / kLinesAtOnce;
 
-  const rt_matrix &matrix;
-  char *const lds;
+  const uint32_t copiedChunk;
+  char *const lds, *const to;
   const Words *rows[kCopies];
   arch::LdsCopy copies[kCopies];
-
-  RT_DEVICE uint32_t copiedChunk() { return static_cast<uint32_t>(arch::lane()) % kChunks; }
-  RT_DEVICE uint32_t copiedRow(int i) {
-    return i * (arch::kLanes / kChunks) + static_cast<uint32_t>(arch::lane()) / kChunks;
-  }
-
-  /* No bank conflict, whether eight lanes read one chunk of eight rows or four chunks of two. */
-  RT_METHOD char *at(uint32_t row, uint32_t chunk) const {
-    const uint32_t twist = (row % 2 * 4 + row / 2 % 4) % kChunks;
-    return lds + (row * kChunks + (chunk ^ twist)) * sizeof(Words);
-  }
 };
 
 #endif

@@ -4,17 +4,10 @@
 
 #include "matmul.h"
 
-using arch::Pair;
-using arch::Words;
-
 /* Offsets within a group fit 32 bits; those between groups do not. */
-RT_DEVICE const uint8_t *codesOf(const rt_matrix &matrix, int group, uint32_t row) {
-  return matrix.weights + group * matrix.weight_stride + row * matrix.row_bytes;
-}
-
-/* A chunk past the row's end reads the last one again, and is then scaled to zero. */
-RT_DEVICE uint32_t clampChunk(const rt_matrix &matrix, uint32_t chunk) {
-  return least(chunk, static_cast<uint32_t>(matrix.k) / RT_CHUNK_CODES - 1);
+RT_DEVICE const Words *codesOf(const rt_matrix &matrix, int group, uint32_t row) {
+  const uint8_t *bytes = matrix.weights + group * matrix.weight_stride + row * matrix.row_bytes;
+  return arch::pinned(reinterpret_cast<const Words *>(bytes));
 }
 
 /* Turns a word of eight codes into four pairs; pair i holds codes i and i + 4. */

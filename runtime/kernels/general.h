@@ -13,7 +13,8 @@ RT_DEVICE uint32_t elementAt(const SideTensor &tensor, uint32_t row, uint32_t bl
 
 RT_DEVICE float weightAt(const rt_matrix &matrix, int group, uint32_t row, uint32_t k) {
   const uint32_t block = k >> matrix.block_shift;
-  const uint32_t code = codesOf(matrix, group, row)[k / 2] >> (k % 2 * 4) & 15;
+  const uint8_t *codes = matrix.weights + group * matrix.weight_stride + row * matrix.row_bytes;
+  const uint32_t code = codes[k / 2] >> (k % 2 * 4) & 15;
   float zeroPoint = 8;
   if (matrix.zp_kind != RT_ZP_NONE) {
     const uint32_t stored = elementAt(SideTensor::zeroPoints(matrix, group), row, block);
@@ -25,10 +26,11 @@ RT_DEVICE float weightAt(const rt_matrix &matrix, int group, uint32_t row, uint3
 
 template <class Shape>
 RT_DEVICE void general(const rt_matmul_launch &launch) {
-  static_assert(Shape::kWidth == 2, "a wave stores one pair of columns");
+
   const rt_matmul_job &job = launch.job;
   const rt_matrix &matrix = job.matrix;
-  const Place place = enter(launch);
+  const Place place = placeOf(launch);
+  enter(job);
   arch::awaitPreviousKernel();
   const rt_tile tile = tileAt(launch, place.rowTile);
   const int column = (place.columnTile * Shape::kWaves + arch::wave()) * 2;
@@ -38,7 +40,7 @@ RT_DEVICE void general(const rt_matmul_launch &launch) {
   const uint16_t *inputs[Shape::kRows];
   RT_UNROLL
   for (int i = 0; i < Shape::kRows; i++)
-    inputs[i] = job.input + inputByteOf(job, rowAt(job.rows, tile, i)) / 2;
+    inputs[i] = job.input + inputOf(launch, rowAt(job.rows, tile, i));
 
   float sums[Shape::kRows][2] = {};
   for (int k = arch::lane(); k < matrix.k; k += arch::kLanes) {

@@ -6,9 +6,9 @@
 #include "onnx-to-hip/limits.h"
 
 enum {
-  RT_CHUNK_CODES = 32, /* 16 bytes of one weight row, which share a scale and a zero point. */
+  RT_WAVE_COLUMNS = 16, /* The weight rows that a wave of a fast kernel works on. */
+  RT_CHUNK_CODES = 32,  /* 16 bytes of one weight row, which share a scale and a zero point. */
 
-  RT_GEMV_COLUMNS = 16,  /* Of one workgroup. */
   RT_GEMV_ROW_LANES = 8, /* Lanes that read neighboring chunks of one row. */
   RT_GEMV_STEP = RT_GEMV_ROW_LANES * RT_CHUNK_CODES,
   /* A wave's LDS for one row of activations: 4 words for each of those lanes, and 4 of zeros. */
@@ -27,17 +27,28 @@ enum {
 };
 
 /* A wave's LDS for the scales of a span of blocks. A row needs one more unit, being unaligned. */
-#define RT_WINDOW_BYTES(rows, span, zero_points)                                                   \
-  ((rows) * ((span) * 2 + 16) * ((zero_points) ? 2 : 1))
+#define RT_WINDOW_BYTES(span, zero_points)                                                         \
+  (RT_WAVE_COLUMNS * ((span) * 2 + 16) * ((zero_points) ? 2 : 1))
+/* A wave's LDS for some chunks of each row. One more unit spreads the rows over the banks. */
+#define RT_CODE_BUFFER_BYTES(chunks) (RT_WAVE_COLUMNS * ((chunks) + 1) * 16)
 
-/* Workgroup (x, y) takes row tile y * band + x % band and column tile x / band. Neighbors then
- * share weights, and the workgroups that run together share few enough rows to keep them in L2. */
+/* 2^31 / divisor, rounded up: a GPU has no division. Exact for the small counts that we divide. */
+typedef struct rt_divisor {
+  uint32_t inverse;
+} rt_divisor;
+
 typedef struct rt_matmul_launch {
   rt_matmul_job job;
-  int32_t band;
+  /* With band = 1 << band_shift, workgroup (x, y) takes row tile y * band + x % band and column
+   * tile x / band. Neighbors share weights, and those that run together share rows that fit L2. */
+  int32_t band_shift;
   int32_t row_tiles;
-  int32_t waves;   /* In a workgroup. */
-  int32_t k_parts; /* GEMV: the waves that share one row of weights. */
+  int32_t waves;                  /* In a workgroup. */
+  uint32_t last_chunk;            /* Of a row. */
+  uint32_t chunk_shift;           /* From a chunk to its block. */
+  int32_t k_parts;                /* GEMV: the waves that share one row of weights, */
+  uint32_t part_chunks;           /* and the chunks that each takes. */
+  rt_divisor per_input, per_part; /* job.rows_per_input and k_parts. */
 } rt_matmul_launch;
 
 #endif

@@ -7,23 +7,31 @@
 
 #include "staging.h"
 
+using arch::Pair;
+using arch::Words;
+
 template <class T>
 RT_DEVICE T least(T a, T b) {
   return a < b ? a : b;
+}
+
+RT_DEVICE int divide(uint32_t value, rt_divisor divisor) {
+  return static_cast<int>(uint64_t{value * 2} * divisor.inverse >> 32);
 }
 
 struct Place {
   int rowTile, columnTile;
 };
 
+RT_DEVICE Place placeOf(const rt_matmul_launch &launch) {
+  const int x = arch::groupX(), column = x >> launch.band_shift;
+  return {((arch::groupY() - column) * (1 << launch.band_shift)) + x, column};
+}
+
 /* A matmul that follows another puts off waiting until it needs its input. */
-RT_DEVICE Place enter(const rt_matmul_launch &launch) {
-  const uint32_t x = arch::groupX(), band = launch.band;
-  const Place place = {static_cast<int>(arch::groupY() * band + x % band),
-                       static_cast<int>(x / band)};
-  if (!launch.job.follows_matmul) arch::awaitPreviousKernel();
+RT_DEVICE void enter(const rt_matmul_job &job) {
+  if (!job.follows_matmul) arch::awaitPreviousKernel();
   arch::admitNextKernel();
-  return place;
 }
 
 /* Has no rows if the workgroup has nothing to do. */
@@ -44,8 +52,9 @@ RT_DEVICE int rowAt(const rt_rows &rows, const rt_tile &tile, int i) {
   return rows.order ? arch::loadBeforeAwait(rows.order + at) : at;
 }
 
-RT_DEVICE uint32_t inputByteOf(const rt_matmul_job &job, uint32_t row) {
-  return row / job.rows_per_input * job.input_pitch * 2;
+/* Where a row's input starts, in elements. */
+RT_DEVICE uint32_t inputOf(const rt_matmul_launch &launch, uint32_t row) {
+  return divide(row, launch.per_input) * launch.job.input_pitch;
 }
 
 /* A column past the matrix reads its last row again, and is dropped or stored as zero. */
@@ -56,6 +65,30 @@ RT_DEVICE uint32_t weightRowOf(const rt_matmul_job &job, uint32_t column) {
   const uint32_t output = least(kStaged ? unstaged(column / 2) : column / 2, n / 2 - 1);
   return output * job.swiglu.row_step + column % 2 * job.swiglu.up_offset;
 }
+
+/* A wave's columns. Lane i works out column i's weight row, and the others ask it. */
+struct Columns {
+  uint32_t ownWeightRow;
+
+  template <bool kStaged>
+  RT_DEVICE Columns from(const rt_matmul_job &job, int first) {
+    return {weightRowOf<kStaged>(job, first + arch::lane() % RT_WAVE_COLUMNS)};
+  }
+
+  RT_METHOD uint32_t weightRow(int column) const { return arch::shuffle(ownWeightRow, column); }
+};
+
+/* The two halves of a copy into LDS, for code that walks its copies once for each. */
+struct BeginCopy {
+  RT_METHOD void operator()(arch::LdsCopy &copy, char *to, const Words *from) const {
+    copy.begin(to, from);
+  }
+};
+struct FinishCopy {
+  RT_METHOD void operator()(const arch::LdsCopy &copy, char *to, const Words *) const {
+    copy.finish(to);
+  }
+};
 
 RT_DEVICE uint32_t loadBias(const rt_matrix &matrix, int group, uint32_t weightRow) {
   return matrix.bias ? matrix.bias[group * matrix.n + weightRow] : 0;

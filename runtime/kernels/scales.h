@@ -1,13 +1,13 @@
 /* A wave's scales and zero points, kept in LDS for a span of blocks.
  *
- * Loading each beside its chunk would ask memory for a few bytes of many rows, which was measured
- * to cost a third of the bandwidth. A window takes each row's span at once, in aligned units. */
+ * Loading each beside its chunk would ask memory for a few bytes of many rows, which costs a third
+ * of the bandwidth. A window takes each row's span at once, in aligned 16-byte units. */
 #ifndef RUNTIME_KERNELS_SCALES_H
 #define RUNTIME_KERNELS_SCALES_H
 
 #include "decoder.h"
 
-/* One group's scales, or its zero points. Positions count nibbles, the smallest element. */
+/* One group's scales, or its zero points. */
 struct SideTensor {
   const uint8_t *group;
   uint32_t groupBytes, rowPitch, elementNibbles;
@@ -26,80 +26,54 @@ struct SideTensor {
   /* The tensor is aligned, so the unit that the group starts in lies within it. */
   RT_METHOD uint32_t leadBytes() const { return reinterpret_cast<uintptr_t>(group) % 16; }
 
-  /* From the start of that unit. */
+  /* In nibbles, from the start of that unit. */
   RT_METHOD uint32_t positionOf(uint32_t row, uint32_t block) const {
     return leadBytes() * 2 + (row * rowPitch + block) * elementNibbles;
   }
-
-  /* Copies the unit-th unit of a row's blocks, if they reach it. */
-  RT_METHOD void copy(char *to, uint32_t row, uint32_t block, uint32_t blocks, int unit) const {
-    const uint32_t position = positionOf(row, block), byte = (position / 32 + unit) * 16;
-    if (byte * 2 >= position + blocks * elementNibbles) return;
-    const char *from = reinterpret_cast<const char *>(group) - leadBytes() + byte;
-    const uint32_t left = leadBytes() + groupBytes - byte;
-    if (left >= 16) return arch::LdsCopy::run(to, from);
-    RT_NO_UNROLL
-    for (uint32_t i = 0; i < left; i++) to[i] = from[i];
-  }
 };
 
-template <int kRows, int kSpan, bool kZeroPoints>
+template <int kSpan, bool kZeroPoints>
 class ScaleWindow {
 public:
-  static constexpr int kBytes = RT_WINDOW_BYTES(kRows, kSpan, kZeroPoints);
+  static constexpr int kBytes = RT_WINDOW_BYTES(kSpan, kZeroPoints);
 
-  /* Where one row's first block lies in the window. It stays there when the window moves on. */
+  /* Where a column's first block lies in the window. Later spans put theirs in the same place. */
   struct Row {
-    uint32_t scaleByte, zeroPointNibble;
+    const uint16_t *scales;
+    uint32_t zeroPointNibble;
   };
 
   struct Values {
     uint32_t scale, zeroPoint;
   };
 
-  RT_METHOD ScaleWindow(const rt_matrix &matrix, int group, char *lds, uint32_t firstChunk)
-      : matrix(matrix), group(group), lds(lds), firstBlock(blockOf(firstChunk)) {}
+  RT_METHOD ScaleWindow(const rt_matrix &matrix, int group, const Columns &columns, char *lds)
+      : matrix(matrix), group(group), columns(columns), lds(lds) {}
 
-  RT_METHOD Row locate(int index, uint32_t weightRow) const {
-    const uint32_t scale = SideTensor::scales(matrix, group).positionOf(weightRow, firstBlock);
-    const uint32_t zero = SideTensor::zeroPoints(matrix, group).positionOf(weightRow, firstBlock);
-    return {index * kPitch + scale % 32 / 2, (kRows + index) * kPitch * 2 + zero % 32};
+  RT_METHOD Row locate(int column, uint32_t firstBlock) const {
+    const uint32_t row = columns.weightRow(column);
+    const uint32_t scale = SideTensor::scales(matrix, group).positionOf(row, firstBlock);
+    const uint32_t zero = SideTensor::zeroPoints(matrix, group).positionOf(row, firstBlock);
+    return {reinterpret_cast<const uint16_t *>(lds + column * kPitch + scale % 32 / 2),
+            (kColumns + column) * kPitch * 2 + zero % 32};
   }
 
-  /* Starts the copies, for the chunks up to the last. rowOf(i) is the window's i-th weight row. */
-  template <class RowOf>
-  RT_METHOD void fill(uint32_t lastChunk, RowOf rowOf) const {
-    const uint32_t blocks = least<uint32_t>(kSpan, blockOf(lastChunk) + 1 - firstBlock);
+  /* Starts loading the span from firstBlock on, but nothing past lastBlock. */
+  RT_METHOD void fill(uint32_t firstBlock, uint32_t lastBlock) const {
+    const uint32_t blocks = least<uint32_t>(kSpan, lastBlock + 1 - firstBlock);
     arch::waveBarrier();
-    RT_NO_UNROLL
-    for (int index = arch::lane() / kRowLanes; index < kRows; index += arch::kLanes / kRowLanes) {
-      const uint32_t row = rowOf(index);
-      RT_UNROLL
-      for (int first = 0; first < kPitch / 16; first += kRowLanes) {
-        const int unit = first + arch::lane() % kRowLanes;
-        char *to = lds + index * kPitch + unit * 16;
-        SideTensor::scales(matrix, group).copy(to, row, firstBlock, blocks, unit);
-        if (kZeroPoints)
-          SideTensor::zeroPoints(matrix, group)
-              .copy(to + kRows * kPitch, row, firstBlock, blocks, unit);
-      }
-    }
+    copy(SideTensor::scales(matrix, group), firstBlock, blocks, lds);
+    if (kZeroPoints)
+      copy(SideTensor::zeroPoints(matrix, group), firstBlock, blocks, lds + kColumns * kPitch);
   }
 
-  RT_METHOD bool holds(uint32_t chunk) const { return blockOf(chunk) - firstBlock < kSpan; }
-  RT_METHOD void advance() { firstBlock += kSpan; }
-
-  /* A chunk past the row's end gets a scale of zero. */
-  RT_METHOD Values read(const Row &row, uint32_t chunk) const {
-    const uint32_t inside = clampChunk(matrix, chunk), block = blockOf(inside) - firstBlock;
-    const uint32_t scale = *reinterpret_cast<const uint16_t *>(lds + row.scaleByte + block * 2);
-    Values values = {chunk == inside ? scale : 0, 0};
-    if (kZeroPoints) {
-      const uint32_t at =
-          row.zeroPointNibble + block * SideTensor::zeroPoints(matrix, group).elementNibbles;
-      values.zeroPoint = reinterpret_cast<const uint16_t *>(lds)[at / 4] >> (at % 4 * 4);
-    }
-    return values;
+  /* The block counts from the span's first. */
+  RT_METHOD Values read(const Row &row, uint32_t block) const {
+    if (!kZeroPoints) return {row.scales[block], 0};
+    const uint32_t at =
+        row.zeroPointNibble + block * SideTensor::zeroPoints(matrix, group).elementNibbles;
+    const uint32_t nibbles = reinterpret_cast<const uint16_t *>(lds)[at / 4];
+    return {row.scales[block], nibbles >> (at % 4 * 4)};
   }
 
   RT_METHOD Decoder<kZeroPoints> decoder(const Values &values) const {
@@ -107,16 +81,60 @@ public:
   }
 
 private:
-  static constexpr int kPitch = RT_WINDOW_BYTES(1, kSpan, false), kRowLanes = 8;
+  static constexpr int kColumns = RT_WAVE_COLUMNS,
+                       kPitch = RT_WINDOW_BYTES(kSpan, false) / kColumns;
+  static constexpr int kRowLanes = 8, kRowsAtOnce = arch::kLanes / kRowLanes;
+  static constexpr int kPasses = (kPitch / 16 + kRowLanes - 1) / kRowLanes;
   static_assert(kSpan % 32 == 0, "moving on by a span keeps each row's place in its unit");
 
   const rt_matrix &matrix;
   const int group;
+  const Columns &columns;
   char *const lds;
-  uint32_t firstBlock;
 
-  RT_METHOD uint32_t blockOf(uint32_t chunk) const {
-    return chunk * RT_CHUNK_CODES >> matrix.block_shift;
+  RT_METHOD void copy(const SideTensor &tensor, uint32_t firstBlock, uint32_t blocks,
+                      char *window) const {
+    const auto *units = reinterpret_cast<const Words *>(tensor.group - tensor.leadBytes());
+    const uint32_t ownPosition = tensor.positionOf(columns.ownWeightRow, firstBlock);
+    const uint32_t nibbles = blocks * tensor.elementNibbles;
+    const uint32_t endByte = tensor.leadBytes() + tensor.groupBytes;
+    if (endByte % 16) return copyRagged(units, endByte, ownPosition, nibbles, window);
+
+    const uint32_t firstUnit = arch::lane() % kRowLanes, firstColumn = arch::lane() / kRowLanes;
+    char *to = window + firstColumn * kPitch + firstUnit * 16;
+    arch::LdsCopy copies[kColumns / kRowsAtOnce][kPasses];
+    uint32_t positions[kColumns / kRowsAtOnce];
+    const auto forEachUnit = [&](auto visit) RT_LAMBDA {
+      RT_UNROLL
+      for (int i = 0; i < kColumns / kRowsAtOnce * kPasses; i++) {
+        const int rows = i / kPasses, skipped = i % kPasses * kRowLanes;
+        if ((firstUnit + skipped) * 32 < positions[rows] % 32 + nibbles)
+          visit(copies[rows][i % kPasses], to + rows * kRowsAtOnce * kPitch + skipped * 16,
+                units + (positions[rows] / 32 + firstUnit) + skipped);
+      }
+    };
+    RT_UNROLL
+    for (int i = 0; i < kColumns / kRowsAtOnce; i++)
+      positions[i] = arch::shuffle(ownPosition, firstColumn + i * kRowsAtOnce);
+    forEachUnit(BeginCopy());
+    forEachUnit(FinishCopy());
+  }
+
+  /* The group ends within a unit, and so may the tensor: the last bytes go one by one. */
+  RT_DEVICE void copyRagged(const Words *units, uint32_t endByte, uint32_t position,
+                            uint32_t nibbles, char *window) {
+    char *row = window + arch::lane() % kColumns * kPitch;
+    RT_NO_UNROLL
+    for (uint32_t unit = arch::lane() / kColumns; unit * 32 < position % 32 + nibbles;
+         unit += arch::kLanes / kColumns) {
+      const Words *from = units + (position / 32 + unit);
+      const uint32_t left = endByte - (position / 32 + unit) * 16;
+      if (left >= 16) reinterpret_cast<Words *>(row)[unit] = *from;
+      RT_NO_UNROLL
+      for (uint32_t i = 0; left < 16 && i < left; i++)
+        row[unit * 16 + i] = reinterpret_cast<const char *>(from)[i];
+    }
+    arch::waveBarrier(); /* The compiler must know that the lanes are together again. */
   }
 };
 

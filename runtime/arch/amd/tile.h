@@ -11,9 +11,6 @@ struct AmdTile : Family {
   static constexpr int kTokens = 16, kRowsPerLane = 1, kAccTokens = 1;
   static constexpr int kStagedChunkStride = 4, kStagedPairStride = 1;
 
-  struct Operand {
-    Words at[kRowsPerLane * Family::kWords];
-  };
   using Acc = Vector<float, Family::kAccRows>;
 
   RT_DEVICE int part(int lane) { return (lane >> 4) % Family::kParts; }
@@ -21,19 +18,17 @@ struct AmdTile : Family {
   RT_DEVICE int accOwner(int lane) { return lane >> 4; }
   RT_DEVICE int accToken(int lane, int) { return lane & 15; }
 
-  template <int kTokenTiles, int kWidth, int kCapacity>
-  RT_DEVICE void multiply(Acc (&sums)[kWidth][kCapacity], const Operand (&weights)[kWidth],
+  template <int kTokenTiles, int kCapacity>
+  RT_DEVICE void multiply(Acc (&sums)[kCapacity], const Words (&weights)[Family::kWords],
                           const char *step, int chunk, int word) {
     RT_UNROLL
     for (int tile = 0; tile < kTokenTiles; tile++) {
-      Operand tokens;
+      Words tokens[Family::kWords];
       RT_UNROLL
       for (int i = 0; i < Family::kWords; i++)
-        tokens.at[i] = *reinterpret_cast<const Words *>(
+        tokens[i] = *reinterpret_cast<const Words *>(
             step + tile * 2 * kEightTokensBytes + ldsOffset(lane() & 15, (word + i) * 4 + chunk));
-      RT_UNROLL
-      for (int i = 0; i < kWidth; i++)
-        sums[i][tile] = Family::mma(weights[i].at, tokens.at, sums[i][tile]);
+      sums[tile] = Family::mma(weights, tokens, sums[tile]);
     }
     /* Or the scheduler decodes and loads a whole step ahead, and runs out of registers. */
     __builtin_amdgcn_sched_barrier(0);
@@ -42,8 +37,8 @@ struct AmdTile : Family {
   RT_DEVICE void publishTokens() {}
   RT_DEVICE void releaseTokens() {}
 
-  template <int kWidth, int kCapacity>
-  RT_DEVICE void finish(Acc (&)[kWidth][kCapacity]) {}
+  template <int kCapacity>
+  RT_DEVICE void finish(Acc (&)[kCapacity]) {}
 };
 
 } // namespace arch

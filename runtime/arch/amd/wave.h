@@ -68,18 +68,15 @@ RT_DEVICE int32_t ldsAdd(int32_t *counter, int32_t amount) {
 
 /* ---- Loads that overlap other work. They wait in registers, and the compiler counts them. ---- */
 
-RT_DEVICE Words loadUnit(const void *from) {
-  return bitCast<Words>(*static_cast<const Vector<uint32_t, 4> *>(from));
+RT_DEVICE Words loadUnit(const Words *from) {
+  return bitCast<Words>(*reinterpret_cast<const Vector<uint32_t, 4> *>(from));
 }
 
 struct LdsCopy {
   Words unit;
-  RT_METHOD void begin(char *, const char *from) { unit = loadUnit(from); }
-  RT_METHOD void beginWeights(char *to, const char *from) { begin(to, from); }
+  RT_METHOD void begin(char *, const Words *from) { unit = loadUnit(from); }
+  RT_METHOD void beginWeights(char *to, const Words *from) { begin(to, from); }
   RT_METHOD void finish(char *to) const { *reinterpret_cast<Words *>(to) = unit; }
-  RT_DEVICE void run(char *to, const char *from) {
-    *reinterpret_cast<Words *>(to) = loadUnit(from);
-  }
 };
 
 template <int kUnits>

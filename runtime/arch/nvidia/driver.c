@@ -20,9 +20,10 @@ rt_status rt_driver_load(rt_gpu *gpu, const rt_environment *environment) {
   int version = 0;
   if (cudaDriverGetVersion(&version) != cudaSuccess || !version)
     return rt_fail(gpu->device.error, RT_UNAVAILABLE, "no NVIDIA driver is installed");
-// NOLINTNEXTLINE(bugprone-macro-parentheses): a declarator
+// NOLINTBEGIN(bugprone-macro-parentheses): a declarator
 #define RT_RENAME(result, name, parameters)                                                        \
   .name = (result(*) parameters)(void (*)(void))cuda##name,
+  // NOLINTEND(bugprone-macro-parentheses)
   gpu->hip = (rt_hip_calls){RT_HIP_CALLS(RT_RENAME) RT_HIP_GRAPH_CALLS(RT_RENAME)};
   return RT_OK;
 }

@@ -14,9 +14,6 @@ struct Tile {
   static constexpr int kAccRows = 2, kAccTokens = 2;
   static constexpr int kStagedChunkStride = 1, kStagedPairStride = 4;
 
-  struct Operand {
-    Words at[kRowsPerLane * kWords];
-  };
   using Acc = float[kAccRows * kAccTokens];
 
   RT_DEVICE int part(int lane) { return lane & 3; }
@@ -32,42 +29,33 @@ struct Tile {
   RT_DEVICE void releaseTokens() { wgmma::awaitAllBut<0>(); }
 
   /* Leaves this word's products running, so that decoding the next word overlaps them. */
-  template <int kTokenTiles, int kWidth, int kCapacity>
-  RT_DEVICE void multiply(Acc (&sums)[kWidth][kCapacity], Operand (&weights)[kWidth],
-                          const char *step, int, int word) {
-    RT_UNROLL
-    for (Operand &operand : weights) {
-      wgmma::pin(operand.at[0]);
-      wgmma::pin(operand.at[1]);
-    }
+  template <int kTokenTiles, int kCapacity>
+  RT_DEVICE void multiply(Acc (&sums)[kCapacity], Words (&weights)[2], const char *step, int,
+                          int word) {
+    wgmma::pin(weights[0]);
+    wgmma::pin(weights[1]);
     wgmma::fence();
     RT_UNROLL
-    for (int pair = 0; pair < 4; pair += 2) {
-      const uint64_t tokens = wgmma::describe(step, ldsOffset(0, word * 4 + pair));
-      RT_UNROLL
-      for (int i = 0; i < kWidth; i++)
-        wgmma::multiply<kTokenTiles * kTokens>(sums[i], weights[i].at, pair, tokens);
-    }
+    for (int pair = 0; pair < 4; pair += 2)
+      wgmma::multiply<kTokenTiles * kTokens>(sums, weights, pair,
+                                             wgmma::describe(step, ldsOffset(0, word * 4 + pair)));
     wgmma::commit();
     wgmma::awaitAllBut<1>();
   }
 
-  template <int kWidth, int kCapacity>
-  RT_DEVICE void finish(Acc (&sums)[kWidth][kCapacity]) {
+  template <int kCapacity>
+  RT_DEVICE void finish(Acc (&sums)[kCapacity]) {
     wgmma::awaitAllBut<0>();
     RT_UNROLL
-    for (auto &row : sums) {
-      RT_UNROLL
-      for (Acc &tile : row) wgmma::pin(tile);
-    }
+    for (Acc &tile : sums) wgmma::pin(tile);
   }
 #else
   RT_DEVICE void publishTokens() {}
   RT_DEVICE void releaseTokens() {}
 
-  template <int kTokenTiles, int kWidth, int kCapacity>
-  RT_DEVICE void multiply(Acc (&sums)[kWidth][kCapacity], Operand (&weights)[kWidth],
-                          const char *step, int, int word) {
+  template <int kTokenTiles, int kCapacity>
+  RT_DEVICE void multiply(Acc (&sums)[kCapacity], Words (&weights)[2], const char *step, int,
+                          int word) {
     const uint32_t first = ldsAddress(step) + ldsOffset(lane() & 7, word * 4 + (lane() >> 3));
     RT_UNROLL
     for (int tile = 0; tile < kTokenTiles; tile++) {
@@ -76,14 +64,12 @@ struct Tile {
                    : "=r"(tokens.at[0]), "=r"(tokens.at[1]), "=r"(tokens.at[2]), "=r"(tokens.at[3])
                    : "r"(first + tile * kEightTokensBytes)
                    : "memory");
-      RT_UNROLL
-      for (int i = 0; i < kWidth; i++)
-        mma(sums[i][tile], weights[i].at[0], weights[i].at[1], tokens);
+      mma(sums[tile], weights[0], weights[1], tokens);
     }
   }
 
-  template <int kWidth, int kCapacity>
-  RT_DEVICE void finish(Acc (&)[kWidth][kCapacity]) {}
+  template <int kCapacity>
+  RT_DEVICE void finish(Acc (&)[kCapacity]) {}
 #endif
 };
 

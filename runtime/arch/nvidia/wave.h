@@ -66,13 +66,13 @@ RT_DEVICE int32_t ldsAdd(int32_t *counter, int32_t amount) { return atomicAdd(co
  * wait all at once. ---- */
 
 struct LdsCopy {
-  RT_DEVICE void run(char *to, const char *from) {
+  RT_METHOD void begin(char *to, const Words *from) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(ldsAddress(to)), "l"(from)
                  : "memory");
   }
-  RT_METHOD void begin(char *to, const char *from) { run(to, from); }
+
   /* For a piece of a weight row, whose next piece will be wanted soon. */
-  RT_METHOD void beginWeights(char *to, const char *from) {
+  RT_METHOD void beginWeights(char *to, const Words *from) {
     asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(ldsAddress(to)),
                  "l"(from)
                  : "memory");
@@ -87,7 +87,7 @@ struct Inbox {
   Words *const own;
   RT_METHOD explicit Inbox(char *lds) : own(reinterpret_cast<Words *>(lds) + lane()) {}
   RT_METHOD void request(int i, const Words *from) {
-    LdsCopy::run(reinterpret_cast<char *>(own + i * kLanes), reinterpret_cast<const char *>(from));
+    LdsCopy().begin(reinterpret_cast<char *>(own + i * kLanes), from);
   }
   /* Through L1, for data that every wave reads: L2 serves one line only so fast. */
   RT_METHOD void requestShared(int i, const Words *from) {

@@ -42,10 +42,6 @@ RT_DEVICE uint64_t describe(const char *step, int offset) {
 #define RT_SUMS_160 RT_SUMS_144 ", %72, %73, %74, %75, %76, %77, %78, %79"
 #define RT_SUMS_176 RT_SUMS_160 ", %80, %81, %82, %83, %84, %85, %86, %87"
 #define RT_SUMS_192 RT_SUMS_176 ", %88, %89, %90, %91, %92, %93, %94, %95"
-#define RT_SUMS_208 RT_SUMS_192 ", %96, %97, %98, %99, %100, %101, %102, %103"
-#define RT_SUMS_224 RT_SUMS_208 ", %104, %105, %106, %107, %108, %109, %110, %111"
-#define RT_SUMS_240 RT_SUMS_224 ", %112, %113, %114, %115, %116, %117, %118, %119"
-#define RT_SUMS_256 RT_SUMS_240 ", %120, %121, %122, %123, %124, %125, %126, %127"
 #define RT_BIND(i) "+f"(sums[i][0]), "+f"(sums[i][1]), "+f"(sums[i][2]), "+f"(sums[i][3])
 #define RT_BIND_16 RT_BIND(0), RT_BIND(1)
 #define RT_BIND_32 RT_BIND_16, RT_BIND(2), RT_BIND(3)
@@ -59,10 +55,6 @@ RT_DEVICE uint64_t describe(const char *step, int offset) {
 #define RT_BIND_160 RT_BIND_144, RT_BIND(18), RT_BIND(19)
 #define RT_BIND_176 RT_BIND_160, RT_BIND(20), RT_BIND(21)
 #define RT_BIND_192 RT_BIND_176, RT_BIND(22), RT_BIND(23)
-#define RT_BIND_208 RT_BIND_192, RT_BIND(24), RT_BIND(25)
-#define RT_BIND_224 RT_BIND_208, RT_BIND(26), RT_BIND(27)
-#define RT_BIND_240 RT_BIND_224, RT_BIND(28), RT_BIND(29)
-#define RT_BIND_256 RT_BIND_240, RT_BIND(30), RT_BIND(31)
 #define RT_WGMMA(count, operands)                                                                  \
   if constexpr (kTokens == count)                                                                  \
     asm volatile("wgmma.mma_async.sync.aligned.m64n" #count "k16.f32.f16.f16 "                     \
@@ -74,7 +66,7 @@ RT_DEVICE uint64_t describe(const char *step, int offset) {
 template <int kTokens, int kCapacity>
 RT_DEVICE void multiply(float (&sums)[kCapacity][4], const Words (&rows)[2], int pair,
                         uint64_t tokens) {
-  static_assert(kTokens % 16 == 0 && kTokens <= 256, "this shape is not spelled out");
+  static_assert(kTokens % 16 == 0 && kTokens <= 192, "this shape is not spelled out");
   RT_WGMMA(16, "{%8, %9, %10, %11}, %12")
   RT_WGMMA(32, "{%16, %17, %18, %19}, %20")
   RT_WGMMA(48, "{%24, %25, %26, %27}, %28")
@@ -87,10 +79,6 @@ RT_DEVICE void multiply(float (&sums)[kCapacity][4], const Words (&rows)[2], int
   RT_WGMMA(160, "{%80, %81, %82, %83}, %84")
   RT_WGMMA(176, "{%88, %89, %90, %91}, %92")
   RT_WGMMA(192, "{%96, %97, %98, %99}, %100")
-  RT_WGMMA(208, "{%104, %105, %106, %107}, %108")
-  RT_WGMMA(224, "{%112, %113, %114, %115}, %116")
-  RT_WGMMA(240, "{%120, %121, %122, %123}, %124")
-  RT_WGMMA(256, "{%128, %129, %130, %131}, %132")
 }
 // clang-format on
 
