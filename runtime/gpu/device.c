@@ -36,7 +36,7 @@ static rt_status start(rt_gpu *gpu, const rt_environment *environment) {
   for (int row = 0; row < RT_MATMUL_KERNEL_COUNT; row++) {
     const rt_matmul_kernel *kernel = &rt_matmul_kernels[row];
     if (gpu->kernels[RT_FIRST_MATMUL + 2 * row] &&
-        rt_gpu_lds_bytes(gpu, kernel, kernel->waves, true) <= gpu->lds_bytes)
+        rt_gpu_lds_bytes(gpu, kernel, kernel->waves) <= gpu->lds_bytes)
       gpu->allowed_kernels |= environment->allowed_kernels & UINT64_C(1) << row;
   }
   if (!gpu->allowed_kernels)

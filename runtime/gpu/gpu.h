@@ -28,7 +28,7 @@ typedef struct rt_gpu {
   int32_t lanes;
   int32_t compute_units;
   int32_t lds_bytes; /* The most for one workgroup. */
-  bool inbox_in_lds; /* As arch::Inbox has it. */
+  bool async_copies; /* As arch/ has it. */
   bool overlaps_kernels;
 } rt_gpu;
 
@@ -55,8 +55,7 @@ rt_status rt_gpu_check(const rt_gpu *gpu, int code, const char *what);
 /* Makes the GPU this thread's current device. */
 rt_status rt_gpu_select(const rt_gpu *gpu);
 
-int32_t rt_gpu_lds_bytes(const rt_gpu *gpu, const rt_matmul_kernel *kernel, int32_t waves,
-                         bool zero_points);
+int32_t rt_gpu_lds_bytes(const rt_gpu *gpu, const rt_matmul_kernel *kernel, int32_t waves);
 
 rt_plan rt_gpu_plan(const rt_device *device, const rt_problem *problem);
 rt_status rt_gpu_group(rt_device *device, const rt_group_job *job);

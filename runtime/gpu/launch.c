@@ -43,16 +43,25 @@ static int32_t columns_per_workgroup(const rt_matmul_kernel *kernel) {
   return kernel->waves * (kernel->family == RT_WMMA ? RT_WAVE_COLUMNS : 2);
 }
 
-int32_t rt_gpu_lds_bytes(const rt_gpu *gpu, const rt_matmul_kernel *kernel, int32_t waves,
-                         bool zero_points) {
+int32_t rt_gpu_lds_bytes(const rt_gpu *gpu, const rt_matmul_kernel *kernel, int32_t waves) {
   if (kernel->family == RT_GENERAL) return 0;
-  const int32_t word = sizeof(int32_t), window = RT_WINDOW_BYTES(kernel->span, zero_points);
+  const int32_t word = sizeof(int32_t), window = RT_WAVE_COLUMNS * RT_WINDOW_PITCH(kernel->span);
   if (kernel->family == RT_WMMA)
     return kernel->rows * (kernel->stages * kernel->depth * RT_WMMA_STEP_BYTES + word) +
-           waves * (window + RT_CODE_BUFFER_BYTES(4 * kernel->depth));
+           waves * (window + (gpu->async_copies ? kernel->ahead : 1) *
+                                 RT_CODE_BUFFER_BYTES(4 * kernel->depth));
   const int32_t inbox = kernel->depth * (RT_WAVE_COLUMNS / 2 + kernel->rows * 2) * RT_GEMV_STEP;
-  return waves * (window + (gpu->inbox_in_lds ? inbox : 0) +
+  return waves * (window + (gpu->async_copies ? inbox : 0) +
                   kernel->rows * (RT_GEMV_EXCHANGE_BYTES + RT_WAVE_COLUMNS * word));
+}
+
+/* Zero points share the window's rows with the scales, so the span shrinks until both fit. It stays
+ * a whole number of the zero points' units, and of batches. */
+static uint32_t span_of(const rt_matmul_kernel *kernel, int32_t zp_kind) {
+  if (zp_kind == RT_ZP_NONE || kernel->family == RT_GENERAL) return (uint32_t)kernel->span;
+  const int32_t nibbles = zp_kind == RT_ZP_PACKED ? 1 : 4;
+  const int32_t multiple = zp_kind == RT_ZP_PACKED ? 32 : (int32_t)rt_max(8, 4 * kernel->depth);
+  return (uint32_t)((kernel->span * 4 - 32) / (4 + nibbles) / multiple * multiple);
 }
 
 static rt_divisor divisor(int64_t value) {
@@ -101,11 +110,12 @@ rt_status rt_gpu_matmul(rt_device *device, int32_t row, const rt_matmul_job *job
       .waves = kernel->waves,
       .last_chunk = (uint32_t)(job->matrix.k - 1) / RT_CHUNK_CODES,
       .chunk_shift = (uint32_t)rt_max(0, job->matrix.block_shift - __builtin_ctz(RT_CHUNK_CODES)),
+      .span = span_of(kernel, job->matrix.zp_kind),
       .per_input = divisor(job->rows_per_input)};
   if (kernel->family == RT_GEMV) split_gemv(gpu, kernel, row_tiles * column_tiles, &shape);
   const bool zero_points = job->matrix.zp_kind != RT_ZP_NONE;
   const int32_t id = RT_FIRST_MATMUL + 2 * row + zero_points;
   return launch(gpu, id, column_tiles << shape.band_shift,
                 rt_ceil_div(row_tiles, 1 << shape.band_shift), shape.waves * gpu->lanes,
-                rt_gpu_lds_bytes(gpu, kernel, shape.waves, zero_points), &shape);
+                rt_gpu_lds_bytes(gpu, kernel, shape.waves), &shape);
 }

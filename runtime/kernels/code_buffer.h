@@ -5,10 +5,10 @@
 
 #include "decoder.h"
 
-template <int kChunks>
+template <int kChunks, int kSlots>
 class CodeBuffer {
 public:
-  static constexpr int kBytes = RT_CODE_BUFFER_BYTES(kChunks);
+  static constexpr int kSlotBytes = RT_CODE_BUFFER_BYTES(kChunks), kBytes = kSlots * kSlotBytes;
 
   RT_METHOD CodeBuffer(const rt_matrix &matrix, int group, const Columns &columns, char *lds)
       : copiedChunk(arch::lane() % kChunks), lds(lds),
@@ -21,11 +21,17 @@ public:
     }
   }
 
+  /* Batches take turns in the slots. In units. */
+  RT_DEVICE uint32_t slotOf(uint32_t firstChunk) {
+    return firstChunk / kChunks % kSlots * (kSlotBytes / sizeof(Words));
+  }
+
   RT_METHOD void begin(uint32_t firstChunk, uint32_t lastChunk) {
     const uint32_t chunk = least(firstChunk + copiedChunk, lastChunk);
     RT_UNROLL
     for (int i = 0; i < kCopies; i++)
-      copies[i].beginWeights(to + i * kLinesAtOnce * kPitch, rows[i] + chunk);
+      copies[i].beginWeights(to + slotOf(firstChunk) * sizeof(Words) + i * kLinesAtOnce * kPitch,
+                             rows[i] + chunk);
   }
 
   RT_METHOD void finish() const {
@@ -46,7 +52,8 @@ public:
   }
 
 private:
-  static constexpr int kPitch = kBytes / RT_WAVE_COLUMNS, kLinesAtOnce = arch::kLanes / kChunks;
+  static constexpr int kPitch = kSlotBytes / RT_WAVE_COLUMNS, kLinesAtOnce = arch::kLanes / kChunks;
+  static_assert(kSlots == 1 || arch::kAsyncCopies, "registers hold only one batch");
   static constexpr int kCopies = RT_WAVE_COLUMNS / kLinesAtOnce;
 
   const uint32_t copiedChunk;

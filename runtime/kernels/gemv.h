@@ -105,7 +105,7 @@ private:
     for (int i = 0; i < kWidth; i++)
       codes[i] = codesOf(job.matrix, tile.group, columns.weightRow(ownColumn + i));
     requestCodes(0, begin);
-    const Window window(job.matrix, tile.group, columns, lds.windowAndInbox);
+    const Window window(launch, tile.group, columns, lds.windowAndInbox);
     window.fill(firstBlock, lastBlock);
     RT_UNROLL
     for (int slot = 1; slot < kDepth; slot++)
@@ -131,8 +131,8 @@ private:
       for (int slot = 0; slot < kDepth; slot++) {
         const uint32_t chunk = first + slot * kRowLanes;
         if (chunk >= end) break;
-        if (__builtin_expect((chunk >> launch.chunk_shift) - firstBlock >= Shape::kSpan, 0)) {
-          firstBlock += Shape::kSpan;
+        if (__builtin_expect((chunk >> launch.chunk_shift) - firstBlock >= window.span, 0)) {
+          firstBlock += window.span;
           window.fill(firstBlock, lastBlock);
           arch::closeBatchOfLoads();
           arch::awaitLoadsBut<0>();

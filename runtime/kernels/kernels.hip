@@ -30,11 +30,12 @@ RT_KERNEL(RT_COMBINE_THREADS, 1) rt_combine(const rt_combine_job job) {
   combine(job);
 }
 
-template <rt_family kOwnFamily, int kOwnRows, int kOwnWaves, int kOwnDepth, int kOwnStages,
-          int kOwnSpan>
+template <rt_family kOwnFamily, int kOwnRows, int kOwnWaves, int kOwnDepth, int kOwnAhead,
+          int kOwnStages, int kOwnSpan>
 struct Shape {
   static constexpr int kRows = kOwnRows, kWaves = kOwnWaves;
-  static constexpr int kDepth = kOwnDepth, kStages = kOwnStages, kSpan = kOwnSpan;
+  static constexpr int kDepth = kOwnDepth, kAhead = kOwnAhead, kStages = kOwnStages,
+                       kSpan = kOwnSpan;
 
   template <bool kZeroPoints>
   RT_DEVICE void run(const rt_matmul_launch &launch) {
@@ -48,12 +49,12 @@ struct Shape {
 };
 
 /* Each row gives two kernels, so that symmetric weights pay nothing for zero points. */
-#define RT_DEFINE(name, family, rows, waves, depth, stages, span, groups)                          \
+#define RT_DEFINE(name, family, rows, waves, depth, ahead, stages, span, groups)                   \
   RT_KERNEL((waves) * arch::kLanes, groups) rt_##name(const rt_matmul_launch launch) {             \
-    Shape<family, rows, waves, depth, stages, span>::run<false>(launch);                           \
+    Shape<family, rows, waves, depth, ahead, stages, span>::run<false>(launch);                    \
   }                                                                                                \
   RT_KERNEL((waves) * arch::kLanes, groups) rt_##name##_zp(const rt_matmul_launch launch) {        \
-    Shape<family, rows, waves, depth, stages, span>::run<true>(launch);                            \
+    Shape<family, rows, waves, depth, ahead, stages, span>::run<true>(launch);                     \
   }
 
 RT_PORTABLE_KERNELS(RT_DEFINE)

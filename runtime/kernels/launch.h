@@ -27,8 +27,7 @@ enum {
 };
 
 /* A wave's LDS for the scales of a span of blocks. A row needs one more unit, being unaligned. */
-#define RT_WINDOW_BYTES(span, zero_points)                                                         \
-  (RT_WAVE_COLUMNS * ((span) * 2 + 16) * ((zero_points) ? 2 : 1))
+#define RT_WINDOW_PITCH(span) ((span) * 2 + 16)
 /* A wave's LDS for some chunks of each row. One more unit spreads the rows over the banks. */
 #define RT_CODE_BUFFER_BYTES(chunks) (RT_WAVE_COLUMNS * ((chunks) + 1) * 16)
 
@@ -43,10 +42,11 @@ typedef struct rt_matmul_launch {
    * tile x / band. Neighbors share weights, and those that run together share rows that fit L2. */
   int32_t band_shift;
   int32_t row_tiles;
-  int32_t waves;                  /* In a workgroup. */
-  uint32_t last_chunk;            /* Of a row. */
-  uint32_t chunk_shift;           /* From a chunk to its block. */
-  int32_t k_parts;                /* GEMV: the waves that share one row of weights, */
+  int32_t waves;        /* In a workgroup. */
+  uint32_t last_chunk;  /* Of a row. */
+  uint32_t chunk_shift; /* From a chunk to its block. */
+  uint32_t span;   /* The blocks in a window of scales: fewer, if zero points must fit as well. */
+  int32_t k_parts; /* GEMV: the waves that share one row of weights, */
   uint32_t part_chunks;           /* and the chunks that each takes. */
   rt_divisor per_input, per_part; /* job.rows_per_input and k_parts. */
 } rt_matmul_launch;

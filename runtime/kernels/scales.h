@@ -35,7 +35,7 @@ struct SideTensor {
 template <int kSpan, bool kZeroPoints>
 class ScaleWindow {
 public:
-  static constexpr int kBytes = RT_WINDOW_BYTES(kSpan, kZeroPoints);
+  static constexpr int kBytes = RT_WAVE_COLUMNS * RT_WINDOW_PITCH(kSpan);
 
   /* Where a column's first block lies in the window. Later spans put theirs in the same place. */
   struct Row {
@@ -47,24 +47,28 @@ public:
     uint32_t scale, zeroPoint;
   };
 
-  RT_METHOD ScaleWindow(const rt_matrix &matrix, int group, const Columns &columns, char *lds)
-      : matrix(matrix), group(group), columns(columns), lds(lds) {}
+  const uint32_t span;
+
+  RT_METHOD ScaleWindow(const rt_matmul_launch &launch, int group, const Columns &columns,
+                        char *lds)
+      : span(kZeroPoints ? launch.span : kSpan), matrix(launch.job.matrix), group(group),
+        columns(columns), lds(lds) {}
 
   RT_METHOD Row locate(int column, uint32_t firstBlock) const {
     const uint32_t row = columns.weightRow(column);
     const uint32_t scale = SideTensor::scales(matrix, group).positionOf(row, firstBlock);
     const uint32_t zero = SideTensor::zeroPoints(matrix, group).positionOf(row, firstBlock);
     return {reinterpret_cast<const uint16_t *>(lds + column * kPitch + scale % 32 / 2),
-            (kColumns + column) * kPitch * 2 + zero % 32};
+            (column * kPitch + RT_WINDOW_PITCH(span)) * 2 + zero % 32};
   }
 
   /* Starts loading the span from firstBlock on, but nothing past lastBlock. */
   RT_METHOD void fill(uint32_t firstBlock, uint32_t lastBlock) const {
-    const uint32_t blocks = least<uint32_t>(kSpan, lastBlock + 1 - firstBlock);
+    const uint32_t blocks = least(span, lastBlock + 1 - firstBlock);
     arch::waveBarrier();
     copy(SideTensor::scales(matrix, group), firstBlock, blocks, lds);
     if (kZeroPoints)
-      copy(SideTensor::zeroPoints(matrix, group), firstBlock, blocks, lds + kColumns * kPitch);
+      copy(SideTensor::zeroPoints(matrix, group), firstBlock, blocks, lds + RT_WINDOW_PITCH(span));
   }
 
   /* The block counts from the span's first. */
@@ -81,11 +85,11 @@ public:
   }
 
 private:
-  static constexpr int kColumns = RT_WAVE_COLUMNS,
-                       kPitch = RT_WINDOW_BYTES(kSpan, false) / kColumns;
+  static constexpr int kColumns = RT_WAVE_COLUMNS, kPitch = RT_WINDOW_PITCH(kSpan);
   static constexpr int kRowLanes = 8, kRowsAtOnce = arch::kLanes / kRowLanes;
   static constexpr int kPasses = (kPitch / 16 + kRowLanes - 1) / kRowLanes;
-  static_assert(kSpan % 32 == 0, "moving on by a span keeps each row's place in its unit");
+  static_assert(kSpan % 16 == 0 && kSpan >= 48,
+                "whole units and batches, and room for zero points");
 
   const rt_matrix &matrix;
   const int group;

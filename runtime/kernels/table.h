@@ -12,31 +12,32 @@ typedef enum rt_family { RT_GEMV, RT_WMMA, RT_GENERAL } rt_family;
  * name:    starts with the family's name.
  * rows:    the most rows of activations in one tile.
  * waves:   in a workgroup. GEMV may launch fewer.
- * depth:   steps that are loaded ahead.
+ * depth:   GEMV: steps that are loaded ahead. WMMA: steps in a batch.
+ * ahead:   WMMA: batches of weights that are loaded ahead, where copies are asynchronous.
  * stages:  WMMA: LDS buffers for activations. With a third, products may run across a barrier.
  * span:    blocks of each row whose scales LDS holds.
  * groups:  workgroups that must fit one compute unit, which caps the registers. */
 // clang-format off
 #define RT_PORTABLE_KERNELS(X)                                                                     \
-  /* name      family      rows waves depth stages span groups */                                  \
-  X(general,   RT_GENERAL,    4,    4,    0,    0,     0,    1)                                    \
-  X(gemv_1,    RT_GEMV,       1,    8,    2,    0,    96,    2)                                    \
-  X(gemv_2,    RT_GEMV,       2,    8,    2,    0,    64,    2)                                    \
-  X(wmma_16,   RT_WMMA,      16,    4,    2,    2,    96,    5)                                    \
-  X(wmma_32,   RT_WMMA,      32,    4,    2,    2,    64,    4)                                    \
-  X(wmma_64,   RT_WMMA,      64,    8,    1,    2,    32,    2)
+  /* name      family      rows waves depth ahead stages span groups */                            \
+  X(general,   RT_GENERAL,    4,    4,    0,    0,    0,     0,    1)                              \
+  X(gemv_1,    RT_GEMV,       1,    8,    2,    0,    0,    96,    2)                              \
+  X(gemv_2,    RT_GEMV,       2,    8,    2,    0,    0,    96,    2)                              \
+  X(wmma_16,   RT_WMMA,      16,    4,    2,    2,    2,    96,    4)                              \
+  X(wmma_32,   RT_WMMA,      32,    4,    2,    1,    2,    96,    4)                              \
+  X(wmma_64,   RT_WMMA,      64,    8,    1,    2,    2,    64,    2)
 
 /* These need more than AMD's 64 KiB of LDS, and are built only where arch/ has room for them. */
 #define RT_LARGE_LDS_KERNELS(X)                                                                    \
-  X(wmma_deep, RT_WMMA,      64,    8,    2,    2,    96,    2)                                    \
-  X(wmma_128,  RT_WMMA,     128,    8,    1,    2,    96,    2)                                    \
-  X(wmma_192,  RT_WMMA,     192,   12,    1,    3,   128,    1)
+  X(wmma_deep, RT_WMMA,      64,    8,    2,    1,    2,    96,    2)                              \
+  X(wmma_128,  RT_WMMA,     128,    8,    1,    2,    2,    96,    2)                              \
+  X(wmma_192,  RT_WMMA,     192,   12,    1,    2,    3,   128,    1)
 // clang-format on
 
 typedef struct rt_matmul_kernel {
   const char *name;
   rt_family family;
-  int32_t rows, waves, depth, stages, span, groups;
+  int32_t rows, waves, depth, ahead, stages, span, groups;
 } rt_matmul_kernel;
 
 #define RT_ALL_KERNELS(X) RT_PORTABLE_KERNELS(X) RT_LARGE_LDS_KERNELS(X)

@@ -34,7 +34,8 @@ private:
   static constexpr int kCopies = (kRows + kRowsPerCopy - 1) / kRowsPerCopy;
   static_assert(kRowsPerCopy % 8 == 0 && kRows <= Shape::kWaves * arch::kLanes, "too few waves");
 
-  using Codes = CodeBuffer<4 * kBatch>;
+  static constexpr int kAhead = arch::kAsyncCopies ? Shape::kAhead : 1;
+  using Codes = CodeBuffer<4 * kBatch, kAhead>;
   using Window = ScaleWindow<Shape::kSpan, kZeroPoints>;
 
   struct Chunk {
@@ -64,7 +65,7 @@ private:
   RT_METHOD Wmma(const rt_matmul_launch &launch, const rt_tile &tile, const Columns &columns)
       : launch(launch), rowCount(tile.count),
         codes(launch.job.matrix, tile.group, columns, waveLds),
-        window(launch.job.matrix, tile.group, columns, waveLds + Codes::kBytes) {
+        window(launch, tile.group, columns, waveLds + Codes::kBytes) {
     const rt_matmul_job &job = launch.job;
     RT_UNROLL
     for (int i = 0; i < kCopies; i++)
@@ -73,6 +74,7 @@ private:
     bias = loadBias(job.matrix, tile.group, columns.ownWeightRow);
     codes.begin(0, launch.last_chunk);
     window.fill(0, job.matrix.blocks - 1);
+    if (kAhead > 1) beginCodes(4 * kBatch);
     RT_UNROLL
     for (int i = 0; i < kOwnRows; i++) {
       const int row = Tile::operandRow(arch::lane(), i);
@@ -91,6 +93,10 @@ private:
 
   RT_METHOD bool hasStep(uint32_t firstChunk, int step) const {
     return step == 0 || firstChunk + step * 4 <= launch.last_chunk;
+  }
+
+  RT_METHOD void beginCodes(uint32_t firstChunk) {
+    if (firstChunk <= launch.last_chunk) codes.begin(firstChunk, launch.last_chunk);
   }
 
   /* Calls visit(copy, place in LDS, source) for each of this thread's copies of a batch. */
@@ -120,13 +126,15 @@ private:
         return multiplyAtMost<kUsedRows - RT_WMMA_GRANULE>();
 
     forEachCopy<kUsedRows>(0, 0, BeginCopy());
+    if (kAhead > 1) arch::closeBatchOfLoads();
     int stage = 0;
     uint32_t firstBlock = 0;
     RT_NO_UNROLL
     for (uint32_t chunk = 0; chunk <= launch.last_chunk; chunk += 4 * kBatch) {
-      if (__builtin_expect((chunk >> launch.chunk_shift) - firstBlock >= Shape::kSpan, 0)) {
-        firstBlock += Shape::kSpan;
+      if (__builtin_expect((chunk >> launch.chunk_shift) - firstBlock >= window.span, 0)) {
+        firstBlock += window.span;
         window.fill(firstBlock, launch.job.matrix.blocks - 1);
+        if (kAhead > 1) arch::closeBatchOfLoads();
       }
       stage = multiplyBatch<kUsedRows>(stage, chunk, firstBlock);
     }
@@ -139,7 +147,7 @@ private:
     codes.finish();
     forEachCopy<kUsedRows>(stage, firstChunk, FinishCopy());
     arch::closeBatchOfLoads();
-    arch::awaitLoadsBut<0>();
+    arch::awaitLoadsBut<kAhead - 1>();
     Tile::publishTokens();
     arch::waveBarrier();
 
@@ -150,17 +158,22 @@ private:
       const uint32_t chunk = least(firstChunk + ownChunk + chunkOffset(i), launch.last_chunk);
       RT_UNROLL
       for (int row = 0; row < kOwnRows; row++)
-        chunks[i][row] = {codeRows[row][chunkOffset(i)],
+        chunks[i][row] = {codeRows[row][Codes::slotOf(firstChunk) + chunkOffset(i)],
                           window.read(windowRows[row], (chunk >> launch.chunk_shift) - firstBlock)};
     }
     arch::waveBarrier();
 
     const uint32_t nextChunk = firstChunk + 4 * kBatch;
     const int nextStage = stage == (kStages - 1) * kStageBytes ? 0 : stage + kStageBytes;
-    if (nextChunk <= launch.last_chunk) codes.begin(nextChunk, launch.last_chunk);
+    if (kAhead == 1) beginCodes(nextChunk);
     if (kStages == 2) Tile::releaseTokens();
     arch::barrier();
     if (nextChunk <= launch.last_chunk) forEachCopy<kUsedRows>(nextStage, nextChunk, BeginCopy());
+    if (kAhead > 1) {
+      /* Loads land in order, so those that may stay out past the next wait come last. */
+      arch::closeBatchOfLoads();
+      beginCodes(nextChunk + 4 * kBatch);
+    }
 
     RT_UNROLL
     for (int i = 0; i < kOwnChunks; i++) {

@@ -68,6 +68,8 @@ RT_DEVICE int32_t ldsAdd(int32_t *counter, int32_t amount) {
 
 /* ---- Loads that overlap other work. They wait in registers, and the compiler counts them. ---- */
 
+constexpr bool kAsyncCopies = false;
+
 RT_DEVICE Words loadUnit(const Words *from) {
   return bitCast<Words>(*reinterpret_cast<const Vector<uint32_t, 4> *>(from));
 }

@@ -50,7 +50,7 @@ rt_status rt_driver_open(rt_gpu *gpu) {
   gpu->lanes = card.warpSize;
   gpu->compute_units = card.multiProcessorCount;
   gpu->lds_bytes = (int32_t)card.sharedMemPerBlockOptin;
-  gpu->inbox_in_lds = true;
+  gpu->async_copies = true;
   gpu->overlaps_kernels = card.major >= 9;
 
   const cudaError_t result = find_kernels(gpu);

@@ -65,6 +65,8 @@ RT_DEVICE int32_t ldsAdd(int32_t *counter, int32_t amount) { return atomicAdd(co
 /* ---- Loads that overlap other work. They land in LDS: for loads into registers, a wave can only
  * wait all at once. ---- */
 
+constexpr bool kAsyncCopies = true;
+
 struct LdsCopy {
   RT_METHOD void begin(char *to, const Words *from) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(ldsAddress(to)), "l"(from)
