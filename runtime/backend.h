@@ -10,7 +10,7 @@
 #include "jobs.h"
 
 /* Rises with any change to this header or to those it includes. */
-#define RT_BACKEND_VERSION 1
+#define RT_BACKEND_VERSION 2
 
 /* A back end's own state starts with this. The core owns the error and sets the stream. */
 typedef struct rt_device {

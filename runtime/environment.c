@@ -24,8 +24,10 @@ static uint64_t kernels_named(const char *name) {
 }
 
 rt_status rt_read_environment(rt_environment *environment, rt_error *error) {
+  const char *rocm = variable(RT_ROCM_VARIABLE);
   *environment = (rt_environment){.allowed_kernels = UINT64_MAX,
-                                  .hip_library = variable(RT_HIP_LIBRARY_VARIABLE)};
+                                  .hip_library = variable(RT_HIP_LIBRARY_VARIABLE),
+                                  .rocm_folder = rocm ? rocm : "/opt/rocm"};
 
   const char *kernel = variable(RT_KERNEL_VARIABLE);
   if (kernel && strcmp(kernel, "auto") != 0) environment->allowed_kernels = kernels_named(kernel);

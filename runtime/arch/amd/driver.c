@@ -11,14 +11,15 @@ extern const char rt_gpu_code[];
 /* HIP keeps one registry for the process, so these are set once and then never change. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static rt_amd_library library;
-static bool loaded, registered;
+static bool loaded;
+static void *module;
 
 enum { BUILT_KERNELS = RT_FIRST_MATMUL + 2 * RT_PORTABLE_KERNEL_COUNT };
 
 rt_status rt_driver_load(rt_gpu *gpu, const rt_environment *environment) {
   pthread_mutex_lock(&lock);
   const rt_status status =
-      loaded ? RT_OK : rt_amd_load_library(gpu->device.error, environment->hip_library, &library);
+      loaded ? RT_OK : rt_amd_load_library(gpu->device.error, environment, &library);
   loaded = status == RT_OK;
   gpu->hip = library.shared;
   pthread_mutex_unlock(&lock);
@@ -26,20 +27,21 @@ rt_status rt_driver_load(rt_gpu *gpu, const rt_environment *environment) {
 }
 
 /* A kernel's handle is any address of our own; we use that of its name. */
-static void register_kernels(void) {
+static bool register_kernels(void) {
   static const struct {
     uint32_t magic, version;
     const void *bundle, *unused;
   } wrapper = {0x48495046, 1, rt_gpu_code, NULL};
   pthread_mutex_lock(&lock);
-  if (!registered) {
-    void *module = library.RegisterFatBinary(&wrapper);
-    for (int id = 0; id < BUILT_KERNELS; id++)
+  if (!module) {
+    module = library.RegisterFatBinary(&wrapper);
+    for (int id = 0; module && id < BUILT_KERNELS; id++)
       library.RegisterFunction(module, (const void *)&rt_kernel_symbols[id], rt_kernel_symbols[id],
                                rt_kernel_symbols[id], UINT32_MAX, NULL, NULL, NULL, NULL, NULL);
   }
-  registered = true;
+  const bool registered = module != NULL;
   pthread_mutex_unlock(&lock);
+  return registered;
 }
 
 static rt_status read_attribute(const rt_gpu *gpu, int attribute, int32_t *value) {
@@ -68,7 +70,10 @@ rt_status rt_driver_open(rt_gpu *gpu) {
   RT_TRY(read_attribute(gpu, RT_HIP_ATTRIBUTE_LANES, &gpu->lanes));
   RT_TRY(read_attribute(gpu, RT_HIP_ATTRIBUTE_COMPUTE_UNITS, &gpu->compute_units));
   RT_TRY(read_attribute(gpu, RT_HIP_ATTRIBUTE_LDS_BYTES, &gpu->lds_bytes));
-  register_kernels();
+  if (!register_kernels())
+    return rt_fail(gpu->device.error, RT_DEVICE_ERROR,
+                   "the HIP runtime refused the kernels for %s; AMD_LOG_LEVEL=1 makes it say why",
+                   gpu->device.name);
   for (int id = 0; id < BUILT_KERNELS; id++)
     gpu->kernels[id] = (const void *)&rt_kernel_symbols[id];
   return RT_OK;

@@ -1,6 +1,7 @@
 #include "library.h"
 
 #include <dlfcn.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -8,15 +9,15 @@ static const char *const newest_first[] = {"libamdhip64.so.7", "libamdhip64.so.6
                                            "libamdhip64.so.5"};
 enum { VERSIONS = sizeof newest_first / sizeof *newest_first };
 
-static void *search(void) {
+static void *search(const char *rocm_folder) {
   void *handle = NULL;
   /* A runtime that the program already uses comes first: its streams and memory are the caller's.
    */
   for (int i = 0; i < VERSIONS && !handle; i++)
     handle = dlopen(newest_first[i], RTLD_NOW | RTLD_NOLOAD);
   for (int i = 0; i < VERSIONS && !handle; i++) {
-    char in_rocm[64]; /* ROCm's installer does not always tell the loader about its folder. */
-    snprintf(in_rocm, sizeof in_rocm, "/opt/rocm/lib/%s", newest_first[i]);
+    char in_rocm[PATH_MAX]; /* ROCm's installer does not always tell the loader about its folder. */
+    snprintf(in_rocm, sizeof in_rocm, "%s/lib/%s", rocm_folder, newest_first[i]);
     handle = dlopen(newest_first[i], RTLD_NOW);
     if (!handle) handle = dlopen(in_rocm, RTLD_NOW);
   }
@@ -30,8 +31,10 @@ static void bind(void *handle, const char *name, void *field, const char **missi
   if (!function && !*missing) *missing = name;
 }
 
-rt_status rt_amd_load_library(rt_error *error, const char *name, rt_amd_library *library) {
-  void *handle = name ? dlopen(name, RTLD_NOW) : search();
+rt_status rt_amd_load_library(rt_error *error, const rt_environment *environment,
+                              rt_amd_library *library) {
+  const char *name = environment->hip_library;
+  void *handle = name ? dlopen(name, RTLD_NOW) : search(environment->rocm_folder);
   if (!handle && name)
     return rt_fail(error, RT_INVALID_ARGUMENT, "%s: %s", RT_HIP_LIBRARY_VARIABLE, dlerror());
   if (!handle)

@@ -35,7 +35,8 @@ typedef struct rt_amd_library {
   RT_AMD_REGISTRATION_CALLS(RT_HIP_FIELD)
 } rt_amd_library;
 
-/* Loads the named library or, given NULL, the best one to be found. It is never unloaded. */
-rt_status rt_amd_load_library(rt_error *error, const char *name, rt_amd_library *library);
+/* Loads the library that the environment names, or else the best to be found, for good. */
+rt_status rt_amd_load_library(rt_error *error, const rt_environment *environment,
+                              rt_amd_library *library);
 
 #endif
