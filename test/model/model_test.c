@@ -1,24 +1,8 @@
 /* The promises of model.h. On the CPU back end, any memory can pass for device memory. */
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
+#include "../assertions.h"
 #include "rig.h"
-
-static rt_context *context;
-static int checks, failures;
-
-static void check(bool passed, const char *text, int line) {
-  checks++;
-  if (passed) return;
-  failures++;
-  fprintf(stderr, "line %d: %s (last error: %s)\n", line, text, rt_context_error(context));
-}
-
-#define CHECK(condition) check(condition, #condition, __LINE__)
-#define CHECK_FAILS(call, status, words)                                                           \
-  CHECK((call) == (status) && strstr(rt_context_error(context), words) != NULL)
 
 /* The arguments of a valid run, for a test to spoil. */
 typedef struct call {
@@ -161,6 +145,21 @@ static void test_each_allocation_failing(void) {
   CHECK(injected == 7); /* Two constants, a slot and three staged tensors; then a clean run. */
 }
 
+/* Each on its own and with no slack, so that a sanitizer sees the first byte past any tensor. */
+static void test_allocations_are_exact(void) {
+  const rig_counts before = counts;
+  rt_model *model = NULL;
+  CHECK(rt_model_create(context, &rig_program, &model) == RT_OK);
+  CHECK(counts.allocations - before.allocations == 2 &&
+        counts.bytes - before.bytes == CONSTANT_BYTES);
+  CHECK(runs_correctly(model, 3, RT_MEMORY_HOST));
+  /* The input, the slot and the copy have three rows each; the other output repeats the constants.
+   */
+  CHECK(counts.allocations - before.allocations == 6 &&
+        counts.bytes - before.bytes == 3 * 3 * WIDTH + 2 * CONSTANT_BYTES);
+  rt_model_destroy(model);
+}
+
 int main(void) {
   context = open_counted_context();
   if (!context) return EXIT_FAILURE;
@@ -176,8 +175,8 @@ int main(void) {
     rt_model_destroy(model);
     CHECK(counts.live_allocations == 0);
   }
+  test_allocations_are_exact();
   test_each_allocation_failing();
   rt_context_destroy(context);
-  printf("%d checks passed, %d failed\n", checks - failures, failures);
-  return failures ? EXIT_FAILURE : EXIT_SUCCESS;
+  return report_checks();
 }

@@ -68,6 +68,7 @@ static rt_status counted_alloc(rt_device *device, size_t bytes, void **memory) {
   }
   RT_TRY(cpu->alloc(device, bytes, memory));
   counts.live_allocations++;
+  counts.bytes += bytes;
   return RT_OK;
 }
 

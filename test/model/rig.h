@@ -4,6 +4,7 @@
 
 #include <limits.h>
 #include <stdbool.h>
+#include <stddef.h>
 
 #include "onnx-to-hip/program.h"
 
@@ -15,6 +16,7 @@ extern const rt_program rig_program;
 
 typedef struct rig_counts {
   int allocations, live_allocations, synchronizations, dry_passes;
+  size_t bytes;           /* Of all allocations so far. */
   int failing_allocation; /* The value of allocations at which one fails, or 0. */
   bool capturing;
 } rig_counts;

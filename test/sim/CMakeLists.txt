@@ -32,4 +32,14 @@ foreach(family rdna3 rdna4 cdna)
   target_link_libraries(runtime-sim-${family} PRIVATE simulator)
   set_target_properties(runtime-sim-${family} PROPERTIES LINKER_LANGUAGE C)
   add_test(NAME kernels-sim-${family} COMMAND kernels_test sim-${family} table)
+
+  # Never built: it only gives clang-tidy the command above, and with it the kernels' headers.
+  add_library(lint-sim-${family} OBJECT EXCLUDE_FROM_ALL kernels.cpp)
+  target_compile_options(lint-sim-${family} PRIVATE ${flags} ${${family}_macros})
+  target_compile_definitions(lint-sim-${family} PRIVATE SIM_FAMILY="${family}")
 endforeach()
+
+# Thousands of tokens are slow here, and chunks are the same in every family.
+if(NOT ONNX_TO_HIP_SANITIZE)
+  add_test(NAME chunks-sim-rdna4 COMMAND chunks_test sim-rdna4)
+endif()
