@@ -1,3 +1,4 @@
+add_subdirectory(amd)
 add_subdirectory(model)
 add_subdirectory(python)
 add_subdirectory(runtime)

@@ -1,2 +1,5 @@
 add_subdirectory(hip-run)
 add_subdirectory(hip-bench)
+if(TARGET runtime-amd)
+  add_subdirectory(amd)
+endif()

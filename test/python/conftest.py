@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from echo_model import Echo
 from toolchain import Toolchain
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -27,6 +28,19 @@ def pytest_generate_tests(metafunc):
 @pytest.fixture(scope="session")
 def tools(pytestconfig):
     return Toolchain(pytestconfig.getoption("--bin").resolve())
+
+
+@pytest.fixture(scope="session")
+def amd_build(tools):
+    """The build's folder, for tests that need the amd back end but no GPU."""
+    if not (tools.bin / "../lib/libruntime-amd.so").exists():
+        pytest.skip("the amd back end is not built")
+    return tools.bin.parent
+
+
+@pytest.fixture
+def echo(tools, tmp_path):
+    return Echo(tools, tmp_path)
 
 
 @pytest.fixture

@@ -1,0 +1,111 @@
+"""Print the registers, LDS, occupancy and inner-loop cost of each AMD kernel as a Markdown table.
+
+The figures are read from the built code objects. docs/amd.md explains the columns."""
+
+import argparse
+import math
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from code_objects import Kernel, Launch, missing_tools, read_code_objects, read_launches
+from inner_loops import DOT_PRODUCT, MATRIX_PRODUCT, VECTOR_ALU, Loop, inner_loops, matching
+
+PRODUCTS = {"gemv": DOT_PRODUCT, "wmma": MATRIX_PRODUCT}
+SIMDS = 4  # That share one LDS: those of CDNA's compute unit, or of RDNA's workgroup processor.
+
+
+@dataclass(frozen=True)
+class Chip:
+    lanes: int
+    wave_slots: int  # Of one SIMD, like the registers.
+    registers: int
+    register_granule: int
+    lds_bytes: int
+
+
+def chip_of(target: str) -> Chip:
+    if target.startswith("gfx9"):
+        return Chip(64, 8, 512, 8, (160 if target == "gfx950" else 64) << 10)
+    if target in ("gfx1100", "gfx1101", "gfx1151", "gfx1200", "gfx1201"):
+        return Chip(32, 16, 1536, 24, 128 << 10)
+    return Chip(32, 16, 1024, 16, 128 << 10)
+
+
+@dataclass
+class Figures:
+    target: str
+    name: str
+    kernel: Kernel
+    launch: Launch
+
+    def loops(self) -> list[Loop]:
+        return inner_loops(self.kernel.instructions, PRODUCTS[self.launch.family])
+
+    def alu_per_weight(self) -> tuple[float, float]:
+        """In a GEMV's loop, without and with the refill. Each dot product takes two weights."""
+        (loop,) = self.loops()
+        weights = 2 * len(matching(DOT_PRODUCT, loop.steady)) / self.launch.rows
+        steady, whole = (len(matching(VECTOR_ALU, part)) for part in (loop.steady, loop.whole))
+        return steady / weights, whole / weights
+
+    def lds_bytes(self) -> int:
+        return self.launch.lds_bytes + self.kernel.metadata["group_segment_fixed_size"]
+
+    def waves_by_registers(self) -> int:
+        chip, used = chip_of(self.target), self.kernel.metadata
+        granules = math.ceil(used["vgpr_count"] / chip.register_granule)
+        # Only CDNA's waves share scalar registers, 800 of them.
+        by_scalars = 800 // used["sgpr_count"] if chip.lanes == 64 else chip.wave_slots
+        return min(chip.wave_slots, by_scalars, chip.registers // chip.register_granule // granules)
+
+    def occupancy(self) -> float:
+        """Waves on a SIMD, given that only whole workgroups fit."""
+        chip = chip_of(self.target)
+        waves = self.launch.threads // chip.lanes
+        by_lds = chip.lds_bytes // max(self.lds_bytes(), 1)
+        return min(by_lds, self.waves_by_registers() * SIMDS // waves) * waves / SIMDS
+
+    def cells(self) -> dict[str, object]:
+        used = self.kernel.metadata
+        is_gemv = self.launch.family == "gemv"
+        return {
+            "Target": self.target,
+            "Kernel": self.name.removeprefix("rt_"),
+            "VALU per weight": "{:.2f} ({:.2f})".format(*self.alu_per_weight()) if is_gemv else "",
+            "VGPRs": used["vgpr_count"],
+            "SGPRs": used["sgpr_count"],
+            "SGPR spills": used["sgpr_spill_count"],
+            "Scratch": used["private_segment_fixed_size"],
+            "LDS": self.lds_bytes(),
+            "Occupancy": f"{self.occupancy():g}",
+        }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--build", type=Path, default=Path("build"), help="the build's folder")
+    parser.add_argument("--kernels", type=re.compile, default="", help="only names that match this")
+    args = parser.parse_args()
+    if missing := missing_tools():
+        sys.exit(f"kernel_figures: cannot find {' or '.join(missing)}")
+    try:
+        rows = [
+            Figures(code.target, name, code.kernels[name], launch).cells()
+            for code in read_code_objects(args.build)
+            for name, launch in read_launches(args.build, chip_of(code.target).lanes).items()
+            if args.kernels.search(name)
+        ]
+    except OSError as error:
+        sys.exit(f"kernel_figures: the amd back end is not built: {error}")
+    if not rows:
+        sys.exit(f"kernel_figures: no kernel's name matches {args.kernels.pattern}")
+    print("|", " | ".join(rows[0]), "|")
+    print("|---|---|" + "--:|" * (len(rows[0]) - 2))
+    for row in rows:
+        print("|", " | ".join(map(str, row.values())), "|")
+
+
+if __name__ == "__main__":
+    main()
