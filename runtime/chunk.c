@@ -3,8 +3,7 @@
 #include "arithmetic.h"
 
 enum {
-  MOST_TOKENS = 8192,
-  MOST_ROWS = 65536,
+
   MOST_ELEMENTS = 1 << 29, /* Of any one matrix of activations. */
   SCRATCH_ALIGNMENT = 256,
 };
@@ -68,7 +67,7 @@ rt_status rt_run_in_chunks(rt_context *context, const rt_problem *shape, int64_t
   if (!tokens) return RT_OK;
   const int64_t widest = rt_max(shape->matrices[0]->n, shape->matrices[0]->k);
   const int64_t most =
-      rt_min(MOST_TOKENS, rt_min(MOST_ROWS, MOST_ELEMENTS / widest) / shape->top_k);
+      rt_min(RT_CHUNK_TOKENS, rt_min(RT_CHUNK_ROWS, MOST_ELEMENTS / widest) / shape->top_k);
   /* Equal chunks, because a small last one would read all the weights for little work. */
   const int64_t each = rt_ceil_div(tokens, rt_ceil_div(tokens, most));
   for (int64_t first = 0; first < tokens; first += each) {

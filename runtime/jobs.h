@@ -7,6 +7,9 @@
 
 #include <stdint.h>
 
+/* No job has more tokens, or more rows. */
+enum { RT_CHUNK_TOKENS = 8192, RT_CHUNK_ROWS = 65536 };
+
 typedef enum rt_zp_kind { RT_ZP_NONE, RT_ZP_PACKED, RT_ZP_FLOAT16 } rt_zp_kind;
 
 /* An rt_fc with its strides worked out. With block = column >> block_shift, a row's scale is

@@ -3,11 +3,11 @@
 #include "gpu.h"
 
 enum {
-  BAND_SHIFT = 3,
+  SLICE_ROWS = RT_GROUP_THREADS,
+  BAND = 8,
+  GEMV_BAND = 128,
   GEMV_WAVES_PER_UNIT = 64,
   GEMV_STEPS_PER_WAVE = 4,
-  /* Up to here, one workgroup routes all tokens sooner than another launch would. */
-  TOKENS_PER_GROUPING_WAVE = 2,
 };
 
 static rt_status launch(const rt_gpu *gpu, int32_t kernel, int64_t groups_x, int64_t groups_y,
@@ -21,16 +21,19 @@ static rt_status launch(const rt_gpu *gpu, int32_t kernel, int64_t groups_x, int
 
 rt_status rt_gpu_group(rt_device *device, const rt_group_job *job) {
   const rt_gpu *gpu = (rt_gpu *)device;
-  rt_group_job rest = *job;
-  if (job->routing.logits &&
-      job->tokens > TOKENS_PER_GROUPING_WAVE * RT_GROUP_THREADS / gpu->lanes) {
+  rt_group_launch shape = {.job = *job, .slice_rows = SLICE_ROWS};
+  /* Up to one token a wave, the grouping workgroup routes sooner than another launch would. */
+  if (job->routing.logits && job->tokens > RT_GROUP_THREADS / gpu->lanes) {
     const int64_t groups = rt_ceil_div(job->tokens, RT_ROUTE_THREADS / gpu->lanes);
     RT_TRY(launch(gpu, RT_ROUTE, groups, 1, RT_ROUTE_THREADS, 0, job));
-    rest.routing.logits = NULL;
+    shape.job.routing.logits = NULL;
   }
-  const int64_t staged = job->staged ? (int64_t)job->tokens * job->staged_pitch : 0;
-  const int64_t groups = 1 + rt_ceil_div(staged / RT_STAGE_VALUES, RT_GROUP_THREADS);
-  return launch(gpu, RT_GROUP, groups, 1, RT_GROUP_THREADS, RT_GROUP_LDS_BYTES, &rest);
+  if (job->rows.order) shape.slices = (int32_t)rt_ceil_div(job->rows.count, SLICE_ROWS);
+  const int64_t runs = job->staged ? (int64_t)job->tokens * job->staged_pitch / RT_STAGE_VALUES : 0;
+  shape.staging_threads =
+      (int32_t)rt_min(RT_GROUP_THREADS, rt_round_up(1 + 2 * runs / gpu->compute_units, gpu->lanes));
+  return launch(gpu, RT_GROUP, shape.slices + rt_ceil_div(runs, shape.staging_threads), 1,
+                RT_GROUP_THREADS, RT_GROUP_LDS_BYTES, &shape);
 }
 
 rt_status rt_gpu_combine(rt_device *device, const rt_combine_job *job) {
@@ -48,11 +51,10 @@ int32_t rt_gpu_lds_bytes(const rt_gpu *gpu, const rt_matmul_kernel *kernel, int3
   const int32_t word = sizeof(int32_t), window = RT_WAVE_COLUMNS * RT_WINDOW_PITCH(kernel->span);
   if (kernel->family == RT_WMMA)
     return kernel->rows * (kernel->stages * kernel->depth * RT_WMMA_STEP_BYTES + word) +
-           waves * (window + (gpu->async_copies ? kernel->ahead : 1) *
-                                 RT_CODE_BUFFER_BYTES(4 * kernel->depth));
-  const int32_t inbox = kernel->depth * (RT_WAVE_COLUMNS / 2 + kernel->rows * 2) * RT_GEMV_STEP;
-  return waves * (window + (gpu->async_copies ? inbox : 0) +
-                  kernel->rows * (RT_GEMV_EXCHANGE_BYTES + RT_WAVE_COLUMNS * word));
+           waves * (window + (gpu->async_copies ? kernel->ahead : 1) * kernel->depth *
+                                 RT_WAVE_COLUMNS * RT_WMMA_STEP / 2);
+  const int32_t inbox = kernel->depth * (RT_WAVE_COLUMNS / 2 + 2) * RT_GEMV_STEP;
+  return waves * (RT_GEMV_EXCHANGE_BYTES + window + (gpu->async_copies ? inbox : 0));
 }
 
 /* Zero points share the window's rows with the scales, so the span shrinks until both fit. It stays
@@ -68,14 +70,14 @@ static rt_divisor divisor(int64_t value) {
   return (rt_divisor){(uint32_t)rt_ceil_div(INT64_C(1) << 31, value)};
 }
 
-/* A band pays where tiles share weights. Mostly empty ones do not, and do best to walk the weights
- * in order, as far as the height of a grid allows. */
+/* Tiles in one band run side by side, so those of the same group read its weights only once. */
 static int32_t band_shift(const rt_matmul_kernel *kernel, const rt_rows *rows, int32_t row_tiles) {
-  if (kernel->family != RT_WMMA || 2 * rows->count < row_tiles * rows->tile_rows)
-    return row_tiles > UINT16_MAX;
-  int32_t shift = 0;
-  while (shift < BAND_SHIFT && 2 << shift <= row_tiles) shift++;
-  return shift;
+  /* Mostly empty tiles each have a group of their own, and do best to walk its weights in order. */
+  if (kernel->family == RT_WMMA && 2 * rows->count < row_tiles * rows->tile_rows) return 0;
+  /* GEMV's rows are small and in no order, so its band holds them all. */
+  const int64_t tiles =
+      kernel->family == RT_GEMV ? rt_min(2 * row_tiles - 1, GEMV_BAND) : rt_min(row_tiles, BAND);
+  return 63 - __builtin_clzll((uint64_t)tiles);
 }
 
 /* Splits k just far enough to fill the device, since each wave pays for its own start. */

@@ -24,12 +24,11 @@ static double wanted_rows(const rt_gpu *gpu, const rt_problem *problem) {
   const double share = (double)problem->top_k / problem->groups, mean = share * problem->tokens;
   const double busy_groups = problem->groups * (1 - pow(1 - share, problem->tokens));
   const double rows_per_busy_group = mean * problem->groups / busy_groups;
-  /* Reading a few experts twice costs less than grouping. */
-  if (rows_per_busy_group <= 1.15) return 1;
-  /* WMMA never splits k, so a small matrix would leave most of the device idle. */
+  /* GEMV reads a group's weights again for each row, though from L2. That beats grouping while it
+   * is rare, and beats WMMA, which never splits k, on a matrix too small to fill the device. */
   const double wmma_waves = busy_groups * problem->matrices[0]->n / RT_WAVE_COLUMNS;
-  if (rows_per_busy_group <= (wmma_waves < 4.0 * gpu->compute_units ? 8 : 1.5)) return 2;
-  return fmax(3, fmin(problem->tokens, mean + 2 * sqrt(mean * (1 - share))));
+  if (rows_per_busy_group <= (wmma_waves < 4.0 * gpu->compute_units ? 4 : 1.48)) return 1;
+  return fmax(2, fmin(problem->tokens, mean + 2 * sqrt(mean * (1 - share))));
 }
 
 /* The smallest tile that is large enough, or else the largest. */

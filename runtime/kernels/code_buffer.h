@@ -8,42 +8,32 @@
 template <int kChunks, int kSlots>
 class CodeBuffer {
 public:
-  static constexpr int kSlotBytes = RT_CODE_BUFFER_BYTES(kChunks), kBytes = kSlots * kSlotBytes;
+  static constexpr int kSlotUnits = RT_WAVE_COLUMNS * kChunks,
+                       kBytes = kSlots * kSlotUnits * sizeof(Words);
 
   RT_METHOD CodeBuffer(const rt_matrix &matrix, int group, const Columns &columns, char *lds)
-      : copiedChunk(arch::lane() % kChunks), lds(lds),
-        to(lds + arch::lane() / kChunks * kPitch + copiedChunk * sizeof(Words)) {
+      : units(reinterpret_cast<Words *>(lds)) {
     RT_UNROLL
-    for (int i = 0; i < kCopies; i++) {
-      const uint32_t line = i * kLinesAtOnce + arch::lane() / kChunks;
-      const uint32_t row = (line & 8) + line % 4 * 2 + line / 4 % 2;
-      rows[i] = codesOf(matrix, group, columns.weightRow(columnOfRow(row)));
-    }
-  }
-
-  /* Batches take turns in the slots. In units. */
-  RT_DEVICE uint32_t slotOf(uint32_t firstChunk) {
-    return firstChunk / kChunks % kSlots * (kSlotBytes / sizeof(Words));
+    for (int i = 0; i < kCopies; i++)
+      rows[i] = codesOf(matrix, group, columns.weightRow(columnOfRow(copiedRow + i * kRowsAtOnce)));
   }
 
   RT_METHOD void begin(uint32_t firstChunk, uint32_t lastChunk) {
     const uint32_t chunk = least(firstChunk + copiedChunk, lastChunk);
     RT_UNROLL
     for (int i = 0; i < kCopies; i++)
-      copies[i].beginWeights(to + slotOf(firstChunk) * sizeof(Words) + i * kLinesAtOnce * kPitch,
+      copies[i].beginWeights(reinterpret_cast<char *>(destination(i) + slotOf(firstChunk)),
                              rows[i] + chunk);
   }
 
   RT_METHOD void finish() const {
     RT_UNROLL
-    for (int i = 0; i < kCopies; i++) copies[i].finish(to + i * kLinesAtOnce * kPitch);
+    for (int i = 0; i < kCopies; i++) copies[i].finish(reinterpret_cast<char *>(destination(i)));
   }
 
-  /* The chunks of one row of the matrix instruction. Neighboring rows lie four lines apart: then
-   * neither one chunk of eight rows nor four chunks of two share a bank. */
-  RT_METHOD const Words *row(uint32_t row) const {
-    const uint32_t line = (row & 8) + row % 2 * 4 + row / 2 % 4;
-    return reinterpret_cast<const Words *>(lds + line * kPitch);
+  /* A chunk of one row of the matrix instruction, in the batch that starts at firstChunk. */
+  RT_METHOD Words read(uint32_t firstChunk, uint32_t row, uint32_t chunk) const {
+    return units[slotOf(firstChunk) + row * kChunks + (chunk ^ twist(row))];
   }
 
   /* Rows are dealt out so that the sums that a lane holds for a token are adjacent columns. */
@@ -52,14 +42,27 @@ public:
   }
 
 private:
-  static constexpr int kPitch = kSlotBytes / RT_WAVE_COLUMNS, kLinesAtOnce = arch::kLanes / kChunks;
+  static constexpr int kRowsAtOnce = arch::kLanes / kChunks;
   static_assert(kSlots == 1 || arch::kAsyncCopies, "registers hold only one batch");
-  static constexpr int kCopies = RT_WAVE_COLUMNS / kLinesAtOnce;
+  static constexpr int kCopies = RT_WAVE_COLUMNS / kRowsAtOnce;
 
-  const uint32_t copiedChunk;
-  char *const lds, *const to;
+  const uint32_t copiedChunk = arch::lane() % kChunks, copiedRow = arch::lane() / kChunks;
+  Words *const units;
   const Words *rows[kCopies];
   arch::LdsCopy copies[kCopies];
+
+  RT_DEVICE uint32_t slotOf(uint32_t firstChunk) {
+    return firstChunk / kChunks % kSlots * kSlotUnits;
+  }
+
+  /* Spreads reads over the banks. Padding would too, but an asynchronous copy that is out of step
+   * with LDS's 128-byte lines fetches its data twice. */
+  RT_DEVICE uint32_t twist(uint32_t row) { return arch::Tile::bankTwist(row) % kChunks; }
+
+  RT_METHOD Words *destination(int i) const {
+    const uint32_t own = copiedRow * kChunks + (copiedChunk ^ twist(copiedRow + i * kRowsAtOnce));
+    return units + own + i * arch::kLanes;
+  }
 };
 
 #endif

@@ -1,5 +1,6 @@
-/* The matmul for a few rows, which only has to keep memory busy. A workgroup owns 16 columns; its
- * waves split k, and also the experts when it combines. Eight lanes read one weight row's step. */
+/* The matmul for one row a tile, which only has to keep memory busy. A workgroup owns 16 columns;
+ * its waves split k, and also the experts when it combines. Eight lanes read one weight row's step.
+ */
 #ifndef RUNTIME_KERNELS_GEMV_H
 #define RUNTIME_KERNELS_GEMV_H
 
@@ -16,49 +17,53 @@ public:
     enter(job);
     const rt_tile tile = tileAt(launch, place.rowTile);
     if (!tile.count) return;
-    wave.rowCount = tile.count;
-    const int outputRow = rowAt(job.rows, tile, arch::lane() / (kColumns / 2));
+    const int row = rowAt(job.rows, tile, 0);
 
-    /* A fused tile is one row; in the combining FC, it is one token. */
-    const bool fused = kRows == 1 && job.routing.logits;
-    const bool combines = fused && job.epilogue == RT_STORE_COMBINED;
-    const int topK = job.routing.top_k;
+    /* When it combines, the tile is a token, with a row for each slot. */
+    const bool combines = job.epilogue == RT_STORE_COMBINED;
+    const int topK = job.routing.top_k, slots = combines ? topK : 1;
     Choice choice = {tile.group, 1};
     if (combines) {
-      choice = choose<false>(job.routing, tile.first, topK, true);
-    } else if (fused) {
-      const int token = divide(tile.first, launch.per_input), slot = tile.first - token * topK;
+      choice = choose<false>(job.routing, row, topK, true);
+    } else if (job.routing.logits) {
+      const int token = divide(row, launch.per_input), slot = row - token * topK;
       choice.expert =
           arch::broadcast(choose<true>(job.routing, token, slot + 1, false).expert, slot);
     }
 
-    const int slots = combines ? topK : 1;
     for (int task = arch::wave(); task < slots * launch.k_parts; task += launch.waves) {
       const int slot = divide(task, launch.per_part);
-      const rt_tile rows = {arch::broadcast(choice.expert, slot), tile.first * slots + slot,
-                            tile.count};
-      wave.accumulate(rows, task - slot * launch.k_parts, arch::broadcast(choice.mix, slot));
+      wave.accumulate(arch::broadcast(choice.expert, slot), row * slots + slot,
+                      task - slot * launch.k_parts, arch::broadcast(choice.mix, slot));
     }
-    wave.store(outputRow);
+    wave.store(row);
   }
 
 private:
-  static constexpr int kRows = Shape::kRows, kDepth = Shape::kDepth;
+  static constexpr int kDepth = Shape::kDepth;
   static constexpr int kRowLanes = RT_GEMV_ROW_LANES, kColumns = RT_WAVE_COLUMNS;
   static constexpr int kWidth = kColumns * kRowLanes / arch::kLanes; /* Columns in a lane. */
-  static_assert(kWidth % 2 == 0 && kRows * kColumns / 2 <= arch::kLanes, "one wave stores it all");
+  static_assert(Shape::kRows == 1 && kWidth % 2 == 0, "a Dot takes one row and two columns");
 
   /* A lane loads just one word of a step's activations; the wave swaps them through LDS. */
-  static constexpr int kStepUnits = kWidth + kRows;
+  static constexpr int kStepUnits = kWidth + 1;
   using Inbox = arch::Inbox<kDepth * kStepUnits>;
   using Window = ScaleWindow<Shape::kSpan, kZeroPoints>;
 
+  struct Exchange {
+    Words words[4][kRowLanes + 1]; /* The last are zeros, for lanes that carry no activations. */
+    float sums[kColumns];
+  };
+  static_assert(sizeof(Exchange) == RT_GEMV_EXCHANGE_BYTES, "the launch provides this much LDS");
+
   struct WaveLds {
-    Words exchange[kRows][4][kRowLanes + 1];
-    float sums[kRows][kColumns];
+    Exchange exchange;
     char windowAndInbox[Window::kBytes + Inbox::kLdsBytes];
   };
-  static_assert(sizeof(WaveLds::exchange) == size_t{kRows} * RT_GEMV_EXCHANGE_BYTES, "as launched");
+
+  struct Step {
+    Words codes[kWidth], activations[4];
+  };
 
   const rt_matmul_launch &launch;
   const int firstColumn;
@@ -67,17 +72,13 @@ private:
   const uint32_t ownWord = arch::lane() % (4 * kRowLanes);
   WaveLds &lds = reinterpret_cast<WaveLds *>(arch::lds())[arch::wave()];
   Inbox inbox{lds.windowAndInbox + Window::kBytes};
-  const Words *codes[kWidth], *inputs[kRows];
-  int rowCount = 0;
-  float sums[kRows][kWidth] = {}, bias = 0;
+  const Words *codes[kWidth], *input;
+  float sums[kWidth] = {}, bias = 0;
 
   RT_METHOD Gemv(const rt_matmul_launch &launch, int firstColumn)
       : launch(launch), firstColumn(firstColumn) {
-    if (!arch::Dot::carriesActivations(1) && arch::lane() < 4 * kRows)
-      lds.exchange[arch::lane() / 4][arch::lane() % 4][kRowLanes] = {};
+    if (arch::lane() < 4) lds.exchange.words[arch::lane()][kRowLanes] = {};
   }
-
-  RT_METHOD bool hasRow(int row) const { return row == 0 || row < rowCount; }
 
   /* Past the row's end, the last chunk is read again and weighted by zero. */
   RT_METHOD void requestCodes(int slot, uint32_t firstChunk) {
@@ -88,13 +89,11 @@ private:
 
   RT_METHOD void requestActivations(int slot, uint32_t firstChunk) {
     const uint32_t word = least(firstChunk * 4 + ownWord, launch.last_chunk * 4 + 3);
-    RT_UNROLL
-    for (int row = 0; row < kRows; row++)
-      if (hasRow(row)) inbox.requestShared(slot * kStepUnits + kWidth + row, inputs[row] + word);
+    inbox.requestShared(slot * kStepUnits + kWidth, input + word);
   }
 
   /* Adds mix times one part of k, and with part 0 the bias too. */
-  RT_METHOD void accumulate(const rt_tile &tile, uint32_t part, float mix) {
+  RT_METHOD void accumulate(int group, int row, uint32_t part, float mix) {
     const rt_matmul_job &job = launch.job;
     const uint32_t begin = part * launch.part_chunks;
     const uint32_t end = least(begin + launch.part_chunks, launch.last_chunk + 1);
@@ -103,21 +102,18 @@ private:
 
     RT_UNROLL
     for (int i = 0; i < kWidth; i++)
-      codes[i] = codesOf(job.matrix, tile.group, columns.weightRow(ownColumn + i));
+      codes[i] = codesOf(job.matrix, group, columns.weightRow(ownColumn + i));
     requestCodes(0, begin);
-    const Window window(launch, tile.group, columns, lds.windowAndInbox);
+    const Window window(launch, group, columns, lds.windowAndInbox);
     window.fill(firstBlock, lastBlock);
     RT_UNROLL
     for (int slot = 1; slot < kDepth; slot++)
       if (begin + slot * kRowLanes < end) requestCodes(slot, begin + slot * kRowLanes);
-    const uint32_t ownBias = part ? 0 : loadBias(job.matrix, tile.group, columns.ownWeightRow);
+    const uint32_t ownBias = part ? 0 : loadBias(job.matrix, group, columns.ownWeightRow);
     typename Window::Row windowRows[kWidth];
     RT_UNROLL
     for (int i = 0; i < kWidth; i++) windowRows[i] = window.locate(ownColumn + i, firstBlock);
-    RT_UNROLL
-    for (int row = 0; row < kRows; row++)
-      inputs[row] = arch::pinned(
-          reinterpret_cast<const Words *>(job.input + inputOf(launch, rowAt(job.rows, tile, row))));
+    input = arch::pinned(reinterpret_cast<const Words *>(job.input + inputOf(launch, row)));
     arch::awaitPreviousKernel();
     RT_UNROLL
     for (int slot = 0; slot < kDepth; slot++) {
@@ -137,98 +133,87 @@ private:
           arch::closeBatchOfLoads();
           arch::awaitLoadsBut<0>();
         }
-        Words loaded[kWidth];
-        receive(slot, loaded, chunk + kDepth * kRowLanes, end);
+        const Step step = receive(slot, chunk + kDepth * kRowLanes, end);
         const uint32_t own = chunk + rowLane;
         const uint32_t block = (least(own, launch.last_chunk) >> launch.chunk_shift) - firstBlock;
+        Decoder<kZeroPoints> decoders[kWidth];
         RT_UNROLL
-        for (int i = 0; i < kWidth; i += 2) {
-          const Decoder<kZeroPoints> decoders[] = {
-              window.decoder(window.read(windowRows[i], block)),
-              window.decoder(window.read(windowRows[i + 1], block))};
-          multiply(decoders, loaded, i, own <= launch.last_chunk ? mix : 0);
-        }
+        for (int i = 0; i < kWidth; i++)
+          decoders[i] = window.decoder(window.read(windowRows[i], block));
+        multiply(decoders, step, own <= launch.last_chunk ? mix : 0);
       }
     }
     bias += mix * arch::toFloat(ownBias);
   }
 
-  /* Takes a step out of its slot, pairing the activations as decoding pairs the codes. */
-  RT_METHOD void receive(int slot, Words (&loaded)[kWidth], uint32_t nextChunk, uint32_t end) {
+  /* Takes a step out of its slot, and asks for the next in its place. */
+  RT_METHOD Step receive(int slot, uint32_t nextChunk, uint32_t end) {
     arch::awaitLoadsBut<kDepth - 1>();
     arch::waveBarrier();
+    lds.exchange.words[ownWord % 4][ownWord / 4] =
+        pairedAsCodes(inbox.take(slot * kStepUnits + kWidth));
+    Step step;
     RT_UNROLL
-    for (int row = 0; row < kRows; row++) {
-      if (!hasRow(row)) break;
-      const Words word = inbox.take(slot * kStepUnits + kWidth + row);
-      lds.exchange[row][ownWord % 4][ownWord / 4] = {
-          arch::lowHalves(word.at[0], word.at[2]), arch::highHalves(word.at[0], word.at[2]),
-          arch::lowHalves(word.at[1], word.at[3]), arch::highHalves(word.at[1], word.at[3])};
-    }
-    RT_UNROLL
-    for (int i = 0; i < kWidth; i++) loaded[i] = inbox.take(slot * kStepUnits + i);
+    for (int i = 0; i < kWidth; i++) step.codes[i] = inbox.take(slot * kStepUnits + i);
     arch::waveBarrier();
     if (nextChunk < end) {
       requestCodes(slot, nextChunk);
       requestActivations(slot, nextChunk);
     }
     arch::closeBatchOfLoads();
-  }
-
-  /* Columns first and first + 1. Scaling the float32 sum costs less than scaling each weight. */
-  RT_METHOD void multiply(const Decoder<kZeroPoints> (&decoders)[2], const Words (&loaded)[kWidth],
-                          int first, float weight) {
-    Words decoded[2][4];
-    RT_UNROLL
-    for (int i = 0; i < 2 * 4; i++)
-      decoded[i / 4][i % 4] = decoders[i / 4].centered(loaded[first + i / 4].at[i % 4]);
-    if (kZeroPoints && launch.job.matrix.zp_kind == RT_ZP_FLOAT16) {
-      RT_UNROLL
-      for (int i = 0; i < 2 * 16; i++) {
-        Pair &pair = decoded[i / 16][i / 4 % 4].at[i % 4];
-        pair = arch::add(pair, decoders[i / 16].fraction);
-      }
-    }
-
     const uint32_t source = arch::Dot::carriesActivations(arch::lane()) ? rowLane : kRowLanes;
     RT_UNROLL
-    for (int row = 0; row < kRows; row++) {
-      if (!hasRow(row)) break;
+    for (int word = 0; word < 4; word++) step.activations[word] = lds.exchange.words[word][source];
+    return step;
+  }
+
+  /* Scaling the float32 sum costs less than scaling each weight. So does taking a zero point's
+   * fraction times the sum of the activations. */
+  RT_METHOD void multiply(const Decoder<kZeroPoints> (&decoders)[kWidth], const Step &step,
+                          float weight) {
+    arch::Dot total;
+    if (kZeroPoints && launch.job.matrix.zp_kind == RT_ZP_FLOAT16) {
+      constexpr Pair kOnes = 0x3C003C00;
+      const Words ones = {kOnes, kOnes, kOnes, kOnes};
+      RT_UNROLL
+      for (const Words &activations : step.activations) total.add(ones, ones, activations);
+    }
+    RT_UNROLL
+    for (int first = 0; first < kWidth; first += 2) {
       arch::Dot dot;
       RT_UNROLL
-      for (int word = 0; word < 4; word++) {
-        const Words activations = lds.exchange[row][word][source];
-        dot.add(decoded[0][word], decoded[1][word], activations);
-      }
+      for (int word = 0; word < 4; word++)
+        dot.add(decoders[first].centered(step.codes[first].at[word]),
+                decoders[first + 1].centered(step.codes[first + 1].at[word]),
+                step.activations[word]);
       RT_UNROLL
-      for (int i = 0; i < 2; i++)
-        sums[row][first + i] += weight * arch::toFloat(decoders[i].scale) * dot.sum(i);
+      for (int i = first; i < first + 2; i++) {
+        float sum = dot.sum(i - first);
+        if (kZeroPoints) sum += arch::toFloat(decoders[i].fraction) * total.sum(0);
+        sums[i] += weight * arch::toFloat(decoders[i].scale) * sum;
+      }
     }
   }
 
-  RT_METHOD void store(int outputRow) {
+  RT_METHOD void store(int row) {
     RT_UNROLL
     for (int i = 0; i < kWidth; i++) {
-      const float columnBias = arch::shuffle(bias, ownColumn + i);
-      RT_UNROLL
-      for (int row = 0; row < kRows; row++) {
-        const float sum = arch::sumOfEight(sums[row][i]);
-        if (rowLane == 0) lds.sums[row][ownColumn + i] = sum + columnBias;
-      }
+      const float sum = arch::sumOfEight(sums[i]) + arch::shuffle(bias, ownColumn + i);
+      if (rowLane == 0) lds.exchange.sums[ownColumn + i] = sum;
     }
     arch::barrier();
 
-    const int row = arch::thread() / (kColumns / 2), column = arch::thread() % (kColumns / 2) * 2;
-    if (row >= rowCount) return;
+    const int column = arch::thread() * 2;
+    if (column >= kColumns) return;
     const auto *waves = reinterpret_cast<const WaveLds *>(arch::lds());
     float even = 0, odd = 0;
     RT_UNROLL
     for (int wave = 0; wave < Shape::kWaves; wave++) {
       if (wave >= launch.waves) continue;
-      even += waves[wave].sums[row][column];
-      odd += waves[wave].sums[row][column + 1];
+      even += waves[wave].exchange.sums[column];
+      odd += waves[wave].exchange.sums[column + 1];
     }
-    storeColumnPair(launch.job, outputRow, firstColumn + column, even, odd);
+    storeColumnPair(launch.job, row, firstColumn + column, even, odd);
   }
 };
 

@@ -14,14 +14,14 @@ RT_KERNEL(RT_ROUTE_THREADS, 1) rt_route(const rt_group_job job) {
   if (token < job.tokens) routeToken(job, token);
 }
 
-/* The first workgroup groups the rows while the others stage the input. */
-RT_KERNEL(RT_GROUP_THREADS, 1) rt_group(const rt_group_job job) {
+RT_KERNEL(RT_GROUP_THREADS, 1) rt_group(const rt_group_launch launch) {
   arch::awaitPreviousKernel();
   arch::admitNextKernel();
-  if (arch::groupX() > 0)
-    stage(job, (arch::groupX() - 1) * RT_GROUP_THREADS + arch::thread());
-  else if (job.rows.order)
-    groupRows(job);
+  const int stager = arch::groupX() - launch.slices;
+  if (stager < 0)
+    groupRows(launch.job, arch::groupX() * launch.slice_rows, launch.slice_rows);
+  else if (arch::thread() < launch.staging_threads)
+    stage(launch.job, stager * launch.staging_threads + arch::thread());
 }
 
 RT_KERNEL(RT_COMBINE_THREADS, 1) rt_combine(const rt_combine_job job) {

@@ -11,8 +11,8 @@ enum {
 
   RT_GEMV_ROW_LANES = 8, /* Lanes that read neighboring chunks of one row. */
   RT_GEMV_STEP = RT_GEMV_ROW_LANES * RT_CHUNK_CODES,
-  /* A wave's LDS for one row of activations: 4 words for each of those lanes, and 4 of zeros. */
-  RT_GEMV_EXCHANGE_BYTES = 4 * (RT_GEMV_ROW_LANES + 1) * 16,
+  /* A wave's LDS for one step of activations, with a lane's worth of zeros, and for its sums. */
+  RT_GEMV_EXCHANGE_BYTES = 4 * (RT_GEMV_ROW_LANES + 1) * 16 + RT_WAVE_COLUMNS * 4,
 
   RT_WMMA_STEP = 4 * RT_CHUNK_CODES, /* Staged rows are padded to this, with zeros. */
   RT_WMMA_STEP_BYTES = 2 * RT_WMMA_STEP,
@@ -20,16 +20,21 @@ enum {
 
   RT_ROUTE_THREADS = 256,
   RT_GROUP_THREADS = 1024,
-  RT_GROUP_LDS_BYTES = (3 * RT_MAX_EXPERTS + 1) * 4,
-  RT_STAGE_VALUES = 8, /* For each thread. */
+  RT_GROUP_LDS_BYTES = 2 * (RT_MAX_EXPERTS + RT_GROUP_THREADS / 32) * 4,
+  RT_STAGE_VALUES = 32, /* For each thread. */
   RT_COMBINE_THREADS = 256,
   RT_COMBINE_COLUMNS = 4, /* For each thread. */
 };
 
 /* A wave's LDS for the scales of a span of blocks. A row needs one more unit, being unaligned. */
 #define RT_WINDOW_PITCH(span) ((span) * 2 + 16)
-/* A wave's LDS for some chunks of each row. One more unit spreads the rows over the banks. */
-#define RT_CODE_BUFFER_BYTES(chunks) (RT_WAVE_COLUMNS * ((chunks) + 1) * 16)
+
+/* The first workgroups each list one slice of the rows. The others stage the input. */
+typedef struct rt_group_launch {
+  rt_group_job job;
+  int32_t slices, slice_rows;
+  int32_t staging_threads; /* Few, if that spreads a small input over the device. */
+} rt_group_launch;
 
 /* 2^31 / divisor, rounded up: a GPU has no division. Exact for the small counts that we divide. */
 typedef struct rt_divisor {

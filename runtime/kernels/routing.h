@@ -16,7 +16,7 @@ struct Choice {
  * the chosen experts are always distinct; none is 0, which marks an expert that does not exist. */
 RT_DEVICE uint32_t keyOf(uint32_t logit, uint32_t expert) {
   const uint32_t size = logit & 0x7FFF;
-  const uint32_t rank = size > 0x7C00 ? 0 : logit > 0x7FFF ? 0x8000 - size : 0x8000 + size;
+  const uint32_t rank = size > 0x7C00 ? 1 : logit > 0x7FFF ? 0x8000 - size : 0x8000 + size;
   return rank << 16 | (0xFFFF - expert);
 }
 
@@ -24,7 +24,7 @@ RT_DEVICE int expertOf(uint32_t key) { return static_cast<int>(0xFFFF - (key & 0
 
 RT_DEVICE float logitOf(uint32_t key) {
   const uint32_t rank = key >> 16;
-  return arch::toFloat(rank >= 0x8000 ? rank - 0x8000 : 0xFFFF - (rank ? rank - 1 : 0));
+  return arch::toFloat(rank >= 0x8000 ? rank - 0x8000 : 0x10000 - rank);
 }
 
 template <int kKeys, bool kAwaited>
@@ -75,12 +75,14 @@ RT_DEVICE Choice choose(const rt_routing &routing, int token, int slots, bool wa
   return chooseAmong<RT_MAX_EXPERTS / kLanes, kAwaited>(routing, token, slots, wantsMix);
 }
 
-RT_DEVICE void routeToken(const rt_group_job &job, int token) {
+/* Returns the expert of this lane's slot, or -1 past the last. */
+RT_DEVICE int routeToken(const rt_group_job &job, int token) {
   const int slots = job.routing.top_k;
   const Choice choice = choose<true>(job.routing, token, slots, true);
-  if (arch::lane() >= slots) return;
+  if (arch::lane() >= slots) return -1;
   job.chosen[token * slots + arch::lane()] = choice.expert;
   job.mix[token * slots + arch::lane()] = choice.mix;
+  return choice.expert;
 }
 
 #endif

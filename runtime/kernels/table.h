@@ -21,8 +21,7 @@ typedef enum rt_family { RT_GEMV, RT_WMMA, RT_GENERAL } rt_family;
 #define RT_PORTABLE_KERNELS(X)                                                                     \
   /* name      family      rows waves depth ahead stages span groups */                            \
   X(general,   RT_GENERAL,    4,    4,    0,    0,    0,     0,    1)                              \
-  X(gemv_1,    RT_GEMV,       1,    8,    2,    0,    0,    96,    2)                              \
-  X(gemv_2,    RT_GEMV,       2,    8,    2,    0,    0,    96,    2)                              \
+  X(gemv_1,    RT_GEMV,       1,    8,    2,    0,    0,    96,    3)                              \
   X(wmma_16,   RT_WMMA,      16,    4,    2,    2,    2,    96,    4)                              \
   X(wmma_32,   RT_WMMA,      32,    4,    2,    1,    2,    96,    4)                              \
   X(wmma_64,   RT_WMMA,      64,    8,    1,    2,    2,    64,    2)
@@ -30,6 +29,7 @@ typedef enum rt_family { RT_GEMV, RT_WMMA, RT_GENERAL } rt_family;
 /* These need more than AMD's 64 KiB of LDS, and are built only where arch/ has room for them. */
 #define RT_LARGE_LDS_KERNELS(X)                                                                    \
   X(wmma_deep, RT_WMMA,      64,    8,    2,    1,    2,    96,    2)                              \
+  X(wmma_80,   RT_WMMA,      80,    8,    1,    2,    3,    96,    2)                              \
   X(wmma_128,  RT_WMMA,     128,    8,    1,    2,    2,    96,    2)                              \
   X(wmma_192,  RT_WMMA,     192,   12,    1,    2,    3,   128,    1)
 // clang-format on

@@ -38,6 +38,8 @@ private:
   using Codes = CodeBuffer<4 * kBatch, kAhead>;
   using Window = ScaleWindow<Shape::kSpan, kZeroPoints>;
 
+  static constexpr int kWaveBytes = Codes::kBytes + Window::kBytes;
+
   struct Chunk {
     Words codes;
     typename Window::Values values;
@@ -48,18 +50,18 @@ private:
   const uint32_t ownChunk = Tile::part(arch::lane()) * kStepChunks;
   const int copiedRow = arch::thread() >> 4,
             copyOffset = arch::ldsOffset(copiedRow, (arch::thread() & 15));
-  char *const waveLds = reinterpret_cast<char *>(outputRows() + kRows) +
-                        arch::wave() * (Codes::kBytes + Window::kBytes);
+  char *const waveLds = arch::lds() + kStages * kStageBytes + arch::wave() * kWaveBytes;
   Codes codes;
   Window window;
-  const Words *codeRows[kOwnRows];
+
   typename Window::Row windowRows[kOwnRows];
   uint32_t inputUnits[kCopies], bias;
   arch::LdsCopy copies[kBatch][kCopies];
   TileSums<kRows> sums;
 
   RT_DEVICE int32_t *outputRows() {
-    return reinterpret_cast<int32_t *>(arch::lds() + kStages * kStageBytes);
+    return reinterpret_cast<int32_t *>(arch::lds() + kStages * kStageBytes +
+                                       Shape::kWaves * kWaveBytes);
   }
 
   RT_METHOD Wmma(const rt_matmul_launch &launch, const rt_tile &tile, const Columns &columns)
@@ -78,7 +80,7 @@ private:
     RT_UNROLL
     for (int i = 0; i < kOwnRows; i++) {
       const int row = Tile::operandRow(arch::lane(), i);
-      codeRows[i] = codes.row(row) + ownChunk;
+
       windowRows[i] = window.locate(Codes::columnOfRow(row), 0);
     }
     if (arch::thread() < kRows) outputRows()[arch::thread()] = outputRow;
@@ -158,8 +160,9 @@ private:
       const uint32_t chunk = least(firstChunk + ownChunk + chunkOffset(i), launch.last_chunk);
       RT_UNROLL
       for (int row = 0; row < kOwnRows; row++)
-        chunks[i][row] = {codeRows[row][Codes::slotOf(firstChunk) + chunkOffset(i)],
-                          window.read(windowRows[row], (chunk >> launch.chunk_shift) - firstBlock)};
+        chunks[i][row] = {
+            codes.read(firstChunk, Tile::operandRow(arch::lane(), row), ownChunk + chunkOffset(i)),
+            window.read(windowRows[row], (chunk >> launch.chunk_shift) - firstBlock)};
     }
     arch::waveBarrier();
 

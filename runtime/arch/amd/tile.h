@@ -15,6 +15,8 @@ struct AmdTile : Family {
 
   RT_DEVICE int part(int lane) { return (lane >> 4) % Family::kParts; }
   RT_DEVICE int operandRow(int lane, int) { return lane & 15; }
+  /* Lanes that read LDS together want one chunk of eight rows. */
+  RT_DEVICE uint32_t bankTwist(uint32_t row) { return row % 2 * 4 + row / 2 % 4; }
   RT_DEVICE int accOwner(int lane) { return lane >> 4; }
   RT_DEVICE int accToken(int lane, int) { return lane & 15; }
 

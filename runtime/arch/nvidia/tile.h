@@ -20,6 +20,8 @@ struct Tile {
   RT_DEVICE int operandRow(int lane, int i) { return (lane >> 2) + 8 * i; }
   RT_DEVICE int rowOwner(int row) { return row % 8; }
   RT_DEVICE int rowSlot(int row) { return row / 8; }
+  /* Lanes that read LDS together want four chunks of two rows. */
+  RT_DEVICE uint32_t bankTwist(uint32_t row) { return row % 2 * 4; }
   RT_DEVICE int accOwner(int lane) { return lane >> 2; }
   RT_DEVICE int accToken(int lane, int i) { return (lane & 3) * 2 + i; }
 
