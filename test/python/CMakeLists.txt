@@ -22,3 +22,12 @@ if(ONNX_TO_HIP_SANITIZE)
   list(APPEND environment CFLAGS=-fsanitize=${ONNX_TO_HIP_SANITIZE})
 endif()
 set_tests_properties(pytest PROPERTIES ENVIRONMENT "${environment}")
+
+# One test for each family, so that CTest runs them side by side.
+foreach(backend sim-rdna3 sim-rdna4 sim-cdna)
+  if(ONNX_TO_HIP_COMPILER AND TARGET runtime-${backend})
+    add_test(NAME layers-${backend} COMMAND ${ONNX_TO_HIP_PYTHON} -m pytest
+      ${CMAKE_CURRENT_SOURCE_DIR}/test_layers.py --bin=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
+      --backend=${backend})
+  endif()
+endforeach()
