@@ -10,9 +10,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from code_objects import Kernel, Launch, missing_tools, read_code_objects, read_launches
-from inner_loops import DOT_PRODUCT, MATRIX_PRODUCT, VECTOR_ALU, Loop, inner_loops, matching
+from inner_loops import (
+    DOT_PRODUCT,
+    MATRIX_PRODUCT,
+    MEMORY_LOAD,
+    VECTOR_ALU,
+    Loop,
+    inner_loops,
+    matching,
+)
 
 PRODUCTS = {"gemv": DOT_PRODUCT, "wmma": MATRIX_PRODUCT}
+WEIGHTS_PER_LOAD = 32
 SIMDS = 4  # That share one LDS: those of CDNA's compute unit, or of RDNA's workgroup processor.
 
 
@@ -47,6 +56,8 @@ class Figures:
         """In a GEMV's loop, without and with the refill. Each dot product takes two weights."""
         (loop,) = self.loops()
         weights = 2 * len(matching(DOT_PRODUCT, loop.steady)) / self.launch.rows
+        if weights > WEIGHTS_PER_LOAD * len(matching(MEMORY_LOAD, loop.steady)):
+            raise ValueError(f"{self.name} has more dot products than its loads have weights for")
         steady, whole = (len(matching(VECTOR_ALU, part)) for part in (loop.steady, loop.whole))
         return steady / weights, whole / weights
 
@@ -69,11 +80,12 @@ class Figures:
 
     def cells(self) -> dict[str, object]:
         used = self.kernel.metadata
-        is_gemv = self.launch.family == "gemv"
+        # With zero points, not every dot product in the loop stands for two more weights.
+        counted = self.launch.family == "gemv" and not self.name.endswith("_zp")
         return {
             "Target": self.target,
             "Kernel": self.name.removeprefix("rt_"),
-            "VALU per weight": "{:.2f} ({:.2f})".format(*self.alu_per_weight()) if is_gemv else "",
+            "VALU per weight": "{:.2f} ({:.2f})".format(*self.alu_per_weight()) if counted else "",
             "VGPRs": used["vgpr_count"],
             "SGPRs": used["sgpr_count"],
             "SGPR spills": used["sgpr_spill_count"],
