@@ -6,7 +6,7 @@ enum {
   SLICE_ROWS = RT_GROUP_THREADS,
   BAND = 8,
   GEMV_BAND = 128,
-  GEMV_WAVES_PER_UNIT = 64,
+  GEMV_ROUNDS = 3,
   GEMV_STEPS_PER_WAVE = 4,
 };
 
@@ -51,8 +51,7 @@ int32_t rt_gpu_lds_bytes(const rt_gpu *gpu, const rt_matmul_kernel *kernel, int3
   const int32_t word = sizeof(int32_t), window = RT_WAVE_COLUMNS * RT_WINDOW_PITCH(kernel->span);
   if (kernel->family == RT_WMMA)
     return kernel->rows * (kernel->stages * kernel->depth * RT_WMMA_STEP_BYTES + word) +
-           waves * (window + (gpu->async_copies ? kernel->ahead : 1) * kernel->depth *
-                                 RT_WAVE_COLUMNS * RT_WMMA_STEP / 2);
+           waves * (window + kernel->ahead * kernel->depth * RT_WAVE_COLUMNS * RT_WMMA_STEP / 2);
   const int32_t inbox = kernel->depth * (RT_WAVE_COLUMNS / 2 + 2) * RT_GEMV_STEP;
   return waves * (RT_GEMV_EXCHANGE_BYTES + window + (gpu->async_copies ? inbox : 0));
 }
@@ -66,6 +65,10 @@ static uint32_t span_of(const rt_matmul_kernel *kernel, int32_t zp_kind) {
   return (uint32_t)((kernel->span * 4 - 32) / (4 + nibbles) / multiple * multiple);
 }
 
+static int64_t power_of_two_within(int64_t value) {
+  return INT64_C(1) << (63 - __builtin_clzll((uint64_t)value));
+}
+
 static rt_divisor divisor(int64_t value) {
   return (rt_divisor){(uint32_t)rt_ceil_div(INT64_C(1) << 31, value)};
 }
@@ -77,23 +80,28 @@ static int32_t band_shift(const rt_matmul_kernel *kernel, const rt_rows *rows, i
   /* GEMV's rows are small and in no order, so its band holds them all. */
   const int64_t tiles =
       kernel->family == RT_GEMV ? rt_min(2 * row_tiles - 1, GEMV_BAND) : rt_min(row_tiles, BAND);
-  return 63 - __builtin_clzll((uint64_t)tiles);
+  return __builtin_ctzll((uint64_t)power_of_two_within(tiles));
 }
 
 /* Splits k just far enough to fill the device, since each wave pays for its own start. */
 static void split_gemv(const rt_gpu *gpu, const rt_matmul_kernel *kernel, int64_t workgroups,
                        rt_matmul_launch *shape) {
   const rt_matmul_job *job = &shape->job;
-  const int64_t slots = job->epilogue == RT_STORE_COMBINED ? job->routing.top_k : 1;
+  const bool combines = job->epilogue == RT_STORE_COMBINED;
+  const int64_t slots = combines ? job->routing.top_k : 1;
   const int64_t steps = rt_ceil_div(job->matrix.k, RT_GEMV_STEP);
-  const int64_t room = (int64_t)gpu->compute_units * GEMV_WAVES_PER_UNIT / (workgroups * slots);
-  const int64_t parts =
-      rt_max(1, rt_min(room, rt_min(steps / GEMV_STEPS_PER_WAVE, kernel->waves / slots)));
-  const int64_t part_steps = rt_ceil_div(steps, parts);
+  /* A wave that combines has all the routing to work out, so it had best run from start to end. */
+  const int64_t room =
+      (int64_t)gpu->compute_units * kernel->resident * (combines ? 1 : GEMV_ROUNDS) / workgroups;
+  const int64_t waves = combines ? power_of_two_within(rt_max(2, room)) : rt_max(1, room);
+  const int64_t most_waves = rt_min(waves, kernel->waves);
+  const int64_t side_by_side = rt_max(1, rt_min(steps / GEMV_STEPS_PER_WAVE, most_waves / slots));
+  const int64_t windows = rt_ceil_div(steps, shape->span / RT_GEMV_ROW_LANES);
+  const int64_t part_steps = rt_ceil_div(steps, rt_round_up(windows, side_by_side));
   shape->part_chunks = (uint32_t)part_steps * RT_GEMV_ROW_LANES;
   shape->k_parts = (int32_t)rt_ceil_div(steps, part_steps);
   shape->per_part = divisor(shape->k_parts);
-  shape->waves = (int32_t)rt_min(slots * shape->k_parts, kernel->waves);
+  shape->waves = (int32_t)rt_min(slots * shape->k_parts, most_waves);
 }
 
 rt_status rt_gpu_matmul(rt_device *device, int32_t row, const rt_matmul_job *job) {

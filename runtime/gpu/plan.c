@@ -38,8 +38,10 @@ static int32_t choose_row(const rt_gpu *gpu, const rt_problem *problem) {
   for (int32_t row = 0; row < RT_MATMUL_KERNEL_COUNT; row++) {
     const rt_matmul_kernel *kernel = &rt_matmul_kernels[row];
     if (!(gpu->allowed_kernels >> row & 1) || !can_run(kernel, problem)) continue;
-    if (chosen->family == RT_GENERAL || chosen->rows < wanted || chosen->rows == kernel->rows)
-      chosen = kernel;
+    const bool closer = chosen->rows < wanted
+                            ? kernel->rows >= chosen->rows
+                            : kernel->rows >= wanted && kernel->rows <= chosen->rows;
+    if (chosen->family == RT_GENERAL || closer) chosen = kernel;
   }
   return (int32_t)(chosen - rt_matmul_kernels);
 }

@@ -43,7 +43,7 @@ public:
 
 private:
   static constexpr int kRowsAtOnce = arch::kLanes / kChunks;
-  static_assert(kSlots == 1 || arch::kAsyncCopies, "registers hold only one batch");
+  static_assert(kSlots == 1 || RT_ASYNC_COPIES, "registers hold only one batch");
   static constexpr int kCopies = RT_WAVE_COLUMNS / kRowsAtOnce;
 
   const uint32_t copiedChunk = arch::lane() % kChunks, copiedRow = arch::lane() / kChunks;

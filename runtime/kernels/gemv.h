@@ -92,20 +92,19 @@ private:
     inbox.requestShared(slot * kStepUnits + kWidth, input + word);
   }
 
-  /* Adds mix times one part of k, and with part 0 the bias too. */
+  /* Adds mix times one part of k, and with part 0 the bias too. A part fits one window. */
   RT_METHOD void accumulate(int group, int row, uint32_t part, float mix) {
     const rt_matmul_job &job = launch.job;
     const uint32_t begin = part * launch.part_chunks;
     const uint32_t end = least(begin + launch.part_chunks, launch.last_chunk + 1);
-    const uint32_t lastBlock = (end - 1) >> launch.chunk_shift;
-    uint32_t firstBlock = begin >> launch.chunk_shift;
+    const uint32_t firstBlock = begin >> launch.chunk_shift;
 
     RT_UNROLL
     for (int i = 0; i < kWidth; i++)
       codes[i] = codesOf(job.matrix, group, columns.weightRow(ownColumn + i));
     requestCodes(0, begin);
     const Window window(launch, group, columns, lds.windowAndInbox);
-    window.fill(firstBlock, lastBlock);
+    window.fill(firstBlock, (end - 1) >> launch.chunk_shift);
     RT_UNROLL
     for (int slot = 1; slot < kDepth; slot++)
       if (begin + slot * kRowLanes < end) requestCodes(slot, begin + slot * kRowLanes);
@@ -126,21 +125,14 @@ private:
       RT_UNROLL
       for (int slot = 0; slot < kDepth; slot++) {
         const uint32_t chunk = first + slot * kRowLanes;
-        if (chunk >= end) break;
-        if (__builtin_expect((chunk >> launch.chunk_shift) - firstBlock >= window.span, 0)) {
-          firstBlock += window.span;
-          window.fill(firstBlock, lastBlock);
-          arch::closeBatchOfLoads();
-          arch::awaitLoadsBut<0>();
-        }
+        if (chunk >= end) continue;
         const Step step = receive(slot, chunk + kDepth * kRowLanes, end);
         const uint32_t own = chunk + rowLane;
         const uint32_t block = (least(own, launch.last_chunk) >> launch.chunk_shift) - firstBlock;
-        Decoder<kZeroPoints> decoders[kWidth];
+        BlockValues values[kWidth];
         RT_UNROLL
-        for (int i = 0; i < kWidth; i++)
-          decoders[i] = window.decoder(window.read(windowRows[i], block));
-        multiply(decoders, step, own <= launch.last_chunk ? mix : 0);
+        for (int i = 0; i < kWidth; i++) values[i] = window.read(windowRows[i], block);
+        multiply(values, step, own <= launch.last_chunk ? mix : 0);
       }
     }
     bias += mix * arch::toFloat(ownBias);
@@ -167,13 +159,12 @@ private:
     return step;
   }
 
-  /* Scaling the float32 sum costs less than scaling each weight. So does taking a zero point's
-   * fraction times the sum of the activations. */
-  RT_METHOD void multiply(const Decoder<kZeroPoints> (&decoders)[kWidth], const Step &step,
-                          float weight) {
+  /* Scaling the float32 sum costs less than scaling each weight. So does moving the
+   * zero point from 8 afterwards, by way of the activations' total. */
+  RT_METHOD void multiply(const BlockValues (&values)[kWidth], const Step &step, float weight) {
     arch::Dot total;
-    if (kZeroPoints && launch.job.matrix.zp_kind == RT_ZP_FLOAT16) {
-      constexpr Pair kOnes = 0x3C003C00;
+    if (kZeroPoints) {
+      constexpr Pair kOnes = 0x3C00 * kTwice;
       const Words ones = {kOnes, kOnes, kOnes, kOnes};
       RT_UNROLL
       for (const Words &activations : step.activations) total.add(ones, ones, activations);
@@ -183,14 +174,15 @@ private:
       arch::Dot dot;
       RT_UNROLL
       for (int word = 0; word < 4; word++)
-        dot.add(decoders[first].centered(step.codes[first].at[word]),
-                decoders[first + 1].centered(step.codes[first + 1].at[word]),
+        dot.add(centered(step.codes[first].at[word]), centered(step.codes[first + 1].at[word]),
                 step.activations[word]);
       RT_UNROLL
       for (int i = first; i < first + 2; i++) {
         float sum = dot.sum(i - first);
-        if (kZeroPoints) sum += arch::toFloat(decoders[i].fraction) * total.sum(0);
-        sums[i] += weight * arch::toFloat(decoders[i].scale) * sum;
+        if (kZeroPoints)
+          sum +=
+              BiasedZeroPoint(launch.job.matrix, values[i].zeroPoint).belowEight() * total.sum(0);
+        sums[i] += weight * arch::toFloat(values[i].scale) * sum;
       }
     }
   }

@@ -7,14 +7,14 @@
 #include "table.h"
 #include "wmma.h"
 
-RT_KERNEL(RT_ROUTE_THREADS, 1) rt_route(const rt_group_job job) {
+RT_KERNEL(RT_ROUTE_THREADS, 24) rt_route(const rt_group_job job) {
   arch::awaitPreviousKernel();
   arch::admitNextKernel();
   const int token = arch::groupX() * (RT_ROUTE_THREADS / arch::kLanes) + arch::wave();
   if (token < job.tokens) routeToken(job, token);
 }
 
-RT_KERNEL(RT_GROUP_THREADS, 1) rt_group(const rt_group_launch launch) {
+RT_KERNEL(RT_GROUP_THREADS, 32) rt_group(const rt_group_launch launch) {
   arch::awaitPreviousKernel();
   arch::admitNextKernel();
   const int stager = arch::groupX() - launch.slices;
@@ -24,7 +24,7 @@ RT_KERNEL(RT_GROUP_THREADS, 1) rt_group(const rt_group_launch launch) {
     stage(launch.job, stager * launch.staging_threads + arch::thread());
 }
 
-RT_KERNEL(RT_COMBINE_THREADS, 1) rt_combine(const rt_combine_job job) {
+RT_KERNEL(RT_COMBINE_THREADS, 40) rt_combine(const rt_combine_job job) {
   arch::awaitPreviousKernel();
   arch::admitNextKernel();
   combine(job);
@@ -49,15 +49,15 @@ struct Shape {
 };
 
 /* Each row gives two kernels, so that symmetric weights pay nothing for zero points. */
-#define RT_DEFINE(name, family, rows, waves, depth, ahead, stages, span, groups)                   \
-  RT_KERNEL((waves) * arch::kLanes, groups) rt_##name(const rt_matmul_launch launch) {             \
+#define RT_DEFINE(name, family, rows, waves, depth, ahead, stages, span, resident)                 \
+  RT_KERNEL((waves) * arch::kLanes, resident) rt_##name(const rt_matmul_launch launch) {           \
     Shape<family, rows, waves, depth, ahead, stages, span>::run<false>(launch);                    \
   }                                                                                                \
-  RT_KERNEL((waves) * arch::kLanes, groups) rt_##name##_zp(const rt_matmul_launch launch) {        \
+  RT_KERNEL((waves) * arch::kLanes, resident) rt_##name##_zp(const rt_matmul_launch launch) {      \
     Shape<family, rows, waves, depth, ahead, stages, span>::run<true>(launch);                     \
   }
 
 RT_PORTABLE_KERNELS(RT_DEFINE)
-#if RT_HAS_LARGE_LDS
-RT_LARGE_LDS_KERNELS(RT_DEFINE)
+#if RT_ASYNC_COPIES
+RT_ASYNC_KERNELS(RT_DEFINE)
 #endif

@@ -43,10 +43,6 @@ public:
     uint32_t zeroPointNibble;
   };
 
-  struct Values {
-    uint32_t scale, zeroPoint;
-  };
-
   const uint32_t span;
 
   RT_METHOD ScaleWindow(const rt_matmul_launch &launch, int group, const Columns &columns,
@@ -72,16 +68,12 @@ public:
   }
 
   /* The block counts from the span's first. */
-  RT_METHOD Values read(const Row &row, uint32_t block) const {
+  RT_METHOD BlockValues read(const Row &row, uint32_t block) const {
     if (!kZeroPoints) return {row.scales[block], 0};
     const uint32_t at =
         row.zeroPointNibble + block * SideTensor::zeroPoints(matrix, group).elementNibbles;
     const uint32_t nibbles = reinterpret_cast<const uint16_t *>(lds)[at / 4];
     return {row.scales[block], nibbles >> (at % 4 * 4)};
-  }
-
-  RT_METHOD Decoder<kZeroPoints> decoder(const Values &values) const {
-    return {values.scale, values.zeroPoint, matrix.zp_kind == RT_ZP_FLOAT16};
   }
 
 private:
@@ -102,7 +94,8 @@ private:
     const uint32_t ownPosition = tensor.positionOf(columns.ownWeightRow, firstBlock);
     const uint32_t nibbles = blocks * tensor.elementNibbles;
     const uint32_t endByte = tensor.leadBytes() + tensor.groupBytes;
-    if (endByte % 16) return copyRagged(units, endByte, ownPosition, nibbles, window);
+    if (tensor.elementNibbles == 1 || endByte % 16)
+      return copyOwnRow(units, endByte, ownPosition, nibbles, window);
 
     const uint32_t firstUnit = arch::lane() % kRowLanes, firstColumn = arch::lane() / kRowLanes;
     char *to = window + firstColumn * kPitch + firstUnit * 16;
@@ -124,8 +117,9 @@ private:
     forEachUnit(FinishCopy());
   }
 
-  /* The group ends within a unit, and so may the tensor: the last bytes go one by one. */
-  RT_DEVICE void copyRagged(const Words *units, uint32_t endByte, uint32_t position,
+  /* For rows of a few units, and for a group that ends within a unit, as the tensor then may: its
+   * last bytes go one by one. */
+  RT_DEVICE void copyOwnRow(const Words *units, uint32_t endByte, uint32_t position,
                             uint32_t nibbles, char *window) {
     char *row = window + arch::lane() % kColumns * kPitch;
     RT_NO_UNROLL
@@ -133,7 +127,11 @@ private:
          unit += arch::kLanes / kColumns) {
       const Words *from = units + (position / 32 + unit);
       const uint32_t left = endByte - (position / 32 + unit) * 16;
-      if (left >= 16) reinterpret_cast<Words *>(row)[unit] = *from;
+      if (left >= 16) {
+        arch::LdsCopy whole;
+        whole.begin(row + unit * 16, from);
+        whole.finish(row + unit * 16);
+      }
       RT_NO_UNROLL
       for (uint32_t i = 0; left < 16 && i < left; i++)
         row[unit * 16 + i] = reinterpret_cast<const char *>(from)[i];

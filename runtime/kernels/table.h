@@ -6,41 +6,42 @@
 
 typedef enum rt_family { RT_GEMV, RT_WMMA, RT_GENERAL } rt_family;
 
-/* The general kernel comes first and the rest go by tile size; of two with the same, dispatch
- * prefers the later.
+/* The general kernel comes first. Of two with the same tile size, dispatch prefers the later.
  *
  * name:    starts with the family's name.
  * rows:    the most rows of activations in one tile.
  * waves:   in a workgroup. GEMV may launch fewer.
  * depth:   GEMV: steps that are loaded ahead. WMMA: steps in a batch.
- * ahead:   WMMA: batches of weights that are loaded ahead, where copies are asynchronous.
+ * ahead:   WMMA: batches of weights that are loaded ahead. Above 1 needs asynchronous copies.
  * stages:  WMMA: LDS buffers for activations. With a third, products may run across a barrier.
  * span:    blocks of each row whose scales LDS holds.
- * groups:  workgroups that must fit one compute unit, which caps the registers. */
+ * resident: waves that must fit one NVIDIA multiprocessor, which caps the registers. */
 // clang-format off
 #define RT_PORTABLE_KERNELS(X)                                                                     \
-  /* name      family      rows waves depth ahead stages span groups */                            \
-  X(general,   RT_GENERAL,    4,    4,    0,    0,    0,     0,    1)                              \
-  X(gemv_1,    RT_GEMV,       1,    8,    2,    0,    0,    96,    3)                              \
-  X(wmma_16,   RT_WMMA,      16,    4,    2,    2,    2,    96,    4)                              \
-  X(wmma_32,   RT_WMMA,      32,    4,    2,    1,    2,    96,    4)                              \
-  X(wmma_64,   RT_WMMA,      64,    8,    1,    2,    2,    64,    2)
+  /* name          family      rows waves depth ahead stages span resident */                      \
+  X(general,       RT_GENERAL,    4,    4,    0,    0,    0,     0,   16)                          \
+  X(gemv_1,        RT_GEMV,       1,    8,    2,    0,    0,   128,   20)                          \
+  X(wmma_16,       RT_WMMA,      16,    8,    2,    1,    2,    96,   16)                          \
+  X(wmma_32,       RT_WMMA,      32,    8,    1,    1,    2,    96,   16)                          \
+  X(wmma_64,       RT_WMMA,      64,    8,    1,    1,    2,    64,   16)
 
-/* These need more than AMD's 64 KiB of LDS, and are built only where arch/ has room for them. */
-#define RT_LARGE_LDS_KERNELS(X)                                                                    \
-  X(wmma_deep, RT_WMMA,      64,    8,    2,    1,    2,    96,    2)                              \
-  X(wmma_80,   RT_WMMA,      80,    8,    1,    2,    3,    96,    2)                              \
-  X(wmma_128,  RT_WMMA,     128,    8,    1,    2,    2,    96,    2)                              \
-  X(wmma_192,  RT_WMMA,     192,   12,    1,    2,    3,   128,    1)
+/* Shaped for asynchronous copies and more than AMD's 64 KiB of LDS, and built only for those. */
+#define RT_ASYNC_KERNELS(X)                                                                        \
+  X(wmma_async16,  RT_WMMA,      16,    4,    2,    2,    2,    96,   16)                          \
+  X(wmma_async32,  RT_WMMA,      32,    4,    2,    1,    2,    96,   16)                          \
+  X(wmma_async64,  RT_WMMA,      64,    8,    2,    1,    2,    96,   16)                          \
+  X(wmma_async80,  RT_WMMA,      80,    8,    1,    2,    3,    96,   16)                          \
+  X(wmma_async128, RT_WMMA,     128,    8,    1,    2,    2,    96,   16)                          \
+  X(wmma_async192, RT_WMMA,     192,   12,    1,    2,    3,   128,   12)
 // clang-format on
 
 typedef struct rt_matmul_kernel {
   const char *name;
   rt_family family;
-  int32_t rows, waves, depth, ahead, stages, span, groups;
+  int32_t rows, waves, depth, ahead, stages, span, resident;
 } rt_matmul_kernel;
 
-#define RT_ALL_KERNELS(X) RT_PORTABLE_KERNELS(X) RT_LARGE_LDS_KERNELS(X)
+#define RT_ALL_KERNELS(X) RT_PORTABLE_KERNELS(X) RT_ASYNC_KERNELS(X)
 
 #define RT_TABLE_ROW(name, ...) {#name, __VA_ARGS__},
 static const rt_matmul_kernel rt_matmul_kernels[] = {RT_ALL_KERNELS(RT_TABLE_ROW)};

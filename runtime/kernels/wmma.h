@@ -34,7 +34,7 @@ private:
   static constexpr int kCopies = (kRows + kRowsPerCopy - 1) / kRowsPerCopy;
   static_assert(kRowsPerCopy % 8 == 0 && kRows <= Shape::kWaves * arch::kLanes, "too few waves");
 
-  static constexpr int kAhead = arch::kAsyncCopies ? Shape::kAhead : 1;
+  static constexpr int kAhead = Shape::kAhead;
   using Codes = CodeBuffer<4 * kBatch, kAhead>;
   using Window = ScaleWindow<Shape::kSpan, kZeroPoints>;
 
@@ -42,7 +42,7 @@ private:
 
   struct Chunk {
     Words codes;
-    typename Window::Values values;
+    BlockValues values;
   };
 
   const rt_matmul_launch &launch;
@@ -191,14 +191,14 @@ private:
   RT_METHOD void multiplyChunk(const Chunk (&rows)[kOwnRows], const char *tokens, int chunk) {
     Decoder<kZeroPoints> decoders[kOwnRows];
     RT_UNROLL
-    for (int row = 0; row < kOwnRows; row++) decoders[row] = window.decoder(rows[row].values);
+    for (int row = 0; row < kOwnRows; row++) decoders[row] = {launch.job.matrix, rows[row].values};
     RT_UNROLL
     for (int word = 0; word < 4; word += Tile::kWords) {
       Words weights[kOwnRows * Tile::kWords];
       RT_UNROLL
       for (int i = 0; i < kOwnRows * Tile::kWords; i++) {
         const int row = i / Tile::kWords;
-        weights[i] = decoders[row].scaled(rows[row].codes.at[word + i % Tile::kWords]);
+        weights[i] = decoders[row](rows[row].codes.at[word + i % Tile::kWords]);
       }
       Tile::template multiply<kUsedRows / Tile::kTokens>(sums.tiles, weights, tokens, chunk, word);
     }

@@ -102,7 +102,7 @@ def test_lds_is_dynamic_and_fits(built):
 
 
 def test_one_token_loop_is_lean(built):
-    costs = {f.target: f.alu_per_weight()[0] for f in kernels(built) if f.name == "rt_gemv_1"}
+    costs = {f.target: f.alu_per_weight() for f in kernels(built) if f.name == "rt_gemv_1"}
     assert len(costs) == len(built)
     assert max(costs.values()) <= MOST_ALU_PER_WEIGHT, costs
 
@@ -110,7 +110,7 @@ def test_one_token_loop_is_lean(built):
 def test_table_has_a_row_for_each_target(built, amd_build):
     tool = [sys.executable, ROOT / "tools/amd/kernel_figures.py", "--build", amd_build]
     table = subprocess.check_output([*tool, "--kernels", "gemv_1$"], text=True)
-    rows = re.findall(r"^\| (\w+) \| gemv_1 \| \d\.\d\d \(\d\.\d\d\) \|", table, re.MULTILINE)
+    rows = re.findall(r"^\| (\w+) \| gemv_1 \| \d\.\d\d \|", table, re.MULTILINE)
     assert rows == [code.target for code, _ in built]
 
 

@@ -52,14 +52,13 @@ class Figures:
     def loops(self) -> list[Loop]:
         return inner_loops(self.kernel.instructions, PRODUCTS[self.launch.family])
 
-    def alu_per_weight(self) -> tuple[float, float]:
-        """In a GEMV's loop, without and with the refill. Each dot product takes two weights."""
+    def alu_per_weight(self) -> float:
+        """In a GEMV's whole loop. Each dot product takes two weights."""
         (loop,) = self.loops()
-        weights = 2 * len(matching(DOT_PRODUCT, loop.steady)) / self.launch.rows
-        if weights > WEIGHTS_PER_LOAD * len(matching(MEMORY_LOAD, loop.steady)):
+        weights = 2 * len(matching(DOT_PRODUCT, loop.whole))
+        if weights > WEIGHTS_PER_LOAD * len(matching(MEMORY_LOAD, loop.whole)):
             raise ValueError(f"{self.name} has more dot products than its loads have weights for")
-        steady, whole = (len(matching(VECTOR_ALU, part)) for part in (loop.steady, loop.whole))
-        return steady / weights, whole / weights
+        return len(matching(VECTOR_ALU, loop.whole)) / weights
 
     def lds_bytes(self) -> int:
         return self.launch.lds_bytes + self.kernel.metadata["group_segment_fixed_size"]
@@ -85,7 +84,7 @@ class Figures:
         return {
             "Target": self.target,
             "Kernel": self.name.removeprefix("rt_"),
-            "VALU per weight": "{:.2f} ({:.2f})".format(*self.alu_per_weight()) if counted else "",
+            "VALU per weight": f"{self.alu_per_weight():.2f}" if counted else "",
             "VGPRs": used["vgpr_count"],
             "SGPRs": used["sgpr_count"],
             "SGPR spills": used["sgpr_spill_count"],

@@ -142,6 +142,23 @@ static bool prepare(invocation *run) {
   return true;
 }
 
+enum { BATCH_RUNS = 8, SHORT_RUN_MICROSECONDS = 200 };
+
+static rt_status enqueue_batch(void *run) {
+  rt_status status = RT_OK;
+  for (int i = 0; i < BATCH_RUNS && status == RT_OK; i++) status = enqueue(run);
+  return status;
+}
+
+/* Timing costs a few microseconds, so short runs are timed several at once. */
+static rt_status time_run(invocation *run, int32_t repeat, double *median) {
+  rt_status status = rt_private_time(run->context, enqueue, run, repeat, median);
+  if (status != RT_OK || *median >= SHORT_RUN_MICROSECONDS) return status;
+  status = rt_private_time(run->context, enqueue_batch, run, repeat, median);
+  *median /= BATCH_RUNS;
+  return status;
+}
+
 static bool execute(invocation *run, int32_t repeat) {
   if (!succeeded(run, enqueue(run)) || !succeeded(run, rt_context_synchronize(run->context)))
     return false;
@@ -149,7 +166,7 @@ static bool execute(invocation *run, int32_t repeat) {
     if (run->outputs.files[i] && !write_output(run, i)) return false;
   if (!repeat) return true;
   double median = 0;
-  if (!succeeded(run, rt_private_time(run->context, enqueue, run, repeat, &median))) return false;
+  if (!succeeded(run, time_run(run, repeat, &median))) return false;
   printf("median %.1f us\n", median);
   return true;
 }

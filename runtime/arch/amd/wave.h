@@ -10,9 +10,9 @@
 
 #include "arch/common.h"
 
-#define RT_KERNEL(threads, groups)                                                                 \
+#define RT_KERNEL(threads, resident)                                                               \
   extern "C" __global__ __attribute__((amdgpu_flat_work_group_size(1, threads))) void
-#define RT_HAS_LARGE_LDS 0
+#define RT_ASYNC_COPIES 0
 
 extern __shared__ arch::Words rt_lds[];
 
@@ -68,14 +68,12 @@ RT_DEVICE int32_t ldsAdd(int32_t *counter, int32_t amount) {
 
 /* ---- Loads that overlap other work. They wait in registers, and the compiler counts them. ---- */
 
-constexpr bool kAsyncCopies = false;
-
 RT_DEVICE Words loadUnit(const Words *from) {
   return bitCast<Words>(*reinterpret_cast<const Vector<uint32_t, 4> *>(from));
 }
 
 struct LdsCopy {
-  Words unit;
+  Words unit = {}; /* Left unset, a skipped copy would hold its registers from the start. */
   RT_METHOD void begin(char *, const Words *from) { unit = loadUnit(from); }
   RT_METHOD void beginWeights(char *to, const Words *from) { begin(to, from); }
   RT_METHOD void finish(char *to) const { *reinterpret_cast<Words *>(to) = unit; }
@@ -84,7 +82,7 @@ struct LdsCopy {
 template <int kUnits>
 struct Inbox {
   static constexpr int kLdsBytes = 0;
-  Words units[kUnits];
+  Words units[kUnits] = {};
   RT_METHOD explicit Inbox(char *) {}
   RT_METHOD void request(int i, const Words *from) { units[i] = loadUnit(from); }
   RT_METHOD void requestShared(int i, const Words *from) { request(i, from); }

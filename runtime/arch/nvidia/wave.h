@@ -6,8 +6,10 @@
 
 #include "arch/common.h"
 
-#define RT_KERNEL(threads, groups) extern "C" __global__ void __launch_bounds__(threads, groups)
-#define RT_HAS_LARGE_LDS 1
+/* A multiprocessor has 2048 registers for each lane, given out in eights. */
+#define RT_KERNEL(threads, resident)                                                               \
+  extern "C" __global__ void __maxnreg__(2048 / (resident) / 8 * 8)
+#define RT_ASYNC_COPIES 1
 
 /* wgmma's swizzle works on address bits, so it needs this alignment. */
 extern __shared__ __align__(1024) char rt_lds[];
@@ -64,8 +66,6 @@ RT_DEVICE int32_t ldsAdd(int32_t *counter, int32_t amount) { return atomicAdd(co
 
 /* ---- Loads that overlap other work. They land in LDS: for loads into registers, a wave can only
  * wait all at once. ---- */
-
-constexpr bool kAsyncCopies = true;
 
 struct LdsCopy {
   RT_METHOD void begin(char *to, const Words *from) {
