@@ -22,10 +22,9 @@ class Instruction:
 
 @dataclass(frozen=True)
 class Launch:
-    """What the host code asks for. Only the matmuls have a family and rows."""
+    """What the host code asks for. Only the matmuls have a family."""
 
     family: str
-    rows: int
     threads: int
     lds_bytes: int
 
@@ -106,6 +105,6 @@ def read_launches(build: Path, lanes: int) -> dict[str, Launch]:
     """Every kernel that dispatch can choose, by name."""
     listed = csv.DictReader(output_of(build / "tools/amd/list-kernels", str(lanes)).splitlines())
     return {
-        row["name"]: Launch(row["family"], *(int(row[n]) for n in ("rows", "threads", "lds_bytes")))
+        row["name"]: Launch(row["family"], *(int(row[n]) for n in ("threads", "lds_bytes")))
         for row in listed
     }

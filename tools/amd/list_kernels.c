@@ -4,8 +4,8 @@
 
 #include "gpu/gpu.h"
 
-static void print(int id, const char *family, int rows, int threads, int lds_bytes) {
-  printf("%s,%s,%d,%d,%d\n", rt_kernel_symbols[id], family, rows, threads, lds_bytes);
+static void print(int id, const char *family, int threads, int lds_bytes) {
+  printf("%s,%s,%d,%d\n", rt_kernel_symbols[id], family, threads, lds_bytes);
 }
 
 int main(int argc, char **argv) {
@@ -17,13 +17,13 @@ int main(int argc, char **argv) {
     return 1;
   }
 
-  puts("name,family,rows,threads,lds_bytes");
-  print(RT_ROUTE, "", 0, RT_ROUTE_THREADS, 0);
-  print(RT_GROUP, "", 0, RT_GROUP_THREADS, RT_GROUP_LDS_BYTES);
-  print(RT_COMBINE, "", 0, RT_COMBINE_THREADS, 0);
+  puts("name,family,threads,lds_bytes");
+  print(RT_ROUTE, "", RT_ROUTE_THREADS, 0);
+  print(RT_GROUP, "", RT_GROUP_THREADS, RT_GROUP_LDS_BYTES);
+  print(RT_COMBINE, "", RT_COMBINE_THREADS, 0);
   for (int i = 0; i < 2 * RT_PORTABLE_KERNEL_COUNT; i++) {
     const rt_matmul_kernel *kernel = &rt_matmul_kernels[i / 2];
-    print(RT_FIRST_MATMUL + i, families[kernel->family], kernel->rows, kernel->waves * gpu.lanes,
+    print(RT_FIRST_MATMUL + i, families[kernel->family], kernel->waves * gpu.lanes,
           rt_gpu_lds_bytes(&gpu, kernel, kernel->waves));
   }
   return 0;
