@@ -31,11 +31,12 @@ RT_KERNEL(RT_COMBINE_THREADS, 40) rt_combine(const rt_combine_job job) {
 }
 
 template <rt_family kOwnFamily, int kOwnRows, int kOwnWaves, int kOwnDepth, int kOwnAhead,
-          int kOwnStages, int kOwnSpan>
+          int kOwnStages, int kOwnSpan, int kResident>
 struct Shape {
   static constexpr int kRows = kOwnRows, kWaves = kOwnWaves;
   static constexpr int kDepth = kOwnDepth, kAhead = kOwnAhead, kStages = kOwnStages,
                        kSpan = kOwnSpan;
+  static constexpr bool kAlone = kResident == kWaves;
 
   template <bool kZeroPoints>
   RT_DEVICE void run(const rt_matmul_launch &launch) {
@@ -51,10 +52,10 @@ struct Shape {
 /* Each row gives two kernels, so that symmetric weights pay nothing for zero points. */
 #define RT_DEFINE(name, family, rows, waves, depth, ahead, stages, span, resident)                 \
   RT_KERNEL((waves) * arch::kLanes, resident) rt_##name(const rt_matmul_launch launch) {           \
-    Shape<family, rows, waves, depth, ahead, stages, span>::run<false>(launch);                    \
+    Shape<family, rows, waves, depth, ahead, stages, span, resident>::run<false>(launch);          \
   }                                                                                                \
   RT_KERNEL((waves) * arch::kLanes, resident) rt_##name##_zp(const rt_matmul_launch launch) {      \
-    Shape<family, rows, waves, depth, ahead, stages, span>::run<true>(launch);                     \
+    Shape<family, rows, waves, depth, ahead, stages, span, resident>::run<true>(launch);           \
   }
 
 RT_PORTABLE_KERNELS(RT_DEFINE)

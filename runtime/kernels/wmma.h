@@ -35,6 +35,13 @@ private:
   static_assert(kRowsPerCopy % 8 == 0 && kRows <= Shape::kWaves * arch::kLanes, "too few waves");
 
   static constexpr int kAhead = Shape::kAhead;
+  /* With no other workgroup to keep the matrix unit busy, loads are issued between the products.
+   * Those must not branch, or the compiler stops the products from overlapping. */
+  static constexpr bool kInterleaves = Shape::kAlone;
+  static constexpr int kCopyTurns = kInterleaves ? 2 : 1;
+  static_assert(!kInterleaves || (kOwnChunks == 1 && kAhead == 2 && kRows % kRowsPerCopy == 0),
+                "interleaving takes one step a batch, and whole copies");
+
   using Codes = CodeBuffer<4 * kBatch, kAhead>;
   using Window = ScaleWindow<Shape::kSpan, kZeroPoints>;
 
@@ -101,16 +108,18 @@ private:
     if (firstChunk <= launch.last_chunk) codes.begin(firstChunk, launch.last_chunk);
   }
 
-  /* Calls visit(copy, place in LDS, source) for each of this thread's copies of a batch. */
+  /* Calls visit(copy, place in LDS, source) for each of this thread's copies of a batch in one
+   * turn. */
   template <int kUsedRows, class Visit>
-  RT_METHOD void forEachCopy(int stage, uint32_t firstChunk, Visit visit) {
+  RT_METHOD void forEachCopy(int stage, uint32_t firstChunk, Visit visit, int turn = 0,
+                             int turns = 1) {
     char *to = arch::lds() + stage + copyOffset;
     const Words *from =
         arch::pinned(reinterpret_cast<const Words *>(launch.job.input) + firstChunk * 4);
     RT_UNROLL
-    for (int i = 0; i * kRowsPerCopy < kUsedRows; i++) {
+    for (int i = turn; i * kRowsPerCopy < kUsedRows; i += turns) {
       /* Rows past the tile's end keep whatever LDS holds: their sums are dropped. */
-      const bool present = (i + 1) * kRowsPerCopy <= kUsedRows - RT_WMMA_GRANULE ||
+      const bool present = kInterleaves || (i + 1) * kRowsPerCopy <= kUsedRows - RT_WMMA_GRANULE ||
                            copiedRow + i * kRowsPerCopy < rowCount;
       RT_UNROLL
       for (int step = 0; step < kBatch; step++)
@@ -139,6 +148,11 @@ private:
         if (kAhead > 1) arch::closeBatchOfLoads();
       }
       stage = multiplyBatch<kUsedRows>(stage, chunk, firstBlock);
+    }
+    if (kInterleaves) { /* Its last loads are of no use, but must land before the LDS is given up.
+                         */
+      arch::closeBatchOfLoads();
+      arch::awaitLoadsBut<0>();
     }
     Tile::finish(sums.tiles);
   }
@@ -171,6 +185,18 @@ private:
     if (kAhead == 1) beginCodes(nextChunk);
     if (kStages == 2) Tile::releaseTokens();
     arch::barrier();
+    if constexpr (kInterleaves) {
+      const uint32_t copied = least(nextChunk, launch.last_chunk / 4 * 4);
+      multiplyChunk<kUsedRows>(chunks[0], arch::lds() + stage, ownChunk, [&](int word) RT_LAMBDA {
+        if (word < kCopyTurns)
+          forEachCopy<kUsedRows>(nextStage, copied, BeginCopy(), word, kCopyTurns);
+        if (word != kCopyTurns) return;
+        arch::closeBatchOfLoads();
+        codes.begin(nextChunk + 4, launch.last_chunk);
+      });
+      return nextStage;
+    }
+
     if (nextChunk <= launch.last_chunk) forEachCopy<kUsedRows>(nextStage, nextChunk, BeginCopy());
     if (kAhead > 1) {
       /* Loads land in order, so those that may stay out past the next wait come last. */
@@ -182,13 +208,14 @@ private:
     for (int i = 0; i < kOwnChunks; i++) {
       if (!hasStep(firstChunk, i / kStepChunks)) break;
       multiplyChunk<kUsedRows>(chunks[i], arch::lds() + stage + i / kStepChunks * kStepBytes,
-                               ownChunk + i % kStepChunks);
+                               ownChunk + i % kStepChunks, [](int) {});
     }
     return nextStage;
   }
 
-  template <int kUsedRows>
-  RT_METHOD void multiplyChunk(const Chunk (&rows)[kOwnRows], const char *tokens, int chunk) {
+  template <int kUsedRows, class After>
+  RT_METHOD void multiplyChunk(const Chunk (&rows)[kOwnRows], const char *tokens, int chunk,
+                               After afterWord) {
     Decoder<kZeroPoints> decoders[kOwnRows];
     RT_UNROLL
     for (int row = 0; row < kOwnRows; row++) decoders[row] = {launch.job.matrix, rows[row].values};
@@ -201,6 +228,7 @@ private:
         weights[i] = decoders[row](rows[row].codes.at[word + i % Tile::kWords]);
       }
       Tile::template multiply<kUsedRows / Tile::kTokens>(sums.tiles, weights, tokens, chunk, word);
+      afterWord(word);
     }
   }
 };
