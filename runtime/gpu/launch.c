@@ -3,11 +3,11 @@
 #include "gpu.h"
 
 enum {
-  SLICE_ROWS = RT_GROUP_THREADS,
-  BAND = 8,
+  SLICE_ROWS = RT_GROUP_THREADS, /* No fewer, or rows routed in place would span slices. */
+  BAND = 8,                      /* Row tiles. */
   GEMV_BAND = 128,
-  GEMV_ROUNDS = 3,
-  GEMV_STEPS_PER_WAVE = 4,
+  GEMV_ROUNDS = 3,         /* Splitting k stops once the waves would fill the device this often. */
+  GEMV_STEPS_PER_WAVE = 4, /* The least that repays a wave's start. */
 };
 
 static rt_status launch(const rt_gpu *gpu, int32_t kernel, int64_t groups_x, int64_t groups_y,

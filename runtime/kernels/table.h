@@ -8,14 +8,14 @@ typedef enum rt_family { RT_GEMV, RT_WMMA, RT_GENERAL } rt_family;
 
 /* The general kernel comes first. Of two with the same tile size, dispatch prefers the later.
  *
- * name:    starts with the family's name.
- * rows:    the most rows of activations in one tile.
- * waves:   in a workgroup. GEMV may launch fewer.
- * depth:   GEMV: steps that are loaded ahead. WMMA: steps in a batch.
- * ahead:   WMMA: batches of weights that are loaded ahead. Above 1 needs asynchronous copies.
- * stages:  WMMA: LDS buffers for activations. With a third, products may run across a barrier.
- * span:    blocks of each row whose scales LDS holds.
- * resident: waves that must fit one NVIDIA multiprocessor, which caps the registers. */
+ * name:     starts with the family's name.
+ * rows:     the most rows of activations in one tile.
+ * waves:    in a workgroup. GEMV may launch fewer.
+ * depth:    GEMV: steps that are loaded ahead. WMMA: steps in a batch.
+ * ahead:    WMMA: batches of weights that are loaded ahead. Above 1 needs asynchronous copies.
+ * stages:   WMMA: LDS buffers for activations. With a third, products may run across a barrier.
+ * span:     blocks of each row whose scales LDS holds.
+ * resident: waves meant to share a compute unit. On NVIDIA it caps the registers. */
 // clang-format off
 #define RT_PORTABLE_KERNELS(X)                                                                     \
   /* name          family      rows waves depth ahead stages span resident */                      \

@@ -1,6 +1,6 @@
 /* The matmul for many rows. Each wave decodes 16 weight rows in registers, as the matrix
  * instruction's first operand; the tokens are its columns, gathered into LDS for all waves. Both
- * are loaded one batch of steps ahead. */
+ * are loaded ahead, in batches of steps. */
 #ifndef RUNTIME_KERNELS_WMMA_H
 #define RUNTIME_KERNELS_WMMA_H
 
