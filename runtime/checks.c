@@ -33,12 +33,16 @@ rt_status rt_check_pointer(rt_error *error, const char *what, rt_span tensor, si
   return RT_OK;
 }
 
+bool rt_overlap(rt_span a, rt_span b) {
+  if (!a.data || !b.data || !a.bytes || !b.bytes) return false;
+  const uintptr_t first = (uintptr_t)a.data, second = (uintptr_t)b.data;
+  return first < second ? second - first < a.bytes : first - second < b.bytes;
+}
+
 rt_status rt_check_input(rt_context *context, const char *what, rt_span input, size_t alignment,
                          rt_span output) {
   RT_TRY(rt_check_pointer(&context->error, what, input, alignment));
-  const uintptr_t in = (uintptr_t)input.data, out = (uintptr_t)output.data;
-  const bool overlap = in < out ? out - in < input.bytes : in - out < output.bytes;
-  if (overlap && input.bytes && !context->dry_run)
+  if (!context->dry_run && rt_overlap(input, output))
     return rt_fail(&context->error, RT_INVALID_ARGUMENT, "output overlaps %s", what);
   return RT_OK;
 }

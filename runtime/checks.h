@@ -2,6 +2,7 @@
 #ifndef RUNTIME_CHECKS_H
 #define RUNTIME_CHECKS_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "failure.h"
@@ -13,6 +14,8 @@ rt_status rt_check_equal(rt_error *error, const char *what, int64_t found, int64
 rt_status rt_check_float16(rt_error *error, const char *what, int32_t type);
 /* An empty tensor may have any address. */
 rt_status rt_check_pointer(rt_error *error, const char *what, rt_span tensor, size_t alignment);
+/* A span that is empty or has no data overlaps nothing. */
+bool rt_overlap(rt_span a, rt_span b);
 /* An input must also lie clear of the output, unless the addresses are those of a dry run. */
 rt_status rt_check_input(rt_context *context, const char *what, rt_span input, size_t alignment,
                          rt_span output);

@@ -77,23 +77,16 @@ static rt_status plan(rt_model *model, const rt_run_args *args) {
   return RT_OK;
 }
 
-static bool overlap(const void *a, uint64_t a_bytes, const void *b, uint64_t b_bytes) {
-  if (!a || !b || !a_bytes || !b_bytes) return false;
-  const uintptr_t first = (uintptr_t)a, second = (uintptr_t)b;
-  return first < second ? second - first < a_bytes : first - second < b_bytes;
-}
-
 static rt_status check_output_data(const rt_model *model, const rt_run_args *args, int32_t index) {
   rt_error *error = &model->frame.context->error;
-  const void *data = args->outputs[index].data;
-  const uint64_t bytes = model->output_storage[index].needed;
-  RT_TRY(rt_check_room(error, &args->outputs[index], bytes));
+  const rt_span own = {args->outputs[index].data, model->output_storage[index].needed};
+  RT_TRY(rt_check_room(error, &args->outputs[index], own.bytes));
   for (int32_t i = 0; i < args->input_count; i++)
-    if (overlap(data, bytes, args->inputs[i].data, model->input_storage[i].needed))
+    if (rt_overlap(own, (rt_span){args->inputs[i].data, model->input_storage[i].needed}))
       return rt_fail(error, RT_INVALID_ARGUMENT, "it overlaps input '%s'",
                      model->program->inputs[i].name);
   for (int32_t i = 0; i < index; i++)
-    if (overlap(data, bytes, args->outputs[i].data, model->output_storage[i].needed))
+    if (rt_overlap(own, (rt_span){args->outputs[i].data, model->output_storage[i].needed}))
       return rt_fail(error, RT_INVALID_ARGUMENT, "it overlaps output '%s'",
                      model->program->outputs[i].name);
   return RT_OK;
