@@ -10,7 +10,7 @@
 #include "jobs.h"
 
 /* Rises with any change to this header or to those it includes. */
-#define RT_BACKEND_VERSION 2
+#define RT_BACKEND_VERSION 3
 
 /* A back end's own state starts with this. The core owns the error and sets the stream. */
 typedef struct rt_device {
@@ -28,7 +28,7 @@ typedef struct rt_problem {
 } rt_problem;
 
 typedef struct rt_plan {
-  int32_t kernels[2]; /* For each matrix; the back end's own numbers. */
+  int32_t kernel; /* The back end's own number. */
   int32_t tile_rows;
   /* If not 0, the kernels read staged activations, whose rows are padded to a multiple of this. */
   int32_t staged_multiple;

@@ -10,7 +10,7 @@
 /* No job has more tokens, or more rows. */
 enum { RT_CHUNK_TOKENS = 8192, RT_CHUNK_ROWS = 65536 };
 
-typedef enum rt_zp_kind { RT_ZP_NONE, RT_ZP_PACKED, RT_ZP_FLOAT16 } rt_zp_kind;
+typedef enum rt_zp_kind { RT_ZP_NONE, RT_ZP_PACKED, RT_ZP_FLOAT16, RT_ZP_KINDS } rt_zp_kind;
 
 /* An rt_fc with its strides worked out. With block = column >> block_shift, a row's scale is
  * element row * blocks + block of its group, and its zero point element row * zp_pitch + block. */

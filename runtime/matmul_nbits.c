@@ -5,9 +5,8 @@
 #include "onnx-to-hip/limits.h"
 #include "sized_struct.h"
 
-rt_status hip_matmul_nbits_job(rt_context *context, const rt_plan *plan, int matrix,
-                               const rt_matmul_job *job) {
-  return context->backend->matmul(context->device, plan->kernels[matrix], job);
+rt_status hip_matmul_nbits_job(rt_context *context, const rt_plan *plan, const rt_matmul_job *job) {
+  return context->backend->matmul(context->device, plan->kernel, job);
 }
 
 static rt_status run_chunk(rt_context *context, const void *operation, int64_t first,
@@ -27,7 +26,7 @@ static rt_status run_chunk(rt_context *context, const void *operation, int64_t f
   job.epilogue = RT_STORE_FLOAT16;
   job.output = output;
   job.output_pitch = matrix->n;
-  return hip_matmul_nbits_job(context, &chunk->plan, 0, &job);
+  return hip_matmul_nbits_job(context, &chunk->plan, &job);
 }
 
 static rt_status grouped_matmul(rt_context *context, const rt_grouped_matmul_args *args,

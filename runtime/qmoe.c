@@ -41,7 +41,7 @@ static rt_status run_chunk(rt_context *context, const void *operation, int64_t f
   fc1.swiglu = swiglu_of(args, inter);
   fc1.output = chunk->hidden;
   fc1.output_pitch = chunk->hidden_pitch;
-  RT_TRY(hip_matmul_nbits_job(context, &chunk->plan, 0, &fc1));
+  RT_TRY(hip_matmul_nbits_job(context, &chunk->plan, &fc1));
 
   const rt_matmul_job fc2 = {.matrix = *problem->matrices[1],
                              .rows = chunk->rows,
@@ -54,7 +54,7 @@ static rt_status run_chunk(rt_context *context, const void *operation, int64_t f
                              .output_pitch = hidden,
                              .workspace = chunk->workspace,
                              .follows_matmul = true};
-  RT_TRY(hip_matmul_nbits_job(context, &chunk->plan, 1, &fc2));
+  RT_TRY(hip_matmul_nbits_job(context, &chunk->plan, &fc2));
   if (fused) return RT_OK;
 
   const rt_combine_job combine = {.partial = chunk->partial,

@@ -2,7 +2,7 @@
 
 #include "gpu.h"
 
-#define RT_SYMBOLS(name, ...) "rt_" #name, "rt_" #name "_zp",
+#define RT_SYMBOLS(name, ...) "rt_" #name, "rt_" #name "_packed_zp", "rt_" #name "_float_zp",
 const char *const rt_kernel_symbols[RT_KERNEL_COUNT] = {"rt_route", "rt_group", "rt_combine",
                                                         RT_ALL_KERNELS(RT_SYMBOLS)};
 
@@ -35,7 +35,7 @@ static rt_status start(rt_gpu *gpu, const rt_environment *environment) {
 
   for (int row = 0; row < RT_MATMUL_KERNEL_COUNT; row++) {
     const rt_matmul_kernel *kernel = &rt_matmul_kernels[row];
-    if (gpu->kernels[RT_FIRST_MATMUL + 2 * row] &&
+    if (gpu->kernels[RT_FIRST_MATMUL + RT_ZP_KINDS * row] &&
         rt_gpu_lds_bytes(gpu, kernel, kernel->waves) <= gpu->lds_bytes)
       gpu->allowed_kernels |= environment->allowed_kernels & UINT64_C(1) << row;
   }

@@ -7,13 +7,13 @@
 #include "kernels/launch.h"
 #include "kernels/table.h"
 
-/* Row r of the kernel table is kernel RT_FIRST_MATMUL + 2r, and the next with zero points. */
+/* Each row of the kernel table has a kernel for each kind of zero point. */
 typedef enum rt_kernel_id {
   RT_ROUTE,
   RT_GROUP,
   RT_COMBINE,
   RT_FIRST_MATMUL,
-  RT_KERNEL_COUNT = RT_FIRST_MATMUL + 2 * RT_MATMUL_KERNEL_COUNT,
+  RT_KERNEL_COUNT = RT_FIRST_MATMUL + RT_ZP_KINDS * RT_MATMUL_KERNEL_COUNT,
 } rt_kernel_id;
 
 extern const char *const rt_kernel_symbols[RT_KERNEL_COUNT];

@@ -3,8 +3,7 @@
 #include "gpu.h"
 
 enum {
-  SLICE_ROWS = RT_GROUP_THREADS, /* No fewer, or rows routed in place would span slices. */
-  BAND = 8,                      /* Row tiles. */
+  BAND = 8, /* Row tiles. */
   GEMV_BAND = 128,
   GEMV_ROUNDS = 3,         /* Splitting k stops once the waves would fill the device this often. */
   GEMV_STEPS_PER_WAVE = 4, /* The least that repays a wave's start. */
@@ -21,14 +20,14 @@ static rt_status launch(const rt_gpu *gpu, int32_t kernel, int64_t groups_x, int
 
 rt_status rt_gpu_group(rt_device *device, const rt_group_job *job) {
   const rt_gpu *gpu = (rt_gpu *)device;
-  rt_group_launch shape = {.job = *job, .slice_rows = SLICE_ROWS};
+  rt_group_launch shape = {.job = *job};
   /* Up to one token a wave, the grouping workgroup routes sooner than another launch would. */
   if (job->routing.logits && job->tokens > RT_GROUP_THREADS / gpu->lanes) {
     const int64_t groups = rt_ceil_div(job->tokens, RT_ROUTE_THREADS / gpu->lanes);
     RT_TRY(launch(gpu, RT_ROUTE, groups, 1, RT_ROUTE_THREADS, 0, job));
     shape.job.routing.logits = NULL;
   }
-  if (job->rows.order) shape.slices = (int32_t)rt_ceil_div(job->rows.count, SLICE_ROWS);
+  if (job->rows.order) shape.slices = (int32_t)rt_ceil_div(job->rows.count, RT_SLICE_ROWS);
   const int64_t runs = job->staged ? (int64_t)job->tokens * job->staged_pitch / RT_STAGE_VALUES : 0;
   shape.staging_threads =
       (int32_t)rt_min(RT_GROUP_THREADS, rt_round_up(1 + 2 * runs / gpu->compute_units, gpu->lanes));
@@ -123,8 +122,7 @@ rt_status rt_gpu_matmul(rt_device *device, int32_t row, const rt_matmul_job *job
       .span = span_of(kernel, job->matrix.zp_kind),
       .per_input = divisor(job->rows_per_input)};
   if (kernel->family == RT_GEMV) split_gemv(gpu, kernel, row_tiles * column_tiles, &shape);
-  const bool zero_points = job->matrix.zp_kind != RT_ZP_NONE;
-  const int32_t id = RT_FIRST_MATMUL + 2 * row + zero_points;
+  const int32_t id = RT_FIRST_MATMUL + RT_ZP_KINDS * row + job->matrix.zp_kind;
   return launch(gpu, id, column_tiles << shape.band_shift,
                 rt_ceil_div(row_tiles, 1 << shape.band_shift), shape.waves * gpu->lanes,
                 rt_gpu_lds_bytes(gpu, kernel, shape.waves), &shape);

@@ -49,7 +49,7 @@ static int32_t choose_row(const rt_gpu *gpu, const rt_problem *problem) {
 rt_plan rt_gpu_plan(const rt_device *device, const rt_problem *problem) {
   const int32_t row = choose_row((const rt_gpu *)device, problem);
   const rt_matmul_kernel *kernel = &rt_matmul_kernels[row];
-  return (rt_plan){.kernels = {row, row},
+  return (rt_plan){.kernel = row,
                    .tile_rows = kernel->rows,
                    .staged_multiple = kernel->family == RT_WMMA ? RT_WMMA_STEP : 0,
                    /* With one row a tile, grouping would gain nothing. */

@@ -7,7 +7,7 @@
 #include "routing.h"
 #include "scales.h"
 
-template <class Shape, bool kZeroPoints>
+template <class Shape, rt_zp_kind kZeroPoints>
 class Gemv {
 public:
   RT_DEVICE void run(const rt_matmul_launch &launch) {
@@ -159,11 +159,11 @@ private:
     return step;
   }
 
-  /* Scaling the float32 sum costs less than scaling each weight. So does moving the
-   * zero point from 8 afterwards, by way of the activations' total. */
+  /* Scaling the float32 sum costs less than scaling each weight. So does moving a float16 zero
+   * point from 8 afterwards, by way of the activations' total. */
   RT_METHOD void multiply(const BlockValues (&values)[kWidth], const Step &step, float weight) {
     arch::Dot total;
-    if (kZeroPoints) {
+    if (kZeroPoints == RT_ZP_FLOAT16) {
       constexpr Pair kOnes = 0x3C00 * kTwice;
       const Words ones = {kOnes, kOnes, kOnes, kOnes};
       RT_UNROLL
@@ -172,16 +172,17 @@ private:
     RT_UNROLL
     for (int first = 0; first < kWidth; first += 2) {
       arch::Dot dot;
+      const Origin even = originOf<kZeroPoints>(values[first]),
+                   odd = originOf<kZeroPoints>(values[first + 1]);
       RT_UNROLL
       for (int word = 0; word < 4; word++)
-        dot.add(centered(step.codes[first].at[word]), centered(step.codes[first + 1].at[word]),
-                step.activations[word]);
+        dot.add(centered(step.codes[first].at[word], even),
+                centered(step.codes[first + 1].at[word], odd), step.activations[word]);
       RT_UNROLL
       for (int i = first; i < first + 2; i++) {
         float sum = dot.sum(i - first);
-        if (kZeroPoints)
-          sum +=
-              BiasedZeroPoint(launch.job.matrix, values[i].zeroPoint).belowEight() * total.sum(0);
+        if (kZeroPoints == RT_ZP_FLOAT16)
+          sum += (8 - arch::toFloat(values[i].zeroPoint)) * total.sum(0);
         sums[i] += weight * arch::toFloat(values[i].scale) * sum;
       }
     }

@@ -17,7 +17,8 @@ RT_DEVICE float weightAt(const rt_matrix &matrix, int group, uint32_t row, uint3
   const uint32_t code = codes[k / 2] >> (k % 2 * 4) & 15;
   float zeroPoint = 8;
   if (matrix.zp_kind != RT_ZP_NONE) {
-    const uint32_t stored = elementAt(SideTensor::zeroPoints(matrix, group), row, block);
+    const uint32_t stored =
+        elementAt(SideTensor::zeroPoints(matrix, group, matrix.zp_kind), row, block);
     zeroPoint = matrix.zp_kind == RT_ZP_PACKED ? static_cast<float>(stored) : arch::toFloat(stored);
   }
   return (static_cast<float>(code) - zeroPoint) *

@@ -62,7 +62,7 @@ RT_DEVICE void forEachListedRow(const rt_group_job &job, int begin, int end, Vis
 }
 
 /* Given logits, it first routes one token in each wave, and keeps the result in registers. */
-RT_DEVICE void groupRows(const rt_group_job &job, int firstRow, int sliceRows) {
+RT_DEVICE void groupRows(const rt_group_job &job, int firstRow) {
   auto &counters = *reinterpret_cast<GroupCounters *>(arch::lds());
   const rt_rows &rows = job.rows;
   const int thread = arch::thread(), token = arch::wave(), groups = job.routing.experts;
@@ -104,12 +104,13 @@ RT_DEVICE void groupRows(const rt_group_job &job, int firstRow, int sliceRows) {
   if (thread < groups) counters.nextRow[thread] = first.rows + (counts >> 16);
   arch::barrier();
 
-  forEachRow(firstRow, least(firstRow + sliceRows, rows.count), [&](int row, int group) RT_LAMBDA {
-    if (group >= 0 && group < groups)
-      rows.order[arch::ldsAdd(&counters.nextRow[group], 1)] = row;
-    else
-      fillWithNans(job.output + static_cast<size_t>(row) * job.n, job.n);
-  });
+  forEachRow(firstRow, least(firstRow + RT_SLICE_ROWS, rows.count),
+             [&](int row, int group) RT_LAMBDA {
+               if (group >= 0 && group < groups)
+                 rows.order[arch::ldsAdd(&counters.nextRow[group], 1)] = row;
+               else
+                 fillWithNans(job.output + static_cast<size_t>(row) * job.n, job.n);
+             });
   if (firstRow) return;
   if (count)
     cutIntoTiles(rows.tiles + first.tiles, {thread, first.rows, count}, tiles, rows.tile_rows);

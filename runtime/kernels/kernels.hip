@@ -19,7 +19,7 @@ RT_KERNEL(RT_GROUP_THREADS, 32) rt_group(const rt_group_launch launch) {
   arch::admitNextKernel();
   const int stager = arch::groupX() - launch.slices;
   if (stager < 0)
-    groupRows(launch.job, arch::groupX() * launch.slice_rows, launch.slice_rows);
+    groupRows(launch.job, arch::groupX() * RT_SLICE_ROWS);
   else if (arch::thread() < launch.staging_threads)
     stage(launch.job, stager * launch.staging_threads + arch::thread());
 }
@@ -38,7 +38,7 @@ struct Shape {
                        kSpan = kOwnSpan;
   static constexpr bool kAlone = kResident == kWaves;
 
-  template <bool kZeroPoints>
+  template <rt_zp_kind kZeroPoints>
   RT_DEVICE void run(const rt_matmul_launch &launch) {
     if constexpr (kOwnFamily == RT_GEMV)
       Gemv<Shape, kZeroPoints>::run(launch);
@@ -49,14 +49,16 @@ struct Shape {
   }
 };
 
-/* Each row gives two kernels, so that symmetric weights pay nothing for zero points. */
-#define RT_DEFINE(name, family, rows, waves, depth, ahead, stages, span, resident)                 \
+#define RT_DEFINE_ONE(name, kind, family, rows, waves, depth, ahead, stages, span, resident)       \
   RT_KERNEL((waves) * arch::kLanes, resident) rt_##name(const rt_matmul_launch launch) {           \
-    Shape<family, rows, waves, depth, ahead, stages, span, resident>::run<false>(launch);          \
-  }                                                                                                \
-  RT_KERNEL((waves) * arch::kLanes, resident) rt_##name##_zp(const rt_matmul_launch launch) {      \
-    Shape<family, rows, waves, depth, ahead, stages, span, resident>::run<true>(launch);           \
+    Shape<family, rows, waves, depth, ahead, stages, span, resident>::run<kind>(launch);           \
   }
+
+/* Each row gives a kernel for each kind of zero point, so that none pays for another. */
+#define RT_DEFINE(name, ...)                                                                       \
+  RT_DEFINE_ONE(name, RT_ZP_NONE, __VA_ARGS__)                                                     \
+  RT_DEFINE_ONE(name##_packed_zp, RT_ZP_PACKED, __VA_ARGS__)                                       \
+  RT_DEFINE_ONE(name##_float_zp, RT_ZP_FLOAT16, __VA_ARGS__)
 
 RT_PORTABLE_KERNELS(RT_DEFINE)
 #if RT_ASYNC_COPIES

@@ -20,6 +20,7 @@ enum {
 
   RT_ROUTE_THREADS = 256,
   RT_GROUP_THREADS = 1024,
+  RT_SLICE_ROWS = RT_GROUP_THREADS, /* No fewer, or rows routed in place would span slices. */
   RT_GROUP_LDS_BYTES = 2 * (RT_MAX_EXPERTS + RT_GROUP_THREADS / 32) * 4,
   RT_STAGE_VALUES = 32, /* For each thread. */
   RT_COMBINE_THREADS = 256,
@@ -32,7 +33,7 @@ enum {
 /* The first workgroups each list one slice of the rows. The others stage the input. */
 typedef struct rt_group_launch {
   rt_group_job job;
-  int32_t slices, slice_rows;
+  int32_t slices;
   int32_t staging_threads; /* Few, if that spreads a small input over the device. */
 } rt_group_launch;
 

@@ -18,9 +18,9 @@ struct SideTensor {
             4};
   }
 
-  RT_DEVICE SideTensor zeroPoints(const rt_matrix &matrix, int group) {
+  RT_DEVICE SideTensor zeroPoints(const rt_matrix &matrix, int group, int32_t kind) {
     return {matrix.zero_points + group * matrix.zp_stride, static_cast<uint32_t>(matrix.zp_stride),
-            static_cast<uint32_t>(matrix.zp_pitch), matrix.zp_kind == RT_ZP_PACKED ? 1U : 4U};
+            static_cast<uint32_t>(matrix.zp_pitch), kind == RT_ZP_PACKED ? 1U : 4U};
   }
 
   /* The tensor is aligned, so the unit that the group starts in lies within it. */
@@ -32,7 +32,7 @@ struct SideTensor {
   }
 };
 
-template <int kSpan, bool kZeroPoints>
+template <int kSpan, rt_zp_kind kZeroPoints>
 class ScaleWindow {
 public:
   static constexpr int kBytes = RT_WAVE_COLUMNS * RT_WINDOW_PITCH(kSpan);
@@ -53,7 +53,8 @@ public:
   RT_METHOD Row locate(int column, uint32_t firstBlock) const {
     const uint32_t row = columns.weightRow(column);
     const uint32_t scale = SideTensor::scales(matrix, group).positionOf(row, firstBlock);
-    const uint32_t zero = SideTensor::zeroPoints(matrix, group).positionOf(row, firstBlock);
+    const uint32_t zero =
+        SideTensor::zeroPoints(matrix, group, kZeroPoints).positionOf(row, firstBlock);
     return {reinterpret_cast<const uint16_t *>(lds + column * kPitch + scale % 32 / 2),
             (column * kPitch + RT_WINDOW_PITCH(span)) * 2 + zero % 32};
   }
@@ -64,16 +65,19 @@ public:
     arch::waveBarrier();
     copy(SideTensor::scales(matrix, group), firstBlock, blocks, lds);
     if (kZeroPoints)
-      copy(SideTensor::zeroPoints(matrix, group), firstBlock, blocks, lds + RT_WINDOW_PITCH(span));
+      copy(SideTensor::zeroPoints(matrix, group, kZeroPoints), firstBlock, blocks,
+           lds + RT_WINDOW_PITCH(span));
   }
 
   /* The block counts from the span's first. */
   RT_METHOD BlockValues read(const Row &row, uint32_t block) const {
     if (!kZeroPoints) return {row.scales[block], 0};
-    const uint32_t at =
-        row.zeroPointNibble + block * SideTensor::zeroPoints(matrix, group).elementNibbles;
-    const uint32_t nibbles = reinterpret_cast<const uint16_t *>(lds)[at / 4];
-    return {row.scales[block], nibbles >> (at % 4 * 4)};
+    if (kZeroPoints == RT_ZP_FLOAT16)
+      return {row.scales[block],
+              reinterpret_cast<const uint16_t *>(lds + row.zeroPointNibble / 2)[block]};
+    const uint32_t at = row.zeroPointNibble + block;
+    return {row.scales[block],
+            uint32_t{reinterpret_cast<const uint8_t *>(lds)[at / 2]} >> (at % 2 * 4)};
   }
 
 private:

@@ -8,7 +8,7 @@
 #include "scales.h"
 #include "tile_sums.h"
 
-template <class Shape, bool kZeroPoints>
+template <class Shape, rt_zp_kind kZeroPoints>
 class Wmma {
 public:
   RT_DEVICE void run(const rt_matmul_launch &launch) {
@@ -87,7 +87,6 @@ private:
     RT_UNROLL
     for (int i = 0; i < kOwnRows; i++) {
       const int row = Tile::operandRow(arch::lane(), i);
-
       windowRows[i] = window.locate(Codes::columnOfRow(row), 0);
     }
     if (arch::thread() < kRows) outputRows()[arch::thread()] = outputRow;
@@ -141,16 +140,10 @@ private:
     int stage = 0;
     uint32_t firstBlock = 0;
     RT_NO_UNROLL
-    for (uint32_t chunk = 0; chunk <= launch.last_chunk; chunk += 4 * kBatch) {
-      if (__builtin_expect((chunk >> launch.chunk_shift) - firstBlock >= window.span, 0)) {
-        firstBlock += window.span;
-        window.fill(firstBlock, launch.job.matrix.blocks - 1);
-        if (kAhead > 1) arch::closeBatchOfLoads();
-      }
+    for (uint32_t chunk = 0; chunk <= launch.last_chunk; chunk += 4 * kBatch)
       stage = multiplyBatch<kUsedRows>(stage, chunk, firstBlock);
-    }
-    if (kInterleaves) { /* Its last loads are of no use, but must land before the LDS is given up.
-                         */
+    /* The last interleaved loads are of no use, but must land before the LDS is given up. */
+    if (kInterleaves) {
       arch::closeBatchOfLoads();
       arch::awaitLoadsBut<0>();
     }
@@ -159,7 +152,7 @@ private:
 
   /* Returns the next batch's stage, as an offset into LDS. */
   template <int kUsedRows>
-  RT_METHOD int multiplyBatch(int stage, uint32_t firstChunk, uint32_t firstBlock) {
+  RT_METHOD int multiplyBatch(int stage, uint32_t firstChunk, uint32_t &firstBlock) {
     codes.finish();
     forEachCopy<kUsedRows>(stage, firstChunk, FinishCopy());
     arch::closeBatchOfLoads();
@@ -183,6 +176,12 @@ private:
     const uint32_t nextChunk = firstChunk + 4 * kBatch;
     const int nextStage = stage == (kStages - 1) * kStageBytes ? 0 : stage + kStageBytes;
     if (kAhead == 1) beginCodes(nextChunk);
+    /* This batch has its scales, so the next span can load while it is multiplied. */
+    if (__builtin_expect((nextChunk >> launch.chunk_shift) - firstBlock >= window.span, 0) &&
+        nextChunk <= launch.last_chunk) {
+      firstBlock += window.span;
+      window.fill(firstBlock, launch.job.matrix.blocks - 1);
+    }
     if (kStages == 2) Tile::releaseTokens();
     arch::barrier();
     if constexpr (kInterleaves) {
@@ -218,7 +217,7 @@ private:
                                After afterWord) {
     Decoder<kZeroPoints> decoders[kOwnRows];
     RT_UNROLL
-    for (int row = 0; row < kOwnRows; row++) decoders[row] = {launch.job.matrix, rows[row].values};
+    for (int row = 0; row < kOwnRows; row++) decoders[row] = Decoder<kZeroPoints>(rows[row].values);
     RT_UNROLL
     for (int word = 0; word < 4; word += Tile::kWords) {
       Words weights[kOwnRows * Tile::kWords];

@@ -17,7 +17,8 @@ namespace {
 } // namespace
 
 #define SIM_KERNEL(name) [](const void *argument) { call(name, argument); },
-#define SIM_ROW(name, ...) SIM_KERNEL(rt_##name) SIM_KERNEL(rt_##name##_zp)
+#define SIM_ROW(name, ...)                                                                         \
+  SIM_KERNEL(rt_##name) SIM_KERNEL(rt_##name##_packed_zp) SIM_KERNEL(rt_##name##_float_zp)
 
 const sim_family sim_this_family = {SIM_FAMILY,
                                     arch::kLanes,

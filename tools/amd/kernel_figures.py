@@ -79,8 +79,8 @@ class Figures:
 
     def cells(self) -> dict[str, object]:
         used = self.kernel.metadata
-        # With zero points, not every dot product in the loop stands for two more weights.
-        counted = self.launch.family == "gemv" and not self.name.endswith("_zp")
+        # With float zero points, not every dot product in the loop stands for two more weights.
+        counted = self.launch.family == "gemv" and not self.name.endswith("_float_zp")
         return {
             "Target": self.target,
             "Kernel": self.name.removeprefix("rt_"),

@@ -21,8 +21,8 @@ int main(int argc, char **argv) {
   print(RT_ROUTE, "", RT_ROUTE_THREADS, 0);
   print(RT_GROUP, "", RT_GROUP_THREADS, RT_GROUP_LDS_BYTES);
   print(RT_COMBINE, "", RT_COMBINE_THREADS, 0);
-  for (int i = 0; i < 2 * RT_PORTABLE_KERNEL_COUNT; i++) {
-    const rt_matmul_kernel *kernel = &rt_matmul_kernels[i / 2];
+  for (int i = 0; i < RT_ZP_KINDS * RT_PORTABLE_KERNEL_COUNT; i++) {
+    const rt_matmul_kernel *kernel = &rt_matmul_kernels[i / RT_ZP_KINDS];
     print(RT_FIRST_MATMUL + i, families[kernel->family], kernel->waves * gpu.lanes,
           rt_gpu_lds_bytes(&gpu, kernel, kernel->waves));
   }

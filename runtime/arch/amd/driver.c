@@ -14,7 +14,7 @@ static rt_amd_library library;
 static bool loaded;
 static void *module;
 
-enum { BUILT_KERNELS = RT_FIRST_MATMUL + 2 * RT_PORTABLE_KERNEL_COUNT };
+enum { BUILT_KERNELS = RT_FIRST_MATMUL + RT_ZP_KINDS * RT_PORTABLE_KERNEL_COUNT };
 
 rt_status rt_driver_load(rt_gpu *gpu, const rt_environment *environment) {
   pthread_mutex_lock(&lock);
