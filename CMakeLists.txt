@@ -2,6 +2,8 @@ cmake_minimum_required(VERSION 3.25)
 project(onnx-to-hip VERSION 0.1.0 LANGUAGES C CXX)
 
 option(ONNX_TO_HIP_COMPILER "Build onnx-to-hip and hip-opt, which need MLIR 22" ON)
+option(ONNX_TO_HIP_FP4 "Build the kernels for MXFP4 and NVFP4 weights" ON)
+option(ONNX_TO_HIP_FP8 "Build the kernels for FP8 weights" ON)
 option(ONNX_TO_HIP_TESTS "Build the tests" ON)
 option(ONNX_TO_HIP_WERROR "Treat warnings as errors" OFF)
 set(ONNX_TO_HIP_SANITIZE "" CACHE STRING "Sanitizers for host code, such as address,undefined")

@@ -2,8 +2,11 @@ find_package(Threads REQUIRED)
 
 add_library(runtime-headers INTERFACE)
 target_include_directories(runtime-headers INTERFACE ${PROJECT_SOURCE_DIR}/include .)
+target_compile_definitions(runtime-headers INTERFACE
+  RT_WITH_FP4=$<BOOL:${ONNX_TO_HIP_FP4}> RT_WITH_FP8=$<BOOL:${ONNX_TO_HIP_FP8}>)
 
 add_library(runtime SHARED
+  activation.c
   backend_choice.c
   buffer.c
   checks.c
@@ -11,6 +14,7 @@ add_library(runtime SHARED
   context.c
   environment.c
   failure.c
+  format.c
   matmul_nbits.c
   matrix.c
   own_folder.c

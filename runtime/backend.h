@@ -10,7 +10,7 @@
 #include "jobs.h"
 
 /* Rises with any change to this header or to those it includes. */
-#define RT_BACKEND_VERSION 3
+#define RT_BACKEND_VERSION 4
 
 /* A back end's own state starts with this. The core owns the error and sets the stream. */
 typedef struct rt_device {
@@ -21,8 +21,9 @@ typedef struct rt_device {
 
 /* One chunk of an operator's tokens. */
 typedef struct rt_problem {
-  const rt_matrix *matrices[2]; /* The second is NULL in a plain matmul. */
+  const rt_matrix *matrices[3]; /* FC1 to FC3. A plain matmul has only the first. */
   const void *input;            /* Only its alignment matters. */
+  int32_t type;                 /* Of the activations. */
   int32_t tokens, top_k, groups;
   bool listed; /* Each row names its group, through routing or through the caller's array. */
 } rt_problem;
@@ -32,7 +33,7 @@ typedef struct rt_plan {
   int32_t tile_rows;
   /* If not 0, the kernels read staged activations, whose rows are padded to a multiple of this. */
   int32_t staged_multiple;
-  bool fused; /* The two matmuls route and combine by themselves, so no other job runs. */
+  bool fused; /* The matmuls route and combine by themselves, so no other job runs. */
   size_t workspace_bytes;
 } rt_plan;
 

@@ -18,10 +18,16 @@ rt_status rt_check_equal(rt_error *error, const char *what, int64_t found, int64
                  expected);
 }
 
-rt_status rt_check_float16(rt_error *error, const char *what, int32_t type) {
-  if (type == RT_TYPE_FLOAT16) return RT_OK;
+rt_status rt_check_multiple(rt_error *error, const char *what, int64_t value, int64_t factor) {
+  if (value % factor == 0) return RT_OK;
+  return rt_fail(error, RT_INVALID_ARGUMENT, "%s is %" PRId64 ", expected a multiple of %" PRId64,
+                 what, value, factor);
+}
+
+rt_status rt_check_float(rt_error *error, const char *what, int32_t type) {
+  if (rt_is_float(type)) return RT_OK;
   return rt_fail(error, type == RT_TYPE_NONE ? RT_INVALID_ARGUMENT : RT_UNSUPPORTED,
-                 "%s is %s, expected float16", what, rt_type_name(type));
+                 "%s is %s, expected float16, bfloat16 or float32", what, rt_type_name(type));
 }
 
 rt_status rt_check_pointer(rt_error *error, const char *what, rt_span tensor, size_t alignment) {
@@ -39,9 +45,14 @@ bool rt_overlap(rt_span a, rt_span b) {
   return first < second ? second - first < a.bytes : first - second < b.bytes;
 }
 
-rt_status rt_check_input(rt_context *context, const char *what, rt_span input, size_t alignment,
-                         rt_span output) {
-  RT_TRY(rt_check_pointer(&context->error, what, input, alignment));
+rt_span rt_array_span(const void *data, int32_t type, int64_t count) {
+  return (rt_span){data, (uint64_t)rt_bytes_of(type, count)};
+}
+
+rt_status rt_check_input(rt_context *context, const char *what, const void *data, int32_t type,
+                         int64_t count, rt_span output) {
+  const rt_span input = rt_array_span(data, type, count);
+  RT_TRY(rt_check_pointer(&context->error, what, input, rt_type_size(type)));
   if (!context->dry_run && rt_overlap(input, output))
     return rt_fail(&context->error, RT_INVALID_ARGUMENT, "output overlaps %s", what);
   return RT_OK;

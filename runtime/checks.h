@@ -11,13 +11,17 @@
 rt_status rt_check_range(rt_error *error, const char *what, int64_t value, int64_t least,
                          int64_t most);
 rt_status rt_check_equal(rt_error *error, const char *what, int64_t found, int64_t expected);
-rt_status rt_check_float16(rt_error *error, const char *what, int32_t type);
+rt_status rt_check_multiple(rt_error *error, const char *what, int64_t value, int64_t factor);
+/* float16, bfloat16 or float32. */
+rt_status rt_check_float(rt_error *error, const char *what, int32_t type);
 /* An empty tensor may have any address. */
 rt_status rt_check_pointer(rt_error *error, const char *what, rt_span tensor, size_t alignment);
 /* A span that is empty or has no data overlaps nothing. */
 bool rt_overlap(rt_span a, rt_span b);
+/* A dense array that an operator reads or writes. */
+rt_span rt_array_span(const void *data, int32_t type, int64_t count);
 /* An input must also lie clear of the output, unless the addresses are those of a dry run. */
-rt_status rt_check_input(rt_context *context, const char *what, rt_span input, size_t alignment,
-                         rt_span output);
+rt_status rt_check_input(rt_context *context, const char *what, const void *data, int32_t type,
+                         int64_t count, rt_span output);
 
 #endif

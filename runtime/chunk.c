@@ -1,10 +1,10 @@
 #include "chunk.h"
 
 #include "arithmetic.h"
+#include "types.h"
 
 enum {
-
-  MOST_ELEMENTS = 1 << 29, /* Of any one matrix of activations. */
+  MOST_ELEMENTS = 1 << 29, /* Of any one matrix of activations: 2 GiB in float32. */
   SCRATCH_ALIGNMENT = 256,
 };
 
@@ -27,6 +27,7 @@ static int32_t pitch(const rt_plan *plan, int32_t width) {
 static void lay_out(const rt_problem *problem, arena *scratch, rt_chunk *chunk) {
   const rt_plan *plan = &chunk->plan;
   const int64_t rows = (int64_t)problem->tokens * problem->top_k;
+  const size_t element = rt_type_size(problem->type);
   const bool grouped = problem->listed && !plan->fused;
   /* At worst, each group's first row opens a tile. */
   const int64_t openers = grouped ? rt_min(problem->groups, rows) : 1;
@@ -39,12 +40,13 @@ static void lay_out(const rt_problem *problem, arena *scratch, rt_chunk *chunk) 
   }
   chunk->staged_pitch = pitch(plan, problem->matrices[0]->k);
   if (plan->staged_multiple)
-    chunk->staged = take(scratch, (int64_t)problem->tokens * chunk->staged_pitch, sizeof(uint16_t));
+    chunk->staged = take(scratch, (int64_t)problem->tokens * chunk->staged_pitch, element);
   const rt_matrix *fc2 = problem->matrices[1];
   if (fc2) {
     chunk->hidden_pitch = pitch(plan, fc2->k);
-    chunk->hidden = take(scratch, rows * chunk->hidden_pitch, sizeof(uint16_t));
+    chunk->hidden = take(scratch, rows * chunk->hidden_pitch, element);
   }
+  if (problem->matrices[2]) chunk->gates = take(scratch, rows * chunk->hidden_pitch, sizeof(float));
   if (fc2 && grouped) {
     chunk->chosen = take(scratch, rows, sizeof(int32_t));
     chunk->mix = take(scratch, rows, sizeof(float));
@@ -65,6 +67,7 @@ static rt_status prepare(rt_context *context, const rt_problem *problem, rt_chun
 rt_status rt_run_in_chunks(rt_context *context, const rt_problem *shape, int64_t tokens,
                            rt_chunk_runner *run, const void *operation) {
   if (!tokens) return RT_OK;
+  /* The other FCs have no side longer than these. */
   const int64_t widest = rt_max(shape->matrices[0]->n, shape->matrices[0]->k);
   const int64_t most =
       rt_min(RT_CHUNK_TOKENS, rt_min(RT_CHUNK_ROWS, MOST_ELEMENTS / widest) / shape->top_k);
@@ -81,13 +84,14 @@ rt_status rt_run_in_chunks(rt_context *context, const rt_problem *shape, int64_t
 }
 
 rt_group_job rt_chunk_group_job(const rt_problem *problem, const rt_chunk *chunk,
-                                const uint16_t *input) {
+                                const void *input) {
   return (rt_group_job){.routing = {.experts = problem->groups, .top_k = problem->top_k},
                         .tokens = problem->tokens,
                         .chosen = chunk->chosen,
                         .mix = chunk->mix,
                         .row_groups = chunk->chosen,
                         .rows = chunk->rows,
+                        .type = problem->type,
                         .n = problem->matrices[0]->n,
                         .k = problem->matrices[0]->k,
                         .input = input,
@@ -96,10 +100,12 @@ rt_group_job rt_chunk_group_job(const rt_problem *problem, const rt_chunk *chunk
 }
 
 rt_matmul_job rt_chunk_matmul_job(const rt_problem *problem, const rt_chunk *chunk,
-                                  const uint16_t *input) {
+                                  const void *input) {
   return (rt_matmul_job){.matrix = *problem->matrices[0],
                          .rows = chunk->rows,
                          .input = chunk->staged ? chunk->staged : input,
+                         .input_type = problem->type,
+                         .output_type = problem->type,
                          .input_pitch = chunk->staged_pitch,
                          .rows_per_input = problem->top_k,
                          .workspace = chunk->workspace};

@@ -11,8 +11,8 @@ typedef struct rt_chunk {
   rt_rows rows;
   int32_t *chosen;
   float *mix;
-  uint16_t *staged, *hidden;
-  float *partial;
+  void *staged, *hidden; /* Of the activations' type. */
+  float *gates, *partial;
   void *workspace;
   int32_t staged_pitch, hidden_pitch;
 } rt_chunk;
@@ -28,9 +28,9 @@ rt_status rt_run_in_chunks(rt_context *context, const rt_problem *shape, int64_t
 
 /* Routing and the place for NaNs are left for the operator to add. */
 rt_group_job rt_chunk_group_job(const rt_problem *problem, const rt_chunk *chunk,
-                                const uint16_t *input);
-/* The first matmul's job. Its output is left for the operator to add. */
+                                const void *input);
+/* The first matmul's job. Its epilogue and output are left for the operator to add. */
 rt_matmul_job rt_chunk_matmul_job(const rt_problem *problem, const rt_chunk *chunk,
-                                  const uint16_t *input);
+                                  const void *input);
 
 #endif

@@ -1,36 +1,39 @@
 /* The steps of an operator, as the core hands them to a back end and a back end to its kernels.
  *
  * A token makes one row for each expert that it chose: row = token * top_k + slot. Rows never move;
- * grouping only lists them by expert and cuts the list into tiles. All 16-bit data is float16. */
+ * grouping only lists them by expert and cuts the list into tiles.
+ * Every type is an rt_type. */
 #ifndef RUNTIME_JOBS_H
 #define RUNTIME_JOBS_H
 
-#include <stdint.h>
+#include "onnx-to-hip/runtime.h"
 
 /* No job has more tokens, or more rows. */
 enum { RT_CHUNK_TOKENS = 8192, RT_CHUNK_ROWS = 65536 };
 
-typedef enum rt_zp_kind { RT_ZP_NONE, RT_ZP_PACKED, RT_ZP_FLOAT16, RT_ZP_KINDS } rt_zp_kind;
-
-/* An rt_fc with its strides worked out. With block = column >> block_shift, a row's scale is
- * element row * blocks + block of its group, and its zero point element row * zp_pitch + block. */
+/* An rt_fc with its strides worked out. A column's block is column >> block_shift, or its entry in
+ * block_index. The scale is element (row >> scale_row_shift) * blocks + block of its group, and the
+ * zero point element row * zp_pitch + block. What a matrix lacks is NULL, of type none. */
 typedef struct rt_matrix {
-  const uint8_t *weights;
-  const uint16_t *scales;
-  const uint8_t *zero_points;
-  const uint16_t *bias;                           /* [groups, n], or NULL. */
-  int64_t weight_stride, scale_stride, zp_stride; /* Of one group: bytes, elements, bytes. */
+  const uint8_t *weights, *scales, *zero_points;
+  const void *bias;                               /* [groups, n] */
+  const float *global_scales;                     /* [groups] */
+  const int32_t *block_index;                     /* [k]. An entry that is no block gives NaNs. */
+  int64_t weight_stride, scale_stride, zp_stride; /* Of one group, in bytes. */
   int32_t n, k;
-  int32_t row_bytes;
-  int32_t blocks, block_shift;
-  int32_t zp_kind;
-  int32_t zp_pitch; /* In 4-bit codes if packed, else in float16 values. */
+  int32_t bits, row_bytes;
+  int32_t blocks, block_shift, scale_row_shift;
+  int32_t zp_pitch; /* In codes if packed, else in floats. */
+  int32_t code_type, scale_type, zp_type, bias_type;
 } rt_matrix;
 
 typedef struct rt_routing {
-  const uint16_t *logits; /* [tokens, experts], or NULL if nothing is routed. */
+  const void *logits;  /* [tokens, experts], or NULL if nothing is routed. */
+  const void *weights; /* Likewise; NULL if they come from the logits. */
+  int32_t logit_type, weight_type;
   int32_t experts, top_k;
   int32_t normalize;
+  int32_t sparse_mixer; /* Never together with weights. */
 } rt_routing;
 
 /* Rows order[first] to order[first + count - 1] all belong to one group. */
@@ -55,25 +58,32 @@ typedef struct rt_group_job {
   float *mix;                /* and its routing weight. */
   const int32_t *row_groups; /* What grouping reads: chosen, or the caller's array. */
   rt_rows rows;
-  uint16_t *output; /* [rows.count, n]: a caller's row that is in no group gets NaNs here. */
-  int32_t n, k;
-  const uint16_t *input; /* [tokens, k] */
-  uint16_t *staged;      /* [tokens, staged_pitch]: the input in the order that the kernel reads. */
-  int32_t staged_pitch;
+  int32_t type;      /* Of the three that follow. Only 16-bit types are staged. */
+  void *output;      /* [rows.count, n]: a caller's row that is in no group gets NaNs here. */
+  const void *input; /* [tokens, k] */
+  void *staged;      /* [tokens, staged_pitch]: the input in the order that the kernel reads. */
+  int32_t n, k, staged_pitch;
 } rt_group_job;
 
+/* The two that activate store in staged order if the plan stages, with zeros in the padding. */
 typedef enum rt_epilogue {
-  RT_STORE_FLOAT16,
-  RT_STORE_FLOAT32,
-  RT_STORE_SWIGLU,   /* n / 2 float16 values a row, staged if the plan stages. */
-  RT_STORE_COMBINED, /* One float16 row a token: its rows' sum, weighted by the routing. */
+  RT_STORE_SUMS,
+  RT_STORE_ACTIVATED, /* gate(sum), or given gates, gates[i] * up(sum). */
+  RT_STORE_SWIGLU,    /* n / 2 values a row: gate(one sum) * up(another). */
+  RT_STORE_COMBINED,  /* One row a token: its rows' sum, weighted by the routing. */
 } rt_epilogue;
 
-/* Output i has its gate in weight row i * row_step, and its up value up_offset rows further. */
-typedef struct rt_swiglu {
+/* Every activation, as two functions that let a NaN through. With v = min(sum, limit),
+ *
+ *   gate(sum) = v * sigmoid(v * (alpha + cubic * v * v)) if smooth, else max(v, floor)
+ *   up(sum)   = max(v, -limit) + beta */
+typedef struct rt_activator {
+  int32_t smooth;
+  float alpha, cubic, floor, limit, beta;
+  /* RT_STORE_SWIGLU: output i has its gate in weight row i * row_step, and up_offset rows further
+   * its up value. */
   int32_t row_step, up_offset;
-  float alpha, beta, limit;
-} rt_swiglu;
+} rt_activator;
 
 /* The internal form of hip_matmul_nbits: output[row] = epilogue(W * input[row / rows_per_input]).
  */
@@ -81,15 +91,17 @@ typedef struct rt_matmul_job {
   rt_matrix matrix;
   rt_rows rows;
   rt_routing routing; /* Has logits if the plan is fused: the kernel then finds each row's group. */
-  rt_swiglu swiglu;
-  const uint16_t *input;
+  rt_activator activator;
+  const void *input;
+  const float *gates; /* NULL, or FC1's float32 output, laid out as this one's. */
   void *output;
   void *workspace;
+  int32_t input_type, output_type;   /* The second is the first, or float32. */
   int32_t input_pitch, output_pitch; /* In elements. */
   int32_t rows_per_input;
   int32_t epilogue;
-  /* The previous job is a matmul that writes nothing but this one's input, so reading the weights
-   * and the grouping need not wait for it. */
+  /* The previous job is a matmul that writes nothing but this one's input or gates, so reading
+   * the weights and the grouping need not wait for it. */
   int32_t follows_matmul;
 } rt_matmul_job;
 
@@ -97,7 +109,8 @@ typedef struct rt_matmul_job {
 typedef struct rt_combine_job {
   const float *partial; /* [tokens * top_k, n] */
   const float *mix;
-  uint16_t *output;
+  void *output;
+  int32_t type; /* Of the output. */
   int32_t tokens, top_k, n;
 } rt_combine_job;
 

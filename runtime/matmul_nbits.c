@@ -4,6 +4,7 @@
 #include "matrix.h"
 #include "onnx-to-hip/limits.h"
 #include "sized_struct.h"
+#include "types.h"
 
 rt_status hip_matmul_nbits_job(rt_context *context, const rt_plan *plan, const rt_matmul_job *job) {
   return context->backend->matmul(context->device, plan->kernel, job);
@@ -13,8 +14,8 @@ static rt_status run_chunk(rt_context *context, const void *operation, int64_t f
                            const rt_problem *problem, const rt_chunk *chunk) {
   const rt_grouped_matmul_args *args = operation;
   const rt_matrix *matrix = problem->matrices[0];
-  const uint16_t *input = (const uint16_t *)args->input + first * matrix->k;
-  uint16_t *output = (uint16_t *)args->output + first * matrix->n;
+  const void *input = (const char *)args->input + rt_bytes_of(args->type, first * matrix->k);
+  void *output = (char *)args->output + rt_bytes_of(args->type, first * matrix->n);
 
   if (problem->listed || chunk->staged) {
     rt_group_job group = rt_chunk_group_job(problem, chunk, input);
@@ -23,7 +24,7 @@ static rt_status run_chunk(rt_context *context, const void *operation, int64_t f
     RT_TRY(context->backend->group(context->device, &group));
   }
   rt_matmul_job job = rt_chunk_matmul_job(problem, chunk, input);
-  job.epilogue = RT_STORE_FLOAT16;
+  job.epilogue = RT_STORE_SUMS;
   job.output = output;
   job.output_pitch = matrix->n;
   return hip_matmul_nbits_job(context, &chunk->plan, &job);
@@ -32,23 +33,22 @@ static rt_status run_chunk(rt_context *context, const void *operation, int64_t f
 static rt_status grouped_matmul(rt_context *context, const rt_grouped_matmul_args *args,
                                 rt_row_layout layout) {
   rt_error *error = &context->error;
-  RT_TRY(rt_check_float16(error, "type", args->type));
+  RT_TRY(rt_check_float(error, "type", args->type));
   RT_TRY(rt_check_range(error, "rows", args->rows, 0, RT_MAX_ROWS));
   RT_TRY(rt_check_range(error, "groups", args->groups, 1, RT_MAX_EXPERTS));
   rt_matrix matrix;
   RT_TRY(rt_read_matrix(error, "fc", args->fc, args->groups, layout, &matrix));
 
-  const uint64_t rows = (uint64_t)args->rows, half = sizeof(uint16_t);
-  const rt_span output = {args->output, rows * (uint64_t)matrix.n * half};
-  const rt_span input = {args->input, rows * (uint64_t)matrix.k * half};
-  RT_TRY(rt_check_pointer(error, "output", output, half));
-  RT_TRY(rt_check_input(context, "input", input, half, output));
+  const rt_span output = rt_array_span(args->output, args->type, args->rows * matrix.n);
+  RT_TRY(rt_check_pointer(error, "output", output, rt_type_size(args->type)));
+  RT_TRY(rt_check_input(context, "input", args->input, args->type, args->rows * matrix.k, output));
   const bool listed = args->row_groups || args->groups > 1;
-  const rt_span list = {args->row_groups, listed ? rows * sizeof(int32_t) : 0};
-  RT_TRY(rt_check_input(context, "row_groups", list, sizeof(int32_t), output));
+  RT_TRY(rt_check_input(context, "row_groups", args->row_groups, RT_TYPE_INT32,
+                        listed ? args->rows : 0, output));
 
   const rt_problem shape = {.matrices = {&matrix},
                             .input = args->input,
+                            .type = args->type,
                             .top_k = 1,
                             .groups = (int32_t)args->groups,
                             .listed = listed};

@@ -1,5 +1,6 @@
 #include "sized_struct.h"
 
+#include <stdbool.h>
 #include <string.h>
 
 /* Far more than any struct will reach: a larger struct_size was never initialized. */
@@ -11,7 +12,9 @@ rt_status rt_read_sized(rt_error *error, const char *what, const void *theirs, s
   if (!theirs) return rt_fail(error, RT_INVALID_ARGUMENT, "%s is NULL", what);
   uint32_t size = 0;
   memcpy(&size, theirs, sizeof size);
-  if (size < first_size || size > PLAUSIBLE_SIZE)
+  /* Every such struct holds a pointer, so an older size is a multiple of a pointer's too. */
+  const bool cuts_a_field = size < our_size && size % sizeof(void *) != 0;
+  if (size < first_size || cuts_a_field || size > PLAUSIBLE_SIZE)
     return rt_fail(error, RT_INVALID_ARGUMENT, "%s has struct_size %u, expected %zu", what, size,
                    our_size);
   for (size_t at = our_size; at < size; at++)

@@ -31,6 +31,9 @@ typedef enum rt_type {
   RT_TYPE_INT64 = 7,
   RT_TYPE_FLOAT16 = 10,
   RT_TYPE_BFLOAT16 = 16,
+  RT_TYPE_FLOAT8E4M3FN = 17,
+  RT_TYPE_FLOAT4E2M1 = 23, /* Only as an rt_fc's code_type. */
+  RT_TYPE_FLOAT8E8M0 = 24,
 } rt_type;
 
 /* ---- Contexts ---- */
@@ -80,23 +83,34 @@ typedef struct rt_span {
   uint64_t bytes;
 } rt_span;
 
-/* One quantized [n, k] matrix for each expert or group, laid out as in ONNX. */
+/* One quantized [n, k] matrix for each expert or group. A row's codes fill bytes from the low bits.
+ * docs/c-api.md lists the combinations of types. */
 typedef struct rt_fc {
   uint32_t struct_size;
-  int32_t bits;
+  int32_t bits; /* 2, 4 or 8. */
   int64_t n, k;
   /* A power of two from 16. Or 0: one scale a row, and packed zero points run along n. */
   int64_t block_size;
   int32_t scale_type;   /* An rt_type. */
   int32_t bias_type;    /* RT_TYPE_NONE without a bias. */
-  int32_t zp_type;      /* RT_TYPE_NONE, RT_TYPE_UINT8 or RT_TYPE_FLOAT16. */
-  int32_t zp_elem_size; /* 0: none. 1: packed codes. 2: one float16 for each scale. */
+  int32_t zp_type;      /* RT_TYPE_NONE, RT_TYPE_UINT8 or a float type. */
+  int32_t zp_elem_size; /* 0: none. 1: packed codes. 2 or 4: one float for each scale. */
   rt_span weights, scales, zero_points, bias;
+  int32_t code_type;     /* RT_TYPE_NONE for integers, RT_TYPE_FLOAT4E2M1 or _FLOAT8E4M3FN. */
+  int32_t square_blocks; /* 1: a block is also block_size rows high. */
+  rt_span global_scales; /* Optional with float codes: a float32 factor for each group. */
+  rt_span block_index;   /* Optional with integers: the int32 block of each of the k columns. */
 } rt_fc;
 
+/* With an FC3, the last four give activation(FC1) * FC3. */
 typedef enum rt_activation {
   RT_ACTIVATION_SWIGLU_INTERLEAVED = 1, /* FC1's rows alternate: gate, up, gate, up. */
   RT_ACTIVATION_SWIGLU_HALVES = 2,      /* FC1 holds all gate rows, then all up rows. */
+  RT_ACTIVATION_SWIGLU_FC3 = 3,         /* FC1 holds the gate rows, and FC3 the up rows. */
+  RT_ACTIVATION_RELU = 4,
+  RT_ACTIVATION_GELU = 5, /* The tanh form. */
+  RT_ACTIVATION_SILU = 6,
+  RT_ACTIVATION_IDENTITY = 7,
 } rt_activation;
 
 typedef struct rt_qmoe_args {
@@ -109,10 +123,15 @@ typedef struct rt_qmoe_args {
   void *output;              /* [tokens, fc2->n] */
   const rt_fc *fc1, *fc2;
   int32_t router_type;
-  int32_t normalize_routing_weights; /* Softmax over 1: the chosen experts, 0: all experts. */
-  int32_t activation;                /* An rt_activation. */
-  float activation_alpha, activation_beta;
-  float swiglu_limit; /* INFINITY for none; 0 does clamp. */
+  int32_t normalize_routing_weights;       /* Softmax over 1: the chosen experts, 0: all experts. */
+  int32_t activation;                      /* An rt_activation. */
+  float activation_alpha, activation_beta; /* Only SwiGLU reads these and the limit. */
+  float swiglu_limit;                      /* INFINITY for none; 0 does clamp. */
+  const rt_fc *fc3;                        /* May be NULL. */
+  /* [tokens, experts], or NULL. They replace the softmax; normalizing divides them by their sum. */
+  const void *router_weights;
+  int32_t router_weights_type;
+  int32_t use_sparse_mixer; /* Needs a top_k of 2, and gives way to router_weights. */
 } rt_qmoe_args;
 
 typedef struct rt_matmul_nbits_args {
@@ -137,7 +156,7 @@ typedef struct rt_grouped_matmul_args {
   const int32_t *row_groups;
 } rt_grouped_matmul_args;
 
-static_assert(sizeof(rt_fc) == 112 && sizeof(rt_qmoe_args) == 104 &&
+static_assert(sizeof(rt_fc) == 152 && sizeof(rt_qmoe_args) == 128 &&
                   sizeof(rt_matmul_nbits_args) == 48 && sizeof(rt_grouped_matmul_args) == 64,
               "compiled models depend on these layouts");
 

@@ -15,12 +15,34 @@
 
 namespace arch {
 
-/* The bits of two float16 values, the first in the low half. */
+/* The bits of two 16-bit floats, the first in the low half. */
 using Pair = uint32_t;
 
-/* What one instruction loads: a chunk of 32 codes, or four pairs. */
+/* What one instruction loads: a unit of codes, or four pairs. */
 struct alignas(16) Words {
   uint32_t at[4];
+};
+
+/* std::conditional_t, since no library header is at hand. */
+template <bool kFirst, class First, class Second>
+struct Choose {
+  using Type = First;
+};
+template <class First, class Second>
+struct Choose<false, First, Second> {
+  using Type = Second;
+};
+template <bool kFirst, class First, class Second>
+using Either = typename Choose<kFirst, First, Second>::Type;
+
+struct Float16Fields {
+  static constexpr int kMantissaBits = 10, kBias = 15;
+  static constexpr Pair kNan = 0x7E00;
+};
+
+struct BFloat16Fields {
+  static constexpr int kMantissaBits = 7, kBias = 127;
+  static constexpr Pair kNan = 0x7FC0;
 };
 
 template <class To, class From>

@@ -1,4 +1,4 @@
-target_sources(runtime PRIVATE backend.c combine.c group.c matmul.c pool.c portable.c)
+target_sources(runtime PRIVATE backend.c combine.c group.c matmul.c pool.c portable.c route.c)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
   # Only this file may hold AVX2 code: the rest has to run on any x86-64.

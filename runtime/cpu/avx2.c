@@ -47,7 +47,7 @@ static float sum_lanes(__m256 lanes) {
 
 /* The few-row kernel masks a code without shifting it down, which leaves it 16^i times too large.
  * Its inputs make up for that, exactly. It also needs minus their sum over each span. */
-static void stage(const rt_cpu_tile *tile, int32_t row, const uint16_t *input) {
+static void stage(const rt_cpu_tile *tile, int32_t row, const void *input) {
   const int32_t k = tile->matrix.k, span = span_of(&tile->matrix);
   const __m256 factors = tile->rows <= FEW_ROWS ? _mm256_setr_ps(1, 0x1p-4f, 0x1p-8f, 0x1p-12f, 1,
                                                                  0x1p-4f, 0x1p-8f, 0x1p-12f)

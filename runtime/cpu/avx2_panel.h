@@ -141,8 +141,8 @@ static int32_t load_chunk(panel *panel, int32_t column) {
     load_codes(panel, strip, column);
     if (!opens_window) continue;
     load_halves(panel, strip, matrix->scales, matrix->blocks, block, panel->scales);
-    if (matrix->zp_kind == RT_ZP_PACKED) load_packed_zero_points(panel, strip, block);
-    if (matrix->zp_kind == RT_ZP_FLOAT16)
+    if (matrix->zp_type == RT_TYPE_UINT8) load_packed_zero_points(panel, strip, block);
+    if (matrix->zp_type == RT_TYPE_FLOAT16)
       load_halves(panel, strip, matrix->zero_points, matrix->zp_pitch, block, panel->zero_points);
   }
   return block % WINDOW;
@@ -151,7 +151,7 @@ static int32_t load_chunk(panel *panel, int32_t column) {
 static void open_panel(panel *panel, const rt_matrix *matrix, int32_t first_row) {
   panel->matrix = matrix;
   panel->first_row = first_row;
-  for (int i = 0; matrix->zp_kind == RT_ZP_NONE && i < WINDOW; i++)
+  for (int i = 0; matrix->zp_type == RT_TYPE_NONE && i < WINDOW; i++)
     for (int strip = 0; strip < STRIPS; strip++) panel->zero_points[i][strip] = _mm256_set1_ps(8);
 }
 

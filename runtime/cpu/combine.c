@@ -3,7 +3,7 @@
 
 #include "device.h"
 
-/* An output is mostly its conversion to float16, which takes as long as this many vector lanes. */
+/* An output is mostly its conversion to 16 bits, which takes as long as this many vector lanes. */
 enum { COLUMNS = 256, MULTIPLY_ADDS_PER_OUTPUT = 32 };
 
 typedef struct schedule {
@@ -18,8 +18,7 @@ static void combine_columns(const rt_combine_job *job, int64_t token, int32_t fi
     const float *partial = job->partial + row * job->n + first;
     for (int32_t i = 0; i < count; i++) sums[i] += job->mix[row] * partial[i];
   }
-  uint16_t *output = job->output + token * job->n + first;
-  for (int32_t i = 0; i < count; i++) output[i] = rt_half_from_float(sums[i]);
+  rt_store_floats(job->output, job->type, token * job->n + first, sums, count);
 }
 
 static void combine_tokens(void *argument, int32_t seat) {

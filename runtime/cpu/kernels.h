@@ -3,7 +3,7 @@
 #define RUNTIME_CPU_KERNELS_H
 
 #include "arithmetic.h"
-#include "half.h"
+#include "floats.h"
 #include "jobs.h"
 
 enum {
@@ -19,13 +19,14 @@ enum {
 typedef struct rt_cpu_tile {
   rt_matrix matrix; /* Its pointers are the group's own. */
   int32_t rows;
+  int32_t input_type;
   float *staged; /* Aligned to 64 bytes. */
 } rt_cpu_tile;
 
 typedef struct rt_cpu_kernels {
   const char *name;
   /* Converts one of the tile's input rows into the form that multiply reads. */
-  void (*stage)(const rt_cpu_tile *tile, int32_t row, const uint16_t *input);
+  void (*stage)(const rt_cpu_tile *tile, int32_t row, const void *input);
   /* sums[row][i] += the product of an input row and weight row first + i, for a whole panel.
    * The sums of rows past the matrix's end may become anything. */
   void (*multiply)(const rt_cpu_tile *tile, int32_t first, float *sums);
@@ -39,17 +40,28 @@ static inline float *rt_cpu_staged(const rt_cpu_tile *tile, int32_t row, int32_t
   return tile->staged + ((int64_t)(column / RT_CPU_CHUNK) * tile->rows + row) * RT_CPU_STAGED_PITCH;
 }
 
-static inline int32_t rt_cpu_code(const uint8_t *codes, int64_t index) {
-  return (codes[index >> 1] >> (index & 1) * 4) & 15;
+static inline uint8_t rt_cpu_code(const uint8_t *codes, int32_t bits, int64_t index) {
+  return (codes[index * bits >> 3] >> (index * bits & 7)) & ((1 << bits) - 1);
+}
+
+static inline float rt_cpu_global_scale(const rt_matrix *matrix) {
+  return matrix->global_scales ? *matrix->global_scales : 1;
+}
+
+/* With the global scale in it: applied to a sum, that would come too late to keep it in range. */
+static inline float rt_cpu_scale(const rt_matrix *matrix, int32_t row, int32_t block) {
+  const int64_t index = (int64_t)(row >> matrix->scale_row_shift) * matrix->blocks + block;
+  return rt_cpu_global_scale(matrix) *
+         (matrix->scales ? rt_load_float(matrix->scales, matrix->scale_type, index) : 1);
 }
 
 static inline float rt_cpu_zero_point(const rt_matrix *matrix, int32_t row, int32_t block) {
-  if (matrix->zp_kind == RT_ZP_NONE) return 8;
+  if (matrix->code_type != RT_TYPE_NONE) return 0;
+  if (matrix->zp_type == RT_TYPE_NONE) return (float)(1 << (matrix->bits - 1));
   const int64_t index = (int64_t)row * matrix->zp_pitch + block;
-  if (matrix->zp_kind == RT_ZP_PACKED) return (float)rt_cpu_code(matrix->zero_points, index);
-  uint16_t half;
-  memcpy(&half, matrix->zero_points + index * 2, sizeof half);
-  return rt_half_to_float(half);
+  if (matrix->zp_type == RT_TYPE_UINT8)
+    return rt_cpu_code(matrix->zero_points, matrix->bits, index);
+  return rt_load_float(matrix->zero_points, matrix->zp_type, index);
 }
 
 #endif

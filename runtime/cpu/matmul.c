@@ -2,10 +2,10 @@
  *
  * One thread computes each output from start to end, in an order that depends only on its tile.
  * So the bits do not depend on the number of threads. */
-#include <math.h>
 #include <stdatomic.h>
 
 #include "device.h"
+#include "types.h"
 
 enum {
   TASKS_PER_THREAD = 24,  /* Enough to even out unequal tiles and threads that start late. */
@@ -56,18 +56,26 @@ static int32_t tiles_with_rows(const rt_rows *rows) {
 
 static rt_matrix matrix_of_group(rt_matrix matrix, int64_t group) {
   matrix.weights += group * matrix.weight_stride;
-  matrix.scales += group * matrix.scale_stride;
+  if (matrix.scales) matrix.scales += group * matrix.scale_stride;
   if (matrix.zero_points) matrix.zero_points += group * matrix.zp_stride;
-  if (matrix.bias) matrix.bias += group * matrix.n;
+  if (matrix.bias)
+    matrix.bias = (const char *)matrix.bias + rt_bytes_of(matrix.bias_type, group * matrix.n);
+  if (matrix.global_scales) matrix.global_scales += group;
   return matrix;
 }
 
 /* Unlike fminf and fmaxf, these comparisons let a NaN through. */
-static float swiglu(const rt_swiglu *constants, float gate, float up) {
-  if (gate > constants->limit) gate = constants->limit;
-  if (up < -constants->limit) up = -constants->limit;
-  if (up > constants->limit) up = constants->limit;
-  return gate / (1 + expf(-constants->alpha * gate)) * (up + constants->beta);
+static float at_most(float value, float most) { return value > most ? most : value; }
+static float at_least(float value, float least) { return value < least ? least : value; }
+
+static inline float gate_of(const rt_activator *activator, float sum) {
+  const float v = at_most(sum, activator->limit);
+  if (!activator->smooth) return at_least(v, activator->floor);
+  return v / (1 + expf(-v * (activator->alpha + activator->cubic * v * v)));
+}
+
+static inline float up_of(const rt_activator *activator, float sum) {
+  return at_least(at_most(sum, activator->limit), -activator->limit) + activator->beta;
 }
 
 /* Sets count sums of each row, from weight row first on. */
@@ -77,7 +85,7 @@ static void compute_sums(const rt_cpu_kernels *kernels, const rt_cpu_tile *tile,
     const int32_t panel_rows = rt_min(count - at, RT_CPU_PANEL);
     float bias[RT_CPU_PANEL] = {0};
     for (int32_t i = 0; tile->matrix.bias && i < panel_rows; i++)
-      bias[i] = rt_half_to_float(tile->matrix.bias[first + at + i]);
+      bias[i] = rt_load_float(tile->matrix.bias, tile->matrix.bias_type, first + at + i);
     for (int64_t row = 0; row < tile->rows; row++)
       memcpy(sums + row * RT_CPU_SUMS_PITCH + at, bias, sizeof bias);
     kernels->multiply(tile, first + at, sums + at);
@@ -87,29 +95,30 @@ static void compute_sums(const rt_cpu_kernels *kernels, const rt_cpu_tile *tile,
 static void run_band(const schedule *schedule, const rt_cpu_tile *tile, int32_t first_position,
                      int32_t band) {
   const rt_matmul_job *job = schedule->job;
+  const rt_activator *activator = &job->activator;
   const int32_t first = band * schedule->band_outputs;
   const int32_t count = rt_min(schedule->outputs - first, schedule->band_outputs);
-  const int32_t step = job->epilogue == RT_STORE_SWIGLU ? job->swiglu.row_step : 1;
+  const int32_t step = job->epilogue == RT_STORE_SWIGLU ? activator->row_step : 1;
   const bool halves = job->epilogue == RT_STORE_SWIGLU && step == 1;
-  const int32_t up = halves ? RT_CPU_PANEL : job->swiglu.up_offset;
+  const int32_t up = halves ? RT_CPU_PANEL : activator->up_offset;
 
   _Alignas(64) float sums[RT_CPU_TILE_ROWS][RT_CPU_SUMS_PITCH];
   compute_sums(schedule->kernels, tile, first * step, count * step, (float *)sums);
   if (halves)
-    compute_sums(schedule->kernels, tile, first + job->swiglu.up_offset, count, (float *)sums + up);
+    compute_sums(schedule->kernels, tile, first + activator->up_offset, count, (float *)sums + up);
 
   for (int32_t row = 0; row < tile->rows; row++) {
     const int64_t at =
         (int64_t)row_at(&job->rows, first_position + row) * job->output_pitch + first;
-    const float *sum = sums[row];
-    if (job->epilogue == RT_STORE_FLOAT32) {
-      memcpy((float *)job->output + at, sum, (size_t)count * sizeof(float));
-      continue;
-    }
-    uint16_t *output = (uint16_t *)job->output + at;
-    for (int32_t i = 0; i < count; i++, sum += step)
-      output[i] = rt_half_from_float(
-          job->epilogue == RT_STORE_SWIGLU ? swiglu(&job->swiglu, sum[0], sum[up]) : sum[0]);
+    float *sum = sums[row];
+    if (job->epilogue == RT_STORE_SWIGLU)
+      for (int32_t i = 0; i < count; i++)
+        sum[i] = gate_of(activator, sum[i * step]) * up_of(activator, sum[i * step + up]);
+    else if (job->gates)
+      for (int32_t i = 0; i < count; i++) sum[i] = job->gates[at + i] * up_of(activator, sum[i]);
+    else if (job->epilogue == RT_STORE_ACTIVATED)
+      for (int32_t i = 0; i < count; i++) sum[i] = gate_of(activator, sum[i]);
+    rt_store_floats(job->output, job->output_type, at, sum, count);
   }
 }
 
@@ -118,7 +127,8 @@ static void run_tasks(void *argument, int32_t seat) {
   const rt_matmul_job *job = schedule->job;
   const int64_t seat_floats =
       (int64_t)rt_min(job->rows.tile_rows, job->rows.count) * staged_row_floats(job->matrix.k);
-  rt_cpu_tile tile = {.staged = (float *)job->workspace + seat * seat_floats};
+  rt_cpu_tile tile = {.staged = (float *)job->workspace + seat * seat_floats,
+                      .input_type = job->input_type};
   int32_t staged_index = -1;
   for (int64_t task; (task = schedule->next_task++) < schedule->tasks;) {
     const int32_t index = (int32_t)(task / schedule->tasks_per_tile);
@@ -129,7 +139,9 @@ static void run_tasks(void *argument, int32_t seat) {
       tile.rows = rows.count;
       for (int32_t row = 0; row < rows.count; row++) {
         const int64_t input_row = row_at(&job->rows, rows.first + row) / job->rows_per_input;
-        schedule->kernels->stage(&tile, row, job->input + input_row * job->input_pitch);
+        schedule->kernels->stage(&tile, row,
+                                 (const char *)job->input +
+                                     rt_bytes_of(job->input_type, input_row * job->input_pitch));
       }
     }
     const int64_t part = task % schedule->tasks_per_tile;
@@ -146,8 +158,12 @@ rt_status rt_cpu_matmul(rt_device *device, int32_t kernel, const rt_matmul_job *
   if (tiles == 0) return RT_OK;
   const int32_t seats = rt_cpu_seats(cpu, (double)job->rows.count * job->matrix.n * job->matrix.k);
   const int32_t rows_per_output = job->epilogue == RT_STORE_SWIGLU ? 2 : 1;
+  const rt_matrix *matrix = &job->matrix;
+  const bool fast = matrix->bits == 4 && !matrix->code_type && !matrix->block_index &&
+                    job->input_type == RT_TYPE_FLOAT16 && matrix->scale_type == RT_TYPE_FLOAT16 &&
+                    rt_type_size(matrix->zp_type) < 4 && matrix->zp_type != RT_TYPE_BFLOAT16;
   schedule schedule = {.job = job,
-                       .kernels = cpu->kernels,
+                       .kernels = fast ? cpu->kernels : &rt_cpu_portable_kernels,
                        .outputs = job->matrix.n / rows_per_output,
                        .band_outputs = RT_CPU_SUMS_PITCH / rows_per_output};
   schedule.bands = rt_ceil_div(schedule.outputs, schedule.band_outputs);

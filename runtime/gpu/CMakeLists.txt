@@ -1,4 +1,4 @@
-add_library(runtime-gpu OBJECT ../failure.c device.c launch.c plan.c stopwatch.c)
+add_library(runtime-gpu OBJECT ../failure.c device.c kernels.c launch.c plan.c stopwatch.c)
 target_link_libraries(runtime-gpu PUBLIC runtime-headers Threads::Threads ${CMAKE_DL_LIBS} m)
 
 # Makes libruntime-NAME.so from the shared host code and a driver's sources.
@@ -10,21 +10,46 @@ function(add_gpu_backend name)
   set_target_properties(runtime-${name} PROPERTIES LINK_DEPENDS ${exports})
 endfunction()
 
-# Compiles the kernels with the command that follows the output's name.
-function(compile_kernels output)
-  set(runtime ${PROJECT_SOURCE_DIR}/runtime)
-  file(GLOB_RECURSE headers CONFIGURE_DEPENDS ${runtime}/kernels/*.h ${runtime}/arch/*.h)
-  add_custom_command(OUTPUT ${output}
-    COMMAND ${ARGN} -std=c++17 -O3 -I${runtime} -I${PROJECT_SOURCE_DIR}/include
-            ${runtime}/kernels/kernels.hip -o ${output}
-    DEPENDS ${runtime}/kernels/kernels.hip ${runtime}/jobs.h ${headers}
-            ${PROJECT_SOURCE_DIR}/include/onnx-to-hip/limits.h
-    VERBATIM)
+# Sets result to the names of the modules that this build has.
+function(list_kernel_modules result)
+  set(table ${PROJECT_SOURCE_DIR}/runtime/kernels/formats.h)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${table})
+  file(READ ${table} text)
+  string(REGEX MATCHALL "\n  X\\([a-z0-9_]+" formats "${text}")
+  list(TRANSFORM formats REPLACE ".*\\(" "")
+  if(NOT ONNX_TO_HIP_FP4)
+    list(FILTER formats EXCLUDE REGEX fp4)
+  endif()
+  if(NOT ONNX_TO_HIP_FP8)
+    list(FILTER formats EXCLUDE REGEX fp8)
+  endif()
+  set(${result} shared ${formats} PARENT_SCOPE)
 endfunction()
 
-function(embed_kernels name code)
-  set(source ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/code.c)
-  target_sources(runtime-${name} PRIVATE ${source})
-  set_source_files_properties(${source} PROPERTIES
-    COMPILE_DEFINITIONS RT_GPU_CODE_FILE="${code}" OBJECT_DEPENDS ${code})
+# Compiles each module with the command that follows the back end's name, and embeds them all.
+function(add_kernels name)
+  set(runtime ${PROJECT_SOURCE_DIR}/runtime)
+  file(GLOB_RECURSE headers CONFIGURE_DEPENDS ${runtime}/kernels/*.h ${runtime}/arch/*.h)
+  list_kernel_modules(modules)
+  foreach(module IN LISTS modules)
+    set(source ${runtime}/kernels/fast.hip)
+    if(module STREQUAL shared)
+      set(source ${runtime}/kernels/shared.hip)
+    endif()
+    set(output ${CMAKE_CURRENT_BINARY_DIR}/${module}.code)
+    add_custom_command(OUTPUT ${output}
+      COMMAND ${ARGN} -std=c++17 -O3 -I${runtime} -I${PROJECT_SOURCE_DIR}/include
+              -DRT_FORMAT=${module} ${source} -o ${output}
+      DEPENDS ${source} ${runtime}/jobs.h ${headers}
+              ${PROJECT_SOURCE_DIR}/include/onnx-to-hip/limits.h
+      COMMENT "Building the ${name} kernels: ${module}"
+      VERBATIM)
+    list(APPEND outputs ${output})
+  endforeach()
+
+  set(embedder ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/code.c)
+  target_sources(runtime-${name} PRIVATE ${embedder})
+  set_source_files_properties(${embedder} PROPERTIES
+    COMPILE_DEFINITIONS RT_GPU_CODE_FOLDER="${CMAKE_CURRENT_BINARY_DIR}"
+    OBJECT_DEPENDS "${outputs}")
 endfunction()

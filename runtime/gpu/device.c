@@ -2,10 +2,6 @@
 
 #include "gpu.h"
 
-#define RT_SYMBOLS(name, ...) "rt_" #name, "rt_" #name "_packed_zp", "rt_" #name "_float_zp",
-const char *const rt_kernel_symbols[RT_KERNEL_COUNT] = {"rt_route", "rt_group", "rt_combine",
-                                                        RT_ALL_KERNELS(RT_SYMBOLS)};
-
 rt_status rt_gpu_check(const rt_gpu *gpu, int code, const char *what) {
   if (code == RT_HIP_SUCCESS) return RT_OK;
   gpu->hip.GetLastError(); /* Or the caller's own next check would find our error. */
@@ -18,6 +14,13 @@ rt_status rt_gpu_select(const rt_gpu *gpu) {
   int current = 0;
   RT_TRY(RT_HIP(gpu, GetDevice, &current));
   return current == gpu->index ? RT_OK : RT_HIP(gpu, SetDevice, gpu->index);
+}
+
+static bool has_row(const rt_gpu *gpu, int32_t row) {
+  const rt_matmul_kernel *kernel = &rt_matmul_kernels[row];
+  return gpu->kernels[rt_matmul_kernel_id(row, 0)] &&
+         rt_gpu_lds_bytes(gpu, kernel, 4, kernel->waves) <= gpu->lds_bytes &&
+         rt_gpu_lds_bytes(gpu, kernel, 8, kernel->waves) <= gpu->lds_bytes;
 }
 
 static rt_status start(rt_gpu *gpu, const rt_environment *environment) {
@@ -33,12 +36,9 @@ static rt_status start(rt_gpu *gpu, const rt_environment *environment) {
   RT_TRY(rt_gpu_select(gpu));
   RT_TRY(rt_driver_open(gpu));
 
-  for (int row = 0; row < RT_MATMUL_KERNEL_COUNT; row++) {
-    const rt_matmul_kernel *kernel = &rt_matmul_kernels[row];
-    if (gpu->kernels[RT_FIRST_MATMUL + RT_ZP_KINDS * row] &&
-        rt_gpu_lds_bytes(gpu, kernel, kernel->waves) <= gpu->lds_bytes)
+  for (int32_t row = 0; row < RT_MATMUL_KERNEL_COUNT; row++)
+    if (has_row(gpu, row))
       gpu->allowed_kernels |= environment->allowed_kernels & UINT64_C(1) << row;
-  }
   if (!gpu->allowed_kernels)
     return rt_fail(gpu->device.error, RT_INVALID_ARGUMENT, "%s names a kernel that %s cannot run",
                    RT_KERNEL_VARIABLE, gpu->device.name);

@@ -4,19 +4,8 @@
 
 #include "backend.h"
 #include "hip_calls.h"
+#include "kernels.h"
 #include "kernels/launch.h"
-#include "kernels/table.h"
-
-/* Each row of the kernel table has a kernel for each kind of zero point. */
-typedef enum rt_kernel_id {
-  RT_ROUTE,
-  RT_GROUP,
-  RT_COMBINE,
-  RT_FIRST_MATMUL,
-  RT_KERNEL_COUNT = RT_FIRST_MATMUL + RT_ZP_KINDS * RT_MATMUL_KERNEL_COUNT,
-} rt_kernel_id;
-
-extern const char *const rt_kernel_symbols[RT_KERNEL_COUNT];
 
 typedef struct rt_gpu {
   rt_device device;
@@ -55,7 +44,8 @@ rt_status rt_gpu_check(const rt_gpu *gpu, int code, const char *what);
 /* Makes the GPU this thread's current device. */
 rt_status rt_gpu_select(const rt_gpu *gpu);
 
-int32_t rt_gpu_lds_bytes(const rt_gpu *gpu, const rt_matmul_kernel *kernel, int32_t waves);
+int32_t rt_gpu_lds_bytes(const rt_gpu *gpu, const rt_matmul_kernel *kernel, int32_t bits,
+                         int32_t waves);
 
 rt_plan rt_gpu_plan(const rt_device *device, const rt_problem *problem);
 rt_status rt_gpu_group(rt_device *device, const rt_group_job *job);

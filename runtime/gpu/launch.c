@@ -1,6 +1,7 @@
 /* Turns each job into kernel launches. */
 #include "arithmetic.h"
 #include "gpu.h"
+#include "types.h"
 
 enum {
   BAND = 8, /* Row tiles. */
@@ -15,7 +16,9 @@ static rt_status launch(const rt_gpu *gpu, int32_t kernel, int64_t groups_x, int
       kernel,  (uint32_t)groups_x, (uint32_t)groups_y, (uint32_t)threads, (uint32_t)lds_bytes,
       argument};
   RT_TRY(rt_gpu_select(gpu));
-  return rt_gpu_check(gpu, rt_driver_launch(gpu, &shape), rt_kernel_symbols[kernel]);
+  const int code = rt_driver_launch(gpu, &shape);
+  return code == RT_HIP_SUCCESS ? RT_OK
+                                : rt_gpu_check(gpu, code, rt_describe_kernel(kernel).symbol);
 }
 
 rt_status rt_gpu_group(rt_device *device, const rt_group_job *job) {
@@ -45,23 +48,40 @@ static int32_t columns_per_workgroup(const rt_matmul_kernel *kernel) {
   return kernel->waves * (kernel->family == RT_WMMA ? RT_WAVE_COLUMNS : 2);
 }
 
-int32_t rt_gpu_lds_bytes(const rt_gpu *gpu, const rt_matmul_kernel *kernel, int32_t waves) {
+static rt_loading loading_of(const rt_matmul_kernel *kernel, int32_t bits) {
+  return bits == 8 ? kernel->bytes : kernel->nibbles;
+}
+
+static int32_t chunk_codes(const rt_matmul_kernel *kernel, int32_t bits) {
+  return kernel->family == RT_GEMV ? RT_UNIT_BYTES * 8 / bits : RT_CHUNK_CODES;
+}
+
+int32_t rt_gpu_lds_bytes(const rt_gpu *gpu, const rt_matmul_kernel *kernel, int32_t bits,
+                         int32_t waves) {
   if (kernel->family == RT_GENERAL) return 0;
-  const int32_t word = sizeof(int32_t), window = RT_WAVE_COLUMNS * RT_WINDOW_PITCH(kernel->span);
+  const rt_loading loading = loading_of(kernel, bits);
+  const int32_t word = sizeof(int32_t), window = RT_WAVE_COLUMNS * RT_WINDOW_PITCH(loading.span);
   if (kernel->family == RT_WMMA)
-    return kernel->rows * (kernel->stages * kernel->depth * RT_WMMA_STEP_BYTES + word) +
-           waves * (window + kernel->ahead * kernel->depth * RT_WAVE_COLUMNS * RT_WMMA_STEP / 2);
-  const int32_t inbox = kernel->depth * (RT_WAVE_COLUMNS / 2 + 2) * RT_GEMV_STEP;
+    return kernel->rows * (kernel->stages * loading.depth * RT_WMMA_STEP_BYTES + word) +
+           waves *
+               (window + loading.ahead * loading.depth * RT_WAVE_COLUMNS * RT_WMMA_STEP * bits / 8);
+  /* A step's codes, and one unit of activations in each lane. */
+  const int32_t inbox =
+      loading.depth * (RT_WAVE_COLUMNS * RT_GEMV_ROW_LANES + gpu->lanes) * RT_UNIT_BYTES;
   return waves * (RT_GEMV_EXCHANGE_BYTES + window + (gpu->async_copies ? inbox : 0));
 }
 
-/* Zero points share the window's rows with the scales, so the span shrinks until both fit. It stays
- * a whole number of the zero points' units, and of batches. */
-static uint32_t span_of(const rt_matmul_kernel *kernel, int32_t zp_kind) {
-  if (zp_kind == RT_ZP_NONE || kernel->family == RT_GENERAL) return (uint32_t)kernel->span;
-  const int32_t nibbles = zp_kind == RT_ZP_PACKED ? 1 : 4;
-  const int32_t multiple = zp_kind == RT_ZP_PACKED ? 32 : (int32_t)rt_max(8, 4 * kernel->depth);
-  return (uint32_t)((kernel->span * 4 - 32) / (4 + nibbles) / multiple * multiple);
+/* As many blocks as a window's rows have room for, with their zero points. That is a whole number
+ * of units of both tensors, and of batches. */
+static uint32_t span_of(const rt_matmul_kernel *kernel, const rt_matrix *matrix) {
+  const rt_loading loading = loading_of(kernel, matrix->bits);
+  const int64_t unit = RT_UNIT_BYTES * INT64_C(8);
+  const int64_t scale_bits = 8 * rt_max(1, (int64_t)rt_type_size(matrix->scale_type));
+  const int64_t zp_bits =
+      matrix->zp_type == RT_TYPE_UINT8 ? matrix->bits : 8 * (int64_t)rt_type_size(matrix->zp_type);
+  const int64_t room = loading.span * INT64_C(16) - (zp_bits ? unit : 0);
+  const int64_t multiple = rt_max(unit / (zp_bits ? rt_min(scale_bits, zp_bits) : scale_bits), 8);
+  return (uint32_t)(room / (scale_bits + zp_bits) / multiple * multiple);
 }
 
 static int64_t power_of_two_within(int64_t value) {
@@ -88,14 +108,16 @@ static void split_gemv(const rt_gpu *gpu, const rt_matmul_kernel *kernel, int64_
   const rt_matmul_job *job = &shape->job;
   const bool combines = job->epilogue == RT_STORE_COMBINED;
   const int64_t slots = combines ? job->routing.top_k : 1;
-  const int64_t steps = rt_ceil_div(job->matrix.k, RT_GEMV_STEP);
+  const int64_t step = (int64_t)RT_GEMV_ROW_LANES * chunk_codes(kernel, job->matrix.bits);
+  const int64_t steps = rt_ceil_div(job->matrix.k, step);
   /* A wave that combines has all the routing to work out, so it had best run from start to end. */
   const int64_t room =
       (int64_t)gpu->compute_units * kernel->resident * (combines ? 1 : GEMV_ROUNDS) / workgroups;
   const int64_t waves = combines ? power_of_two_within(rt_max(2, room)) : rt_max(1, room);
   const int64_t most_waves = rt_min(waves, kernel->waves);
   const int64_t side_by_side = rt_max(1, rt_min(steps / GEMV_STEPS_PER_WAVE, most_waves / slots));
-  const int64_t windows = rt_ceil_div(steps, shape->span / RT_GEMV_ROW_LANES);
+  const int64_t windows =
+      rt_ceil_div(steps, shape->span / rt_max(1, step >> job->matrix.block_shift));
   const int64_t part_steps = rt_ceil_div(steps, rt_round_up(windows, side_by_side));
   shape->part_chunks = (uint32_t)part_steps * RT_GEMV_ROW_LANES;
   shape->k_parts = (int32_t)rt_ceil_div(steps, part_steps);
@@ -106,8 +128,9 @@ static void split_gemv(const rt_gpu *gpu, const rt_matmul_kernel *kernel, int64_
 rt_status rt_gpu_matmul(rt_device *device, int32_t row, const rt_matmul_job *job) {
   const rt_gpu *gpu = (rt_gpu *)device;
   const rt_matmul_kernel *kernel = &rt_matmul_kernels[row];
-  /* SwiGLU's columns also cover the padding of a staged output. */
-  const int64_t columns = job->epilogue == RT_STORE_SWIGLU ? 2 * job->output_pitch : job->matrix.n;
+  /* The columns also cover the padding of a staged output. */
+  const int64_t columns = (job->epilogue == RT_STORE_SWIGLU ? INT64_C(2) : 1) * job->output_pitch;
+  const int32_t bits = job->matrix.bits, chunk = chunk_codes(kernel, bits);
   const int64_t column_tiles = rt_ceil_div(columns, columns_per_workgroup(kernel));
   const int32_t row_tiles = job->epilogue == RT_STORE_COMBINED
                                 ? job->rows.count / job->routing.top_k
@@ -117,13 +140,13 @@ rt_status rt_gpu_matmul(rt_device *device, int32_t row, const rt_matmul_job *job
       .band_shift = band_shift(kernel, &job->rows, row_tiles),
       .row_tiles = row_tiles,
       .waves = kernel->waves,
-      .last_chunk = (uint32_t)(job->matrix.k - 1) / RT_CHUNK_CODES,
-      .chunk_shift = (uint32_t)rt_max(0, job->matrix.block_shift - __builtin_ctz(RT_CHUNK_CODES)),
-      .span = span_of(kernel, job->matrix.zp_kind),
+      .last_chunk = (uint32_t)(job->matrix.k - 1) / (uint32_t)chunk,
+      .chunk_shift = (uint32_t)rt_max(0, job->matrix.block_shift - __builtin_ctz((uint32_t)chunk)),
+      .span = kernel->family == RT_GENERAL ? 0 : span_of(kernel, &job->matrix),
       .per_input = divisor(job->rows_per_input)};
   if (kernel->family == RT_GEMV) split_gemv(gpu, kernel, row_tiles * column_tiles, &shape);
-  const int32_t id = RT_FIRST_MATMUL + RT_ZP_KINDS * row + job->matrix.zp_kind;
+  const int32_t id = rt_matmul_kernel_id(row, rt_format_of(&job->matrix, job->input_type));
   return launch(gpu, id, column_tiles << shape.band_shift,
                 rt_ceil_div(row_tiles, 1 << shape.band_shift), shape.waves * gpu->lanes,
-                rt_gpu_lds_bytes(gpu, kernel, shape.waves), &shape);
+                rt_gpu_lds_bytes(gpu, kernel, bits, shape.waves), &shape);
 }

@@ -1,7 +1,7 @@
 #ifndef RUNTIME_KERNELS_COMBINE_H
 #define RUNTIME_KERNELS_COMBINE_H
 
-#include "arch/arch.h"
+#include "elements.h"
 
 /* Sums a token's rows in slot order, so that results repeat bit for bit. */
 template <int kColumns>
@@ -21,10 +21,15 @@ RT_DEVICE void combineColumns(const rt_combine_job &job, int token, int column) 
     RT_UNROLL
     for (int i = 0; i < kColumns; i++) sums.at[i] += mix * values.at[i];
   }
+  const uint32_t at = token * job.n + column;
+  if (job.type == RT_TYPE_FLOAT32) {
+    *reinterpret_cast<Floats *>(static_cast<float *>(job.output) + at) = sums;
+    return;
+  }
   Halves halves;
   RT_UNROLL
-  for (int i = 0; i < kColumns; i++) halves.at[i] = arch::toHalf(sums.at[i]);
-  *reinterpret_cast<Halves *>(job.output + static_cast<size_t>(token) * job.n + column) = halves;
+  for (int i = 0; i < kColumns; i++) halves.at[i] = sixteenBitsOf(sums.at[i], job.type);
+  *reinterpret_cast<Halves *>(static_cast<uint16_t *>(job.output) + at) = halves;
 }
 
 RT_DEVICE void combine(const rt_combine_job &job) {
@@ -32,7 +37,7 @@ RT_DEVICE void combine(const rt_combine_job &job) {
   const int token = arch::groupY();
   const int first = (arch::groupX() * RT_COMBINE_THREADS + arch::thread()) * kColumns;
   const auto address = reinterpret_cast<uintptr_t>(job.output);
-  if (job.n % kColumns == 0 && address % (kColumns * sizeof(uint16_t)) == 0) {
+  if (job.n % kColumns == 0 && address % (kColumns * sizeof(float)) == 0) {
     if (first < job.n) combineColumns<kColumns>(job, token, first);
     return;
   }

@@ -4,10 +4,11 @@
 #ifndef RUNTIME_KERNELS_GEMV_H
 #define RUNTIME_KERNELS_GEMV_H
 
+#include "codes.h"
 #include "routing.h"
 #include "scales.h"
 
-template <class Shape, rt_zp_kind kZeroPoints>
+template <class Shape, class Format>
 class Gemv {
 public:
   RT_DEVICE void run(const rt_matmul_launch &launch) {
@@ -23,12 +24,12 @@ public:
     const bool combines = job.epilogue == RT_STORE_COMBINED;
     const int topK = job.routing.top_k, slots = combines ? topK : 1;
     Choice choice = {tile.group, 1};
-    if (combines) {
-      choice = choose<false>(job.routing, row, topK, true);
-    } else if (job.routing.logits) {
-      const int token = divide(row, launch.per_input), slot = row - token * topK;
-      choice.expert =
-          arch::broadcast(choose<true>(job.routing, token, slot + 1, false).expert, slot);
+    if (job.routing.logits) {
+      const int token = combines ? row : divide(row, launch.per_input);
+      const int last = combines ? topK - 1 : row - token * topK;
+      choice = job.follows_matmul ? Router<false>(job.routing, token).choose(last + 1, combines)
+                                  : Router<true>(job.routing, token).choose(last + 1, false);
+      if (!combines) choice = {arch::broadcast(choice.expert, last), 1};
     }
 
     for (int task = arch::wave(); task < slots * launch.k_parts; task += launch.waves) {
@@ -48,7 +49,10 @@ private:
   /* A lane loads just one word of a step's activations; the wave swaps them through LDS. */
   static constexpr int kStepUnits = kWidth + 1;
   using Inbox = arch::Inbox<kDepth * kStepUnits>;
-  using Window = ScaleWindow<Shape::kSpan, kZeroPoints>;
+  using Window = ScaleWindow<Shape::kSpan, Format, false>;
+  using Codes = typename CodesFor<Format, !arch::kKeepsSubnormals>::Type;
+  using Dot = arch::Dot<typename Format::Activation>;
+  static constexpr int kWords = 16 / Format::kBits; /* Of eight codes, in a chunk. */
 
   struct Exchange {
     Words words[4][kRowLanes + 1]; /* The last are zeros, for lanes that carry no activations. */
@@ -62,14 +66,14 @@ private:
   };
 
   struct Step {
-    Words codes[kWidth], activations[4];
+    Words codes[kWidth], activations[kWords];
   };
 
   const rt_matmul_launch &launch;
   const int firstColumn;
   const Columns columns = Columns::from<false>(launch.job, firstColumn);
   const uint32_t rowLane = arch::lane() % kRowLanes, ownColumn = arch::lane() / kRowLanes * kWidth;
-  const uint32_t ownWord = arch::lane() % (4 * kRowLanes);
+  const uint32_t ownWord = arch::lane() % (kWords * kRowLanes);
   WaveLds &lds = reinterpret_cast<WaveLds *>(arch::lds())[arch::wave()];
   Inbox inbox{lds.windowAndInbox + Window::kBytes};
   const Words *codes[kWidth], *input;
@@ -88,7 +92,8 @@ private:
   }
 
   RT_METHOD void requestActivations(int slot, uint32_t firstChunk) {
-    const uint32_t word = least(firstChunk * 4 + ownWord, launch.last_chunk * 4 + 3);
+    const uint32_t word =
+        least(firstChunk * kWords + ownWord, (launch.last_chunk + 1) * kWords - 1);
     inbox.requestShared(slot * kStepUnits + kWidth, input + word);
   }
 
@@ -97,22 +102,23 @@ private:
     const rt_matmul_job &job = launch.job;
     const uint32_t begin = part * launch.part_chunks;
     const uint32_t end = least(begin + launch.part_chunks, launch.last_chunk + 1);
-    const uint32_t firstBlock = begin >> launch.chunk_shift;
+    const uint32_t firstBlock = Format::blockOf(launch, begin);
 
     RT_UNROLL
     for (int i = 0; i < kWidth; i++)
-      codes[i] = codesOf(job.matrix, group, columns.weightRow(ownColumn + i));
+      codes[i] = unitsOf(job.matrix, group, columns.weightRow(ownColumn + i));
     requestCodes(0, begin);
     const Window window(launch, group, columns, lds.windowAndInbox);
-    window.fill(firstBlock, (end - 1) >> launch.chunk_shift);
+    window.fill(firstBlock, Format::blockOf(launch, end - 1) + Format::kChunkBlocks - 1);
     RT_UNROLL
     for (int slot = 1; slot < kDepth; slot++)
       if (begin + slot * kRowLanes < end) requestCodes(slot, begin + slot * kRowLanes);
     const uint32_t ownBias = part ? 0 : loadBias(job.matrix, group, columns.ownWeightRow);
+    const float weight = mix * Format::globalScale(job.matrix, group);
     typename Window::Row windowRows[kWidth];
     RT_UNROLL
     for (int i = 0; i < kWidth; i++) windowRows[i] = window.locate(ownColumn + i, firstBlock);
-    input = arch::pinned(reinterpret_cast<const Words *>(job.input + inputOf(launch, row)));
+    input = arch::pinned(static_cast<const Words *>(job.input) + inputOf(launch, row) / 8);
     arch::awaitPreviousKernel();
     RT_UNROLL
     for (int slot = 0; slot < kDepth; slot++) {
@@ -128,21 +134,21 @@ private:
         if (chunk >= end) continue;
         const Step step = receive(slot, chunk + kDepth * kRowLanes, end);
         const uint32_t own = chunk + rowLane;
-        const uint32_t block = (least(own, launch.last_chunk) >> launch.chunk_shift) - firstBlock;
+        const uint32_t block = Format::blockOf(launch, least(own, launch.last_chunk)) - firstBlock;
         BlockValues values[kWidth];
         RT_UNROLL
         for (int i = 0; i < kWidth; i++) values[i] = window.read(windowRows[i], block);
-        multiply(values, step, own <= launch.last_chunk ? mix : 0);
+        multiply(values, step, own <= launch.last_chunk ? weight : 0);
       }
     }
-    bias += mix * arch::toFloat(ownBias);
+    bias += mix * floatOf(ownBias, job.matrix.bias_type);
   }
 
   /* Takes a step out of its slot, and asks for the next in its place. */
   RT_METHOD Step receive(int slot, uint32_t nextChunk, uint32_t end) {
     arch::awaitLoadsBut<kDepth - 1>();
     arch::waveBarrier();
-    lds.exchange.words[ownWord % 4][ownWord / 4] =
+    lds.exchange.words[ownWord % kWords][ownWord / kWords] =
         pairedAsCodes(inbox.take(slot * kStepUnits + kWidth));
     Step step;
     RT_UNROLL
@@ -153,37 +159,41 @@ private:
       requestActivations(slot, nextChunk);
     }
     arch::closeBatchOfLoads();
-    const uint32_t source = arch::Dot::carriesActivations(arch::lane()) ? rowLane : kRowLanes;
+    const uint32_t source = Dot::carriesActivations(arch::lane()) ? rowLane : kRowLanes;
     RT_UNROLL
-    for (int word = 0; word < 4; word++) step.activations[word] = lds.exchange.words[word][source];
+    for (int word = 0; word < kWords; word++)
+      step.activations[word] = lds.exchange.words[word][source];
     return step;
   }
 
-  /* Scaling the float32 sum costs less than scaling each weight. So does moving a float16 zero
-   * point from 8 afterwards, by way of the activations' total. */
+  /* Scaling the float32 sum costs less than scaling each weight. So does adding what remains of a
+   * float zero point afterwards, by way of the activations' total. */
   RT_METHOD void multiply(const BlockValues (&values)[kWidth], const Step &step, float weight) {
-    arch::Dot total;
-    if (kZeroPoints == RT_ZP_FLOAT16) {
-      constexpr Pair kOnes = 0x3C00 * kTwice;
+    constexpr int kBlockWords = kWords / Format::kChunkBlocks;
+    const rt_matrix &matrix = launch.job.matrix;
+    Dot total;
+    if (Format::hasFloatZeroPoints(matrix)) {
+      constexpr Pair kOnes = kPower<typename Format::Exact, 0>;
       const Words ones = {kOnes, kOnes, kOnes, kOnes};
       RT_UNROLL
       for (const Words &activations : step.activations) total.add(ones, ones, activations);
     }
     RT_UNROLL
     for (int first = 0; first < kWidth; first += 2) {
-      arch::Dot dot;
-      const Origin even = originOf<kZeroPoints>(values[first]),
-                   odd = originOf<kZeroPoints>(values[first + 1]);
+      const Codes even(values[first].wholeZero), odd(values[first + 1].wholeZero);
       RT_UNROLL
-      for (int word = 0; word < 4; word++)
-        dot.add(centered(step.codes[first].at[word], even),
-                centered(step.codes[first + 1].at[word], odd), step.activations[word]);
-      RT_UNROLL
-      for (int i = first; i < first + 2; i++) {
-        float sum = dot.sum(i - first);
-        if (kZeroPoints == RT_ZP_FLOAT16)
-          sum += (8 - arch::toFloat(values[i].zeroPoint)) * total.sum(0);
-        sums[i] += weight * arch::toFloat(values[i].scale) * sum;
+      for (int block = 0; block < Format::kChunkBlocks; block++) {
+        Dot dot;
+        RT_UNROLL
+        for (int word = block * kBlockWords; word < (block + 1) * kBlockWords; word++)
+          dot.add(even(&step.codes[first], word), odd(&step.codes[first + 1], word),
+                  step.activations[word]);
+        RT_UNROLL
+        for (int i = first; i < first + 2; i++) {
+          float sum = dot.sum(i - first);
+          if (Format::hasFloatZeroPoints(matrix)) sum += values[i].remainder * total.sum(0);
+          sums[i] += weight * Format::scale(matrix, values[i].scaleBits, block) * sum;
+        }
       }
     }
   }
@@ -191,7 +201,8 @@ private:
   RT_METHOD void store(int row) {
     RT_UNROLL
     for (int i = 0; i < kWidth; i++) {
-      const float sum = arch::sumOfEight(sums[i]) + arch::shuffle(bias, ownColumn + i);
+      const float sum =
+          arch::sumOfEight(sums[i]) * Codes::kShortfall + arch::shuffle(bias, ownColumn + i);
       if (rowLane == 0) lds.exchange.sums[ownColumn + i] = sum;
     }
     arch::barrier();
@@ -206,7 +217,7 @@ private:
       even += waves[wave].exchange.sums[column];
       odd += waves[wave].exchange.sums[column + 1];
     }
-    storeColumnPair(launch.job, row, firstColumn + column, even, odd);
+    storeColumnPair(launch.job, Format::kActivationType, row, firstColumn + column, even, odd);
   }
 };
 

@@ -41,9 +41,10 @@ RT_DEVICE void cutIntoTiles(rt_tile *to, const rt_tile &all, int tiles, int tile
     *to++ = {all.group, all.first + done, least(each, all.count - done)};
 }
 
-RT_DEVICE void fillWithNans(uint16_t *row, int n) {
+RT_DEVICE void fillWithNans(const rt_group_job &job, int row) {
   RT_NO_UNROLL
-  for (int column = 0; column < n; column++) row[column] = 0x7E00;
+  for (int column = 0; column < job.n; column++)
+    storeFloat(job.output, row * job.n + column, job.type, notANumber());
 }
 
 /* Calls visit(row, group) for this thread's share of the rows, whose loads overlap. */
@@ -109,7 +110,7 @@ RT_DEVICE void groupRows(const rt_group_job &job, int firstRow) {
                if (group >= 0 && group < groups)
                  rows.order[arch::ldsAdd(&counters.nextRow[group], 1)] = row;
                else
-                 fillWithNans(job.output + static_cast<size_t>(row) * job.n, job.n);
+                 fillWithNans(job, row);
              });
   if (firstRow) return;
   if (count)

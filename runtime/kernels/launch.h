@@ -6,11 +6,12 @@
 #include "onnx-to-hip/limits.h"
 
 enum {
+  RT_UNIT_BYTES = 16,   /* What one instruction loads. */
   RT_WAVE_COLUMNS = 16, /* The weight rows that a wave of a fast kernel works on. */
-  RT_CHUNK_CODES = 32,  /* 16 bytes of one weight row, which share a scale and a zero point. */
+  RT_CHUNK_CODES = 32,  /* Of one weight row, which a lane takes at once. GEMV takes one unit. */
 
   RT_GEMV_ROW_LANES = 8, /* Lanes that read neighboring chunks of one row. */
-  RT_GEMV_STEP = RT_GEMV_ROW_LANES * RT_CHUNK_CODES,
+
   /* A wave's LDS for one step of activations, with a lane's worth of zeros, and for its sums. */
   RT_GEMV_EXCHANGE_BYTES = 4 * (RT_GEMV_ROW_LANES + 1) * 16 + RT_WAVE_COLUMNS * 4,
 
@@ -48,11 +49,11 @@ typedef struct rt_matmul_launch {
    * tile x / band. Neighbors share weights, and those that run together share rows that fit L2. */
   int32_t band_shift;
   int32_t row_tiles;
-  int32_t waves;        /* In a workgroup. */
-  uint32_t last_chunk;  /* Of a row. */
-  uint32_t chunk_shift; /* From a chunk to its block. */
-  uint32_t span;   /* The blocks in a window of scales: fewer, if zero points must fit as well. */
-  int32_t k_parts; /* GEMV: the waves that share one row of weights, */
+  int32_t waves;                  /* In a workgroup. */
+  uint32_t last_chunk;            /* Of a row. */
+  uint32_t chunk_shift;           /* From a chunk to its block. */
+  uint32_t span;                  /* The blocks whose scales and zero points fit a window. */
+  int32_t k_parts;                /* GEMV: the waves that share one row of weights, */
   uint32_t part_chunks;           /* and the chunks that each takes. */
   rt_divisor per_input, per_part; /* job.rows_per_input and k_parts. */
 } rt_matmul_launch;

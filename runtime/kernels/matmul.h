@@ -5,15 +5,9 @@
 #ifndef RUNTIME_KERNELS_MATMUL_H
 #define RUNTIME_KERNELS_MATMUL_H
 
+#include "activation.h"
+#include "elements.h"
 #include "staging.h"
-
-using arch::Pair;
-using arch::Words;
-
-template <class T>
-RT_DEVICE T least(T a, T b) {
-  return a < b ? a : b;
-}
 
 RT_DEVICE int divide(uint32_t value, rt_divisor divisor) {
   return static_cast<int>(uint64_t{value * 2} * divisor.inverse >> 32);
@@ -61,9 +55,10 @@ RT_DEVICE uint32_t inputOf(const rt_matmul_launch &launch, uint32_t row) {
 template <bool kStaged>
 RT_DEVICE uint32_t weightRowOf(const rt_matmul_job &job, uint32_t column) {
   const uint32_t n = job.matrix.n;
-  if (job.epilogue != RT_STORE_SWIGLU) return least(column, n - 1);
+  if (job.epilogue != RT_STORE_SWIGLU)
+    return least(kStaged && job.epilogue == RT_STORE_ACTIVATED ? unstaged(column) : column, n - 1);
   const uint32_t output = least(kStaged ? unstaged(column / 2) : column / 2, n / 2 - 1);
-  return output * job.swiglu.row_step + column % 2 * job.swiglu.up_offset;
+  return output * job.activator.row_step + column % 2 * job.activator.up_offset;
 }
 
 /* A wave's columns. Lane i works out column i's weight row, and the others ask it. */
@@ -90,39 +85,40 @@ struct FinishCopy {
   }
 };
 
+/* Offsets within a group fit 32 bits; those between groups do not. */
+RT_DEVICE const uint8_t *codesOf(const rt_matrix &matrix, int group, uint32_t row) {
+  return matrix.weights + group * matrix.weight_stride + row * matrix.row_bytes;
+}
+
+RT_DEVICE const Words *unitsOf(const rt_matrix &matrix, int group, uint32_t row) {
+  return arch::pinned(reinterpret_cast<const Words *>(codesOf(matrix, group, row)));
+}
+
+/* The bits of a bias_type. */
 RT_DEVICE uint32_t loadBias(const rt_matrix &matrix, int group, uint32_t weightRow) {
-  return matrix.bias ? matrix.bias[group * matrix.n + weightRow] : 0;
+  return matrix.bias ? loadBits(matrix.bias, group * matrix.n + weightRow, matrix.bias_type) : 0;
 }
 
-/* The comparisons let a NaN through, where fmin and fmax would hide it. */
-RT_DEVICE float swiglu(const rt_swiglu &constants, float gate, float up) {
-  const float limit = constants.limit;
-  gate = gate > limit ? limit : gate;
-  up = up > limit ? limit : up;
-  up = up < -limit ? -limit : up;
-  const float sigmoid = arch::reciprocal(1 + arch::exponential(-constants.alpha * gate));
-  return gate * sigmoid * (up + constants.beta);
+RT_DEVICE float activated(const rt_matmul_job &job, uint32_t at, float sum) {
+  return job.gates ? job.gates[at] * upOf(job.activator, sum) : gateOf(job.activator, sum);
 }
 
-/* Stores an even column and the next, unstaged. */
-RT_DEVICE void storeColumnPair(const rt_matmul_job &job, int row, int column, float even,
-                               float odd) {
+/* Stores an even column and the next, unstaged. The type is the output's, which a kernel may know
+ * in advance for every epilogue but RT_STORE_ACTIVATED. */
+RT_DEVICE void storeColumnPair(const rt_matmul_job &job, int32_t type, int row, int column,
+                               float even, float odd) {
   if (column >= job.matrix.n) return;
   const bool both = column + 1 < job.matrix.n;
-  const size_t start = static_cast<size_t>(row) * job.output_pitch;
-  if (job.epilogue == RT_STORE_FLOAT32) {
-    float *output = static_cast<float *>(job.output) + start + column;
-    output[0] = even;
-    if (both) output[1] = odd;
-    return;
-  }
-  uint16_t *output = static_cast<uint16_t *>(job.output) + start;
+  const uint32_t start = row * job.output_pitch, at = start + column;
   if (job.epilogue == RT_STORE_SWIGLU) {
-    output[column / 2] = arch::toHalf(swiglu(job.swiglu, even, odd));
-    return;
+    storeFloat(job.output, start + column / 2, type, swiglu(job.activator, even, odd));
+  } else if (__builtin_expect(job.epilogue != RT_STORE_ACTIVATED, 1)) {
+    storeFloat(job.output, at, type, even);
+    if (both) storeFloat(job.output, at + 1, type, odd);
+  } else {
+    storeFloat(job.output, at, job.output_type, activated(job, at, even));
+    if (both) storeFloat(job.output, at + 1, job.output_type, activated(job, at + 1, odd));
   }
-  output[column] = arch::toHalf(even);
-  if (both) output[column + 1] = arch::toHalf(odd);
 }
 
 #endif

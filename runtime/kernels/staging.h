@@ -33,7 +33,7 @@ RT_DEVICE void stage(const rt_group_job &job, uint32_t index) {
   const uint32_t runs = job.staged_pitch / RT_STAGE_VALUES, token = index / runs,
                  run = index % runs;
   if (token >= static_cast<uint32_t>(job.tokens)) return;
-  const uint16_t *input = job.input + size_t{token} * job.k;
+  const uint16_t *input = static_cast<const uint16_t *>(job.input) + size_t{token} * job.k;
   const bool aligned = reinterpret_cast<uintptr_t>(job.input) % sizeof(arch::Words) == 0;
   arch::Words words[4] = {}, staged[4];
   RT_UNROLL
@@ -48,8 +48,7 @@ RT_DEVICE void stage(const rt_group_job &job, uint32_t index) {
     staged[to / 4].at[to % 4] = pairedAsCodes(words[chunk]).at[pair];
   }
   RT_UNROLL
-  for (int i = 0; i < 4; i++)
-    reinterpret_cast<arch::Words *>(job.staged)[index * 4 + i] = staged[i];
+  for (int i = 0; i < 4; i++) static_cast<arch::Words *>(job.staged)[index * 4 + i] = staged[i];
 }
 
 #endif

@@ -5,7 +5,7 @@
 
 #include "matmul.h"
 
-template <int kRows>
+template <int kRows, class Half>
 class TileSums {
   using Tile = arch::Tile;
   static constexpr int kRun = Tile::kAccRows, kOwnRows = kRows / Tile::kTokens * Tile::kAccTokens;
@@ -13,35 +13,40 @@ class TileSums {
 public:
   Tile::Acc tiles[kRows / Tile::kTokens] = {};
 
-  /* Lane i brings column i's bias. */
+  /* Lane i brings the factor and the bias of column i. */
   RT_METHOD void store(const rt_matmul_job &job, const int32_t *outputRows, int rowCount,
-                       int firstColumn, float ownBias) const {
+                       int firstColumn, float ownFactor, float ownBias) {
     const int ownColumn = Tile::accOwner(arch::lane()) * kRun, column = firstColumn + ownColumn;
-    float biases[kRun];
     RT_UNROLL
-    for (int i = 0; i < kRun; i++) biases[i] = arch::shuffle(ownBias, ownColumn + i);
+    for (int i = 0; i < kRun; i++) {
+      const float factor = arch::shuffle(ownFactor, ownColumn + i);
+      const float bias = arch::shuffle(ownBias, ownColumn + i);
+      RT_UNROLL
+      for (int own = 0; own < kOwnRows; own++) set(own, i, get(own, i) * factor + bias);
+    }
+
     const auto forEachRow = [&](auto storeRun) RT_LAMBDA {
       RT_UNROLL
       for (int own = 0; own < kOwnRows; own++) {
-        const int tile = own / Tile::kAccTokens;
-        if (tile * Tile::kTokens >= rowCount) break;
-        const int row = tile * Tile::kTokens + Tile::accToken(arch::lane(), own % Tile::kAccTokens);
-        Run<float, kRun> run;
+        if (own / Tile::kAccTokens * Tile::kTokens >= rowCount) break;
+        Floats run;
         RT_UNROLL
-        for (int i = 0; i < kRun; i++) run.at[i] = tiles[tile][slotOf(i, own)] + biases[i];
-        if (row < rowCount)
-          storeRun(static_cast<uint32_t>(outputRows[row] * job.output_pitch), run);
+        for (int i = 0; i < kRun; i++) run.at[i] = get(own, i);
+        if (rowOf(own) < rowCount)
+          storeRun(static_cast<uint32_t>(outputRows[rowOf(own)] * job.output_pitch), run);
       }
     };
 
     if (job.epilogue == RT_STORE_SWIGLU) {
       if (column / 2 < job.output_pitch) forEachRow(StoreSwiglu{job, column / 2});
-    } else if (column < job.matrix.n) {
-      if (job.epilogue == RT_STORE_FLOAT32)
-        forEachRow(StoreFloat32{static_cast<float *>(job.output) + column});
-      else
-        forEachRow(StoreFloat16{job, column});
+      return;
     }
+    if (column >= job.output_pitch) return;
+    if (job.epilogue == RT_STORE_ACTIVATED) activate(job, outputRows, column);
+    if (job.output_type == RT_TYPE_FLOAT32)
+      forEachRow(StoreFloat32{static_cast<float *>(job.output) + column});
+    else
+      forEachRow(StoreHalves{job, column});
   }
 
 private:
@@ -49,54 +54,86 @@ private:
   struct alignas(kCount * sizeof(Element) < 16 ? kCount * sizeof(Element) : 16) Run {
     Element at[kCount];
   };
+  using Floats = Run<float, kRun>;
 
-  RT_DEVICE int slotOf(int column, int ownRow) {
-    return column * Tile::kAccTokens + ownRow % Tile::kAccTokens;
+  RT_METHOD float get(int own, int column) const {
+    return tiles[own / Tile::kAccTokens][column * Tile::kAccTokens + own % Tile::kAccTokens];
   }
 
-  /* This n is another FC's k, so it holds whole runs. */
+  RT_METHOD void set(int own, int column, float value) {
+    tiles[own / Tile::kAccTokens][column * Tile::kAccTokens + own % Tile::kAccTokens] = value;
+  }
+
+  RT_DEVICE int rowOf(int own) {
+    return own / Tile::kAccTokens * Tile::kTokens +
+           Tile::accToken(arch::lane(), own % Tile::kAccTokens);
+  }
+
+  /* A staged output's padding gets zeros. */
+  RT_DEVICE bool isPadding(int position, int width) {
+    return static_cast<int>(unstaged(position)) >= width;
+  }
+
+  /* All rows, wanted or not: without branches and stores between them, the gates' loads overlap. */
+  RT_METHOD void activate(const rt_matmul_job &job, const int32_t *outputRows, int column) {
+    const auto forEachSum = [&](auto change) RT_LAMBDA {
+      RT_UNROLL
+      for (int i = 0; i < kOwnRows * kRun; i++) {
+        const int own = i / kRun, at = i % kRun;
+        const float value = change(own, at, get(own, at));
+        set(own, at, isPadding(column + at, job.matrix.n) ? 0 : value);
+      }
+    };
+    if (!job.gates)
+      return forEachSum([&](int, int, float sum) RT_LAMBDA { return gateOf(job.activator, sum); });
+    forEachSum([&](int own, int at, float sum) RT_LAMBDA {
+      const auto offset = static_cast<uint32_t>(outputRows[rowOf(own)] * job.output_pitch + column);
+      return reinterpret_cast<const Floats *>(job.gates + offset)->at[at] *
+             upOf(job.activator, sum);
+    });
+  }
+
+  /* Only scratch memory is float32, and its rows hold whole runs. */
   struct StoreFloat32 {
     float *output;
-    RT_METHOD void operator()(uint32_t offset, const Run<float, kRun> &run) const {
-      *reinterpret_cast<Run<float, kRun> *>(output + offset) = run;
+    RT_METHOD void operator()(uint32_t offset, const Floats &run) const {
+      *reinterpret_cast<Floats *>(output + offset) = run;
     }
   };
 
-  /* The output is staged, so its padding gets zeros. */
   struct StoreSwiglu {
     const rt_matmul_job &job;
     int position;
-    RT_METHOD void operator()(uint32_t offset, const Run<float, kRun> &run) const {
+    RT_METHOD void operator()(uint32_t offset, const Floats &run) const {
       Run<uint16_t, kRun / 2> halves;
       RT_UNROLL
       for (int i = 0; i < kRun / 2; i++) {
-        const bool padding = static_cast<int>(unstaged(position + i)) >= job.matrix.n / 2;
-        const uint16_t value = arch::toHalf(swiglu(job.swiglu, run.at[2 * i], run.at[2 * i + 1]));
-        halves.at[i] = padding ? 0 : value;
+        const uint16_t value = Half::from(swiglu(job.activator, run.at[2 * i], run.at[2 * i + 1]));
+        halves.at[i] = isPadding(position + i, job.matrix.n / 2) ? 0 : value;
       }
       uint16_t *output = static_cast<uint16_t *>(job.output) + position;
       *reinterpret_cast<decltype(halves) *>(output + offset) = halves;
     }
   };
 
-  /* The caller's output, of any width and alignment. */
-  struct StoreFloat16 {
+  /* This may be the caller's output, of any width and alignment. */
+  struct StoreHalves {
     const rt_matmul_job &job;
     int column;
-    RT_METHOD void operator()(uint32_t offset, const Run<float, kRun> &run) const {
+    RT_METHOD void operator()(uint32_t offset, const Floats &run) const {
       using Halves = Run<uint16_t, kRun>;
       Halves halves;
       RT_UNROLL
-      for (int i = 0; i < kRun; i++) halves.at[i] = arch::toHalf(run.at[i]);
+      for (int i = 0; i < kRun; i++) halves.at[i] = Half::from(run.at[i]);
       uint16_t *output = static_cast<uint16_t *>(job.output) + column + offset;
-      if (job.matrix.n % kRun == 0 &&
+      if (job.output_pitch % kRun == 0 &&
           reinterpret_cast<uintptr_t>(job.output) % alignof(Halves) == 0) {
         *reinterpret_cast<Halves *>(output) = halves;
         return;
       }
       RT_UNROLL
       for (int i = 0; i < kRun; i++)
-        if (column + i < job.matrix.n) output[i] = halves.at[i];
+        if (column + i < job.output_pitch) output[i] = halves.at[i];
     }
   };
 };

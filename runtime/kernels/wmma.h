@@ -5,10 +5,10 @@
 #define RUNTIME_KERNELS_WMMA_H
 
 #include "code_buffer.h"
-#include "scales.h"
+#include "decoder.h"
 #include "tile_sums.h"
 
-template <class Shape, rt_zp_kind kZeroPoints>
+template <class Shape, class Format>
 class Wmma {
 public:
   RT_DEVICE void run(const rt_matmul_launch &launch) {
@@ -20,7 +20,8 @@ public:
     if (!tile.count) return;
     Wmma wave(launch, tile, columns);
     wave.template multiplyAtMost<kRows>();
-    wave.sums.store(launch.job, outputRows(), tile.count, firstColumn, arch::toFloat(wave.bias));
+    wave.sums.store(launch.job, outputRows(), tile.count, firstColumn, wave.gainOfSums,
+                    floatOf(wave.bias, launch.job.matrix.bias_type));
   }
 
 private:
@@ -42,13 +43,15 @@ private:
   static_assert(!kInterleaves || (kOwnChunks == 1 && kAhead == 2 && kRows % kRowsPerCopy == 0),
                 "interleaving takes one step a batch, and whole copies");
 
-  using Codes = CodeBuffer<4 * kBatch, kAhead>;
-  using Window = ScaleWindow<Shape::kSpan, kZeroPoints>;
+  static constexpr int kChunkUnits = Format::kBits / 4;
+  using Codes = CodeBuffer<4 * kBatch, kChunkUnits, kAhead>;
+  using Window = ScaleWindow<Shape::kSpan, Format, true>;
+  using Weights = Decoder<Format>;
 
   static constexpr int kWaveBytes = Codes::kBytes + Window::kBytes;
 
   struct Chunk {
-    Words codes;
+    Words codes[kChunkUnits];
     BlockValues values;
   };
 
@@ -64,7 +67,8 @@ private:
   typename Window::Row windowRows[kOwnRows];
   uint32_t inputUnits[kCopies], bias;
   arch::LdsCopy copies[kBatch][kCopies];
-  TileSums<kRows> sums;
+  float gains[kOwnRows] = {}, gainOfSums = 1;
+  TileSums<kRows, typename Format::Activation> sums;
 
   RT_DEVICE int32_t *outputRows() {
     return reinterpret_cast<int32_t *>(arch::lds() + kStages * kStageBytes +
@@ -82,18 +86,49 @@ private:
     const int outputRow = rowAt(job.rows, tile, arch::thread());
     bias = loadBias(job.matrix, tile.group, columns.ownWeightRow);
     codes.begin(0, launch.last_chunk);
-    window.fill(0, job.matrix.blocks - 1);
+    const float globalScale = Format::globalScale(job.matrix, tile.group);
+    const bool scans = Weights::needsLargestScale(job.matrix);
+    if (!scans) window.fill(0, job.matrix.blocks - 1);
     if (kAhead > 1) beginCodes(4 * kBatch);
+    const auto gain = Weights::gainFor(job.matrix, globalScale, scans ? findLargestScale() : 0);
+    if (Weights::kHasGain) gainOfSums = gain.ofSums;
     RT_UNROLL
     for (int i = 0; i < kOwnRows; i++) {
       const int row = Tile::operandRow(arch::lane(), i);
       windowRows[i] = window.locate(Codes::columnOfRow(row), 0);
+      if (Weights::kHasGain) gains[i] = arch::shuffle(gain.ofWeights, Codes::columnOfRow(row));
     }
     if (arch::thread() < kRows) outputRows()[arch::thread()] = outputRow;
     RT_UNROLL
     for (uint32_t &row : inputUnits) row = inputOf(launch, row) / 8 + (arch::thread() & 15);
 
     arch::awaitPreviousKernel();
+  }
+
+  /* In lane i, that of column i. It takes the spans last to first, so the first stays loaded. */
+  RT_METHOD float findLargestScale() const {
+    const rt_matrix &matrix = launch.job.matrix;
+    const uint32_t blocks = matrix.blocks;
+    const typename Window::Row own = window.locate(arch::lane() % RT_WAVE_COLUMNS, 0);
+    /* Magnitudes order as their bits do. */
+    const uint32_t magnitude = Format::scaleType(matrix) == RT_TYPE_FLOAT32 ? 0x7FFFFFFF : 0x7FFF;
+    uint32_t largest = 0, first = 0;
+    while (first + window.span < blocks) first += window.span;
+    RT_NO_UNROLL
+    for (; first < blocks; first -= window.span) {
+      window.fill(first, blocks - 1);
+      arch::closeBatchOfLoads();
+      arch::awaitLoadsBut<0>();
+      arch::waveBarrier();
+      const uint32_t count = least(window.span, blocks - first);
+      _Pragma("unroll 4") for (uint32_t block = arch::lane() / RT_WAVE_COLUMNS; block < count;
+                               block += arch::kLanes / RT_WAVE_COLUMNS) largest =
+          most(largest, window.readScale(own, block) & magnitude);
+    }
+    RT_UNROLL
+    for (int distance = RT_WAVE_COLUMNS; distance < arch::kLanes; distance *= 2)
+      largest = most(largest, arch::shuffle(largest, arch::lane() ^ distance));
+    return Format::scale(matrix, largest, 0);
   }
 
   /* Of this lane's i-th chunk in a batch, from its first. */
@@ -113,8 +148,7 @@ private:
   RT_METHOD void forEachCopy(int stage, uint32_t firstChunk, Visit visit, int turn = 0,
                              int turns = 1) {
     char *to = arch::lds() + stage + copyOffset;
-    const Words *from =
-        arch::pinned(reinterpret_cast<const Words *>(launch.job.input) + firstChunk * 4);
+    const Words *from = arch::pinned(static_cast<const Words *>(launch.job.input) + firstChunk * 4);
     RT_UNROLL
     for (int i = turn; i * kRowsPerCopy < kUsedRows; i += turns) {
       /* Rows past the tile's end keep whatever LDS holds: their sums are dropped. */
@@ -166,10 +200,12 @@ private:
     for (int i = 0; i < kOwnChunks; i++) {
       const uint32_t chunk = least(firstChunk + ownChunk + chunkOffset(i), launch.last_chunk);
       RT_UNROLL
-      for (int row = 0; row < kOwnRows; row++)
-        chunks[i][row] = {
-            codes.read(firstChunk, Tile::operandRow(arch::lane(), row), ownChunk + chunkOffset(i)),
-            window.read(windowRows[row], (chunk >> launch.chunk_shift) - firstBlock)};
+      for (int row = 0; row < kOwnRows; row++) {
+        codes.read(firstChunk, Tile::operandRow(arch::lane(), row), ownChunk + chunkOffset(i),
+                   chunks[i][row].codes);
+        chunks[i][row].values =
+            window.read(windowRows[row], Format::blockOf(launch, chunk) - firstBlock);
+      }
     }
     arch::waveBarrier();
 
@@ -177,7 +213,7 @@ private:
     const int nextStage = stage == (kStages - 1) * kStageBytes ? 0 : stage + kStageBytes;
     if (kAhead == 1) beginCodes(nextChunk);
     /* This batch has its scales, so the next span can load while it is multiplied. */
-    if (__builtin_expect((nextChunk >> launch.chunk_shift) - firstBlock >= window.span, 0) &&
+    if (__builtin_expect(Format::blockOf(launch, nextChunk) - firstBlock >= window.span, 0) &&
         nextChunk <= launch.last_chunk) {
       firstBlock += window.span;
       window.fill(firstBlock, launch.job.matrix.blocks - 1);
@@ -215,18 +251,20 @@ private:
   template <int kUsedRows, class After>
   RT_METHOD void multiplyChunk(const Chunk (&rows)[kOwnRows], const char *tokens, int chunk,
                                After afterWord) {
-    Decoder<kZeroPoints> decoders[kOwnRows];
+    Weights decoders[kOwnRows];
     RT_UNROLL
-    for (int row = 0; row < kOwnRows; row++) decoders[row] = Decoder<kZeroPoints>(rows[row].values);
+    for (int row = 0; row < kOwnRows; row++)
+      decoders[row] = {launch.job.matrix, rows[row].values, gains[row]};
     RT_UNROLL
     for (int word = 0; word < 4; word += Tile::kWords) {
       Words weights[kOwnRows * Tile::kWords];
       RT_UNROLL
       for (int i = 0; i < kOwnRows * Tile::kWords; i++) {
         const int row = i / Tile::kWords;
-        weights[i] = decoders[row](rows[row].codes.at[word + i % Tile::kWords]);
+        weights[i] = decoders[row](rows[row].codes, word + i % Tile::kWords);
       }
-      Tile::template multiply<kUsedRows / Tile::kTokens>(sums.tiles, weights, tokens, chunk, word);
+      Tile::template multiply<typename Format::Activation, kUsedRows / Tile::kTokens>(
+          sums.tiles, weights, tokens, chunk, word);
       afterWord(word);
     }
   }

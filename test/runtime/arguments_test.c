@@ -90,8 +90,8 @@ static void test_fc(operation which) {
   CHECK_REFUSED(which, fc->zp_type = HALF, INVALID, "zp_elem_size is 1, expected 2");
   CHECK_REFUSED(which, fc->zp_type = NONE, INVALID, "zp_elem_size is 1, expected 0");
   CHECK_REFUSED(which, fc->zp_type = fc->zp_elem_size = 0, INVALID, "zero_points is set");
-  CHECK_REFUSED(which, (fc->zp_type = RT_TYPE_BFLOAT16, fc->zp_elem_size = 2), UNSUPPORTED,
-                "zp_type is bfloat16");
+  CHECK_REFUSED(which, (fc->zp_type = RT_TYPE_INT32, fc->zp_elem_size = 4), UNSUPPORTED,
+                "zp_type is int32");
   CHECK_REFUSED(which, fc->bits = 5, UNSUPPORTED, "bits is 5");
   CHECK_REFUSED(which, fc->scale_type = NONE, INVALID, "scale_type");
   CHECK_REFUSED(which, fc->bias_type = RT_TYPE_INT32, UNSUPPORTED, "bias_type is int32");
@@ -120,7 +120,7 @@ static void test_fc(operation which) {
   CHECK_REFUSED(which, fc->bias.data = NULL, INVALID, "bias is NULL");
   CHECK_REFUSED(which, fc->scales.data = (const char *)fc->scales.data + 1, INVALID,
                 "expected a multiple of 2");
-  CHECK_REFUSED(which, fc->struct_size--, INVALID, "has struct_size 111");
+  CHECK_REFUSED(which, fc->struct_size--, INVALID, "has struct_size 151");
   CHECK_REFUSED(which, call.qmoe.fc1 = call.matmul.fc = call.grouped.fc = NULL, INVALID,
                 which == QMOE ? "node: fc1 is NULL" : "node: fc is NULL");
 }
@@ -221,7 +221,7 @@ static void test_struct_sizes(operation which) {
   uint8_t *newer = memcpy(allocate(*size), size, sizes[which]);
   CHECK(run_with(which, newer) == RT_OK && gave_first_output(which));
   newer_fc.added = 1;
-  CHECK_FAILS(run_with(which, newer), RT_UNSUPPORTED, "sets a field at byte 112");
+  CHECK_FAILS(run_with(which, newer), RT_UNSUPPORTED, "sets a field at byte 152");
   newer_fc.added = 0;
   newer[*size - 1] = 1;
   CHECK_FAILS(run_with(which, newer), RT_UNSUPPORTED, "_args sets a field at byte");

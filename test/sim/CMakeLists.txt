@@ -9,7 +9,8 @@ add_library(simulator OBJECT driver.c fiber.c machine.c)
 target_link_libraries(simulator PRIVATE runtime-headers)
 
 set(flags -std=c++17 -O1 -fno-unroll-loops -Wno-pass-failed -fPIC -fno-exceptions -fno-strict-aliasing
-  -mf16c -Wall -Wextra -I${PROJECT_SOURCE_DIR}/runtime -I${PROJECT_SOURCE_DIR}/include)
+  -mf16c -Wall -Wextra -I${PROJECT_SOURCE_DIR}/runtime -I${PROJECT_SOURCE_DIR}/include
+  -DRT_WITH_FP4=$<BOOL:${ONNX_TO_HIP_FP4}> -DRT_WITH_FP8=$<BOOL:${ONNX_TO_HIP_FP8}>)
 if(ONNX_TO_HIP_WERROR)
   list(APPEND flags -Werror)
 endif()

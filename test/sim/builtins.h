@@ -74,18 +74,29 @@ inline float dot2(Vector<_Float16, 2> a, Vector<_Float16, 2> b, float sum) {
          static_cast<float>(a.y) * static_cast<float>(b.y) + sum;
 }
 
+template <int kCount>
+Vector<float, kCount> widened(Vector<_Float16, kCount> halves) {
+  return __builtin_convertvector(halves, Vector<float, kCount>);
+}
+
+/* The builtins take bfloat16 as short. */
+template <int kCount>
+Vector<float, kCount> widened(Vector<short, kCount> bits) {
+  return __builtin_bit_cast(Vector<float, kCount>,
+                            __builtin_convertvector(bits, Vector<uint32_t, kCount>) << 16);
+}
+
 /* D = A B + C. Lane l holds row l % 16 of A and column l % 16 of B and D. A and B give an element
  * the same k, so a row meets a column lane group by lane group, whatever that k is. */
-template <int kOperands, int kResults, class RowOf>
-Vector<float, kResults> matrix(const char *instruction, Vector<_Float16, kOperands> a,
-                               Vector<_Float16, kOperands> b, Vector<float, kResults> c,
+template <class Element, int kOperands, int kResults, class RowOf>
+Vector<float, kResults> matrix(const char *instruction, Vector<Element, kOperands> a,
+                               Vector<Element, kOperands> b, Vector<float, kResults> c,
                                RowOf rowOf) {
   using Floats = Vector<float, kOperands>;
   struct Operands {
     Floats a, b;
   };
-  const Gathered all(instruction, Operands{__builtin_convertvector(a, Floats),
-                                           __builtin_convertvector(b, Floats)});
+  const Gathered all(instruction, Operands{widened<kOperands>(a), widened<kOperands>(b)});
   constexpr bool kDuplicated = kOperands == 16;
   if (kDuplicated && memcmp(&all[lane()], &all[lane() ^ 16], sizeof(Operands)) != 0) // NOLINT
     sim_fault("both halves of the wave must hold the same operands");
@@ -130,14 +141,18 @@ inline int gfx9Row(int lane, int element) { return 4 * (lane / 16) + element; }
 
 /* As on hardware, each family has only its own matrix instruction. */
 #if defined(__GFX11__)
-#define __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(a, b, c)                                        \
-  sim::matrix<16, 8>("v_wmma", a, b, c, sim::gfx11Row)
+#define SIM_MATRIX(Element, a, b, c) sim::matrix<Element, 16, 8>("v_wmma", a, b, c, sim::gfx11Row)
+#define __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(...) SIM_MATRIX(_Float16, __VA_ARGS__)
+#define __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32(...) SIM_MATRIX(short, __VA_ARGS__)
 #elif defined(__GFX12__)
-#define __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(a, b, c)                                  \
-  sim::matrix<8, 8>("v_wmma", a, b, c, sim::gfx12Row)
+#define SIM_MATRIX(Element, a, b, c) sim::matrix<Element, 8, 8>("v_wmma", a, b, c, sim::gfx12Row)
+#define __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(...) SIM_MATRIX(_Float16, __VA_ARGS__)
+#define __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32_gfx12(...) SIM_MATRIX(short, __VA_ARGS__)
 #else
-#define __builtin_amdgcn_mfma_f32_16x16x16f16(a, b, c, ...)                                        \
-  sim::matrix<4, 4>("v_mfma", a, b, c, sim::gfx9Row)
+#define SIM_MATRIX(Element, a, b, c, ...)                                                          \
+  sim::matrix<Element, 4, 4>("v_mfma", a, b, c, sim::gfx9Row)
+#define __builtin_amdgcn_mfma_f32_16x16x16f16(...) SIM_MATRIX(_Float16, __VA_ARGS__)
+#define __builtin_amdgcn_mfma_f32_16x16x16bf16_1k(...) SIM_MATRIX(short, __VA_ARGS__)
 #endif
 // NOLINTEND(bugprone-reserved-identifier)
 

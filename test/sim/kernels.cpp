@@ -1,26 +1,43 @@
 /* The product's kernels, unchanged, compiled for the host as one AMD family. */
 #include "builtins.h"
 
-#include "kernels/kernels.hip" // NOLINT(bugprone-suspicious-include)
+#include "kernels/fast.h"
+#include "kernels/shared.hip" // NOLINT(bugprone-suspicious-include)
 
 #include "kernels.h"
 
-arch::Words (*ldsArray()) [] { return static_cast<arch::Words(*)[]>(sim_lds()); }
+// clang-format off
+arch::Words (*ldsArray())[] { return static_cast<arch::Words(*)[]>(sim_lds()); }
+// clang-format on
 
 namespace {
 
-  template <class Argument>
-  void call(void (*kernel)(Argument), const void *argument) {
-    kernel(*static_cast<const Argument *>(argument));
+  template <class Argument, auto kKernel>
+  void call(const void *argument) {
+    kKernel(*static_cast<const Argument *>(argument));
+  }
+
+#define SIM_ROW(name, ...) call<rt_matmul_launch, FastKernel<Format, __VA_ARGS__>::run>,
+
+  template <class Format>
+  constexpr void addFormat(sim_family & family, int index) {
+    int id = RT_FIRST_FAST + index * RT_FAST_ROWS;
+    sim_kernel *const kernels[] = {RT_PORTABLE_KERNELS(SIM_ROW)};
+    for (sim_kernel *const kernel : kernels) family.kernels[id++] = kernel;
+  }
+
+#define SIM_FORMAT(name, ...) addFormat<format::name>(family, formats++);
+
+  constexpr sim_family thisFamily() {
+    sim_family family = {SIM_FAMILY,
+                         arch::kLanes,
+                         {call<rt_group_job, rt_route>, call<rt_group_launch, rt_group>,
+                          call<rt_combine_job, rt_combine>, call<rt_matmul_launch, rt_general>}};
+    int formats = 0;
+    RT_FORMATS(SIM_FORMAT)
+    return family;
   }
 
 } // namespace
 
-#define SIM_KERNEL(name) [](const void *argument) { call(name, argument); },
-#define SIM_ROW(name, ...)                                                                         \
-  SIM_KERNEL(rt_##name) SIM_KERNEL(rt_##name##_packed_zp) SIM_KERNEL(rt_##name##_float_zp)
-
-const sim_family sim_this_family = {SIM_FAMILY,
-                                    arch::kLanes,
-                                    {SIM_KERNEL(rt_route) SIM_KERNEL(rt_group)
-                                         SIM_KERNEL(rt_combine) RT_PORTABLE_KERNELS(SIM_ROW)}};
+constexpr sim_family sim_this_family = thisFamily();

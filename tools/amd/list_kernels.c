@@ -4,10 +4,6 @@
 
 #include "gpu/gpu.h"
 
-static void print(int id, const char *family, int threads, int lds_bytes) {
-  printf("%s,%s,%d,%d\n", rt_kernel_symbols[id], family, threads, lds_bytes);
-}
-
 int main(int argc, char **argv) {
   static const char *const families[] = {
       [RT_GEMV] = "gemv", [RT_WMMA] = "wmma", [RT_GENERAL] = "general"};
@@ -17,14 +13,18 @@ int main(int argc, char **argv) {
     return 1;
   }
 
+  static const int threads[RT_GENERAL_MATMUL] = {[RT_ROUTE] = RT_ROUTE_THREADS,
+                                                 [RT_GROUP] = RT_GROUP_THREADS,
+                                                 [RT_COMBINE] = RT_COMBINE_THREADS};
   puts("name,family,threads,lds_bytes");
-  print(RT_ROUTE, "", RT_ROUTE_THREADS, 0);
-  print(RT_GROUP, "", RT_GROUP_THREADS, RT_GROUP_LDS_BYTES);
-  print(RT_COMBINE, "", RT_COMBINE_THREADS, 0);
-  for (int i = 0; i < RT_ZP_KINDS * RT_PORTABLE_KERNEL_COUNT; i++) {
-    const rt_matmul_kernel *kernel = &rt_matmul_kernels[i / RT_ZP_KINDS];
-    print(RT_FIRST_MATMUL + i, families[kernel->family], kernel->waves * gpu.lanes,
-          rt_gpu_lds_bytes(&gpu, kernel, kernel->waves));
+  for (int id = 0; id < RT_KERNEL_COUNT; id++) {
+    const rt_kernel_info info = rt_describe_kernel(id);
+    const rt_matmul_kernel *kernel = &rt_matmul_kernels[info.row];
+    if (id < RT_GENERAL_MATMUL)
+      printf("%s,,%d,%d\n", info.symbol, threads[id], id == RT_GROUP ? RT_GROUP_LDS_BYTES : 0);
+    else if (info.row < RT_PORTABLE_KERNEL_COUNT)
+      printf("%s,%s,%d,%d\n", info.symbol, families[kernel->family], kernel->waves * gpu.lanes,
+             rt_gpu_lds_bytes(&gpu, kernel, info.bits, kernel->waves));
   }
   return 0;
 }

@@ -13,7 +13,8 @@ struct Cdna {
   RT_DEVICE int rowOwner(int row) { return row / 4; }
   RT_DEVICE int rowSlot(int row) { return row % 4; }
 
-  RT_DEVICE Vector<float, 4> mma(const Words (&a)[1], const Words (&b)[1], Vector<float, 4> sums) {
+  RT_DEVICE Vector<float, 4> mma(Float16, const Words (&a)[1], const Words (&b)[1],
+                                 Vector<float, 4> sums) {
     using Halves = Vector<_Float16, 8>;
     const auto left = bitCast<Halves>(a), right = bitCast<Halves>(b);
 #ifdef __gfx950__
@@ -21,6 +22,20 @@ struct Cdna {
 #else
     sums = __builtin_amdgcn_mfma_f32_16x16x16f16(left.lo, right.lo, sums, 0, 0, 0);
     return __builtin_amdgcn_mfma_f32_16x16x16f16(left.hi, right.hi, sums, 0, 0, 0);
+#endif
+  }
+
+  RT_DEVICE Vector<float, 4> mma(BFloat16, const Words (&a)[1], const Words (&b)[1],
+                                 Vector<float, 4> sums) {
+#ifdef __gfx950__
+    using Halves = Vector<__bf16, 8>;
+    return __builtin_amdgcn_mfma_f32_16x16x32_bf16(bitCast<Halves>(a), bitCast<Halves>(b), sums, 0,
+                                                   0, 0);
+#else
+    using Halves = Vector<short, 8>;
+    const auto left = bitCast<Halves>(a), right = bitCast<Halves>(b);
+    sums = __builtin_amdgcn_mfma_f32_16x16x16bf16_1k(left.lo, right.lo, sums, 0, 0, 0);
+    return __builtin_amdgcn_mfma_f32_16x16x16bf16_1k(left.hi, right.hi, sums, 0, 0, 0);
 #endif
   }
 };

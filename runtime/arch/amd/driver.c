@@ -6,15 +6,16 @@
 
 #include "library.h"
 
-extern const char rt_gpu_code[];
-
 /* HIP keeps one registry for the process, so these are set once and then never change. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static rt_amd_library library;
 static bool loaded;
-static void *module;
-
-enum { BUILT_KERNELS = RT_FIRST_MATMUL + RT_ZP_KINDS * RT_PORTABLE_KERNEL_COUNT };
+static struct wrapper {
+  uint32_t magic, version;
+  const void *bundle, *unused;
+} wrappers[RT_MODULE_COUNT];
+static void *modules[RT_MODULE_COUNT];
+static rt_kernel_info registered[RT_KERNEL_COUNT];
 
 rt_status rt_driver_load(rt_gpu *gpu, const rt_environment *environment) {
   pthread_mutex_lock(&lock);
@@ -26,22 +27,28 @@ rt_status rt_driver_load(rt_gpu *gpu, const rt_environment *environment) {
   return status;
 }
 
-/* A kernel's handle is any address of our own; we use that of its name. */
-static bool register_kernels(void) {
-  static const struct {
-    uint32_t magic, version;
-    const void *bundle, *unused;
-  } wrapper = {0x48495046, 1, rt_gpu_code, NULL};
-  pthread_mutex_lock(&lock);
-  if (!module) {
-    module = library.RegisterFatBinary(&wrapper);
-    for (int id = 0; module && id < BUILT_KERNELS; id++)
-      library.RegisterFunction(module, (const void *)&rt_kernel_symbols[id], rt_kernel_symbols[id],
-                               rt_kernel_symbols[id], UINT32_MAX, NULL, NULL, NULL, NULL, NULL);
+/* A kernel's handle is any address of our own; we use that of its entry. */
+static bool register_module(int32_t index) {
+  if (modules[index]) return true;
+  wrappers[index] = (struct wrapper){0x48495046, 1, rt_gpu_modules[index], NULL};
+  modules[index] = library.RegisterFatBinary(&wrappers[index]);
+  for (int32_t id = 0; modules[index] && id < RT_KERNEL_COUNT; id++) {
+    const rt_kernel_info info = rt_describe_kernel(id);
+    if (info.module != index || info.row >= RT_PORTABLE_KERNEL_COUNT) continue;
+    registered[id] = info;
+    library.RegisterFunction(modules[index], &registered[id], registered[id].symbol,
+                             registered[id].symbol, UINT32_MAX, NULL, NULL, NULL, NULL, NULL);
   }
-  const bool registered = module != NULL;
+  return modules[index] != NULL;
+}
+
+static bool register_kernels(void) {
+  bool accepted = true;
+  pthread_mutex_lock(&lock);
+  for (int32_t index = 0; accepted && index < RT_MODULE_COUNT; index++)
+    accepted = register_module(index);
   pthread_mutex_unlock(&lock);
-  return registered;
+  return accepted;
 }
 
 static rt_status read_attribute(const rt_gpu *gpu, int attribute, int32_t *value) {
@@ -74,8 +81,8 @@ rt_status rt_driver_open(rt_gpu *gpu) {
     return rt_fail(gpu->device.error, RT_DEVICE_ERROR,
                    "the HIP runtime refused the kernels for %s; AMD_LOG_LEVEL=1 makes it say why",
                    gpu->device.name);
-  for (int id = 0; id < BUILT_KERNELS; id++)
-    gpu->kernels[id] = (const void *)&rt_kernel_symbols[id];
+  for (int32_t id = 0; id < RT_KERNEL_COUNT; id++)
+    gpu->kernels[id] = *registered[id].symbol ? &registered[id] : NULL;
   return RT_OK;
 }
 

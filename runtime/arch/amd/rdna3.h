@@ -12,9 +12,17 @@ struct Rdna3 {
   RT_DEVICE int rowOwner(int row) { return row % 2; }
   RT_DEVICE int rowSlot(int row) { return row / 2; }
 
-  RT_DEVICE Vector<float, 8> mma(const Words (&a)[2], const Words (&b)[2], Vector<float, 8> sums) {
+  RT_DEVICE Vector<float, 8> mma(Float16, const Words (&a)[2], const Words (&b)[2],
+                                 Vector<float, 8> sums) {
     using Halves = Vector<_Float16, 16>;
     return __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(bitCast<Halves>(a), bitCast<Halves>(b), sums);
+  }
+
+  RT_DEVICE Vector<float, 8> mma(BFloat16, const Words (&a)[2], const Words (&b)[2],
+                                 Vector<float, 8> sums) {
+    using Halves = Vector<short, 16>;
+    return __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32(bitCast<Halves>(a), bitCast<Halves>(b),
+                                                       sums);
   }
 };
 

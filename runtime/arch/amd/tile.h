@@ -2,7 +2,7 @@
 #ifndef RUNTIME_ARCH_AMD_TILE_H
 #define RUNTIME_ARCH_AMD_TILE_H
 
-#include "wave.h"
+#include "numbers.h"
 
 namespace arch {
 
@@ -16,11 +16,11 @@ struct AmdTile : Family {
   RT_DEVICE int part(int lane) { return (lane >> 4) % Family::kParts; }
   RT_DEVICE int operandRow(int lane, int) { return lane & 15; }
   /* Lanes that read LDS together want one chunk of eight rows. */
-  RT_DEVICE uint32_t bankTwist(uint32_t row) { return row % 2 * 4 + row / 2 % 4; }
+  RT_DEVICE uint32_t bankTwist(uint32_t row, int) { return row % 2 * 4 + row / 2 % 4; }
   RT_DEVICE int accOwner(int lane) { return lane >> 4; }
   RT_DEVICE int accToken(int lane, int) { return lane & 15; }
 
-  template <int kTokenTiles, int kCapacity>
+  template <class Half, int kTokenTiles, int kCapacity>
   RT_DEVICE void multiply(Acc (&sums)[kCapacity], const Words (&weights)[Family::kWords],
                           const char *step, int chunk, int word) {
     RT_UNROLL
@@ -30,7 +30,7 @@ struct AmdTile : Family {
       for (int i = 0; i < Family::kWords; i++)
         tokens[i] = *reinterpret_cast<const Words *>(
             step + tile * 2 * kEightTokensBytes + ldsOffset(lane() & 15, (word + i) * 4 + chunk));
-      sums[tile] = Family::mma(weights, tokens, sums[tile]);
+      sums[tile] = Family::mma(Half(), weights, tokens, sums[tile]);
     }
     /* Or the scheduler decodes and loads a whole step ahead, and runs out of registers. */
     __builtin_amdgcn_sched_barrier(0);

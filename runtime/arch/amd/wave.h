@@ -12,7 +12,7 @@
 
 #define RT_KERNEL(threads, resident)                                                               \
   extern "C" __global__ __attribute__((amdgpu_flat_work_group_size(1, threads))) void
-#define RT_ASYNC_COPIES 0
+#define RT_ASYNC_PRODUCTS 0
 
 extern __shared__ arch::Words rt_lds[];
 
@@ -26,7 +26,6 @@ constexpr int kLanes = 32;
 
 template <class Element, int kCount>
 using Vector = Element __attribute__((ext_vector_type(kCount)));
-using Half2 = Vector<_Float16, 2>;
 
 RT_DEVICE int thread() { return static_cast<int>(__builtin_amdgcn_workitem_id_x()); }
 RT_DEVICE int lane() { return thread() & (kLanes - 1); }
@@ -93,30 +92,6 @@ RT_DEVICE void closeBatchOfLoads() {}
 template <int kBatches>
 RT_DEVICE void awaitLoadsBut() {}
 
-/* ---- Arithmetic ---- */
-
-RT_DEVICE float toFloat(uint32_t half) { return bitCast<_Float16>(static_cast<uint16_t>(half)); }
-RT_DEVICE uint16_t toHalf(float value) { return bitCast<uint16_t>(static_cast<_Float16>(value)); }
-RT_DEVICE Pair toPair(float low, float high) {
-  return bitCast<Pair>(Half2{static_cast<_Float16>(low), static_cast<_Float16>(high)});
-}
-RT_DEVICE Pair add(Pair a, Pair b) {
-  return bitCast<Pair, Half2>(bitCast<Half2>(a) + bitCast<Half2>(b));
-}
-RT_DEVICE Pair multiply(Pair a, Pair b) {
-  return bitCast<Pair, Half2>(bitCast<Half2>(a) * bitCast<Half2>(b));
-}
-RT_DEVICE Pair multiplyAdd(Pair a, Pair b, Pair c) {
-  return bitCast<Pair, Half2>(bitCast<Half2>(a) * bitCast<Half2>(b) + bitCast<Half2>(c));
-}
-RT_DEVICE Pair lowHalves(Pair a, Pair b) { return __builtin_amdgcn_perm(b, a, 0x05040100); }
-RT_DEVICE Pair highHalves(Pair a, Pair b) { return __builtin_amdgcn_perm(b, a, 0x07060302); }
-RT_DEVICE uint32_t andOr(uint32_t value, uint32_t mask, uint32_t set) {
-  return (value & mask) | set;
-}
-RT_DEVICE float exponential(float value) { return __builtin_exp2f(value * 1.44269504F); }
-RT_DEVICE float reciprocal(float value) { return __builtin_amdgcn_rcpf(value); }
-
 /* ---- Across lanes. Every lane of the wave must take part. ---- */
 
 template <class T>
@@ -166,24 +141,6 @@ struct Larger {
 RT_DEVICE float sumOfEight(float value) { return reduceEight(value, Plus()); }
 RT_DEVICE float waveSum(float value) { return reduceWave(value, Plus()); }
 RT_DEVICE uint32_t waveMax(uint32_t value) { return reduceWave(value, Larger()); }
-
-/* In each lane, the float32 dot products of two weight rows with the same activations. */
-struct Dot {
-  float sums[2] = {};
-
-  RT_DEVICE bool carriesActivations(int) { return true; }
-
-  RT_METHOD void add(const Words &first, const Words &second, const Words &activations) {
-    RT_UNROLL
-    for (int i = 0; i < 4; i++) {
-      const auto pair = bitCast<Half2>(activations.at[i]);
-      sums[0] = __builtin_amdgcn_fdot2(bitCast<Half2>(first.at[i]), pair, sums[0], false);
-      sums[1] = __builtin_amdgcn_fdot2(bitCast<Half2>(second.at[i]), pair, sums[1], false);
-    }
-  }
-
-  RT_METHOD float sum(int row) const { return sums[row]; }
-};
 
 } // namespace arch
 

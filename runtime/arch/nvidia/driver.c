@@ -5,14 +5,14 @@
 
 #include "gpu/gpu.h"
 
-extern const char rt_gpu_code[];
-
 /* Loaded once for the process, and never changed. */
-static cudaLibrary_t library;
+static cudaLibrary_t libraries[RT_MODULE_COUNT];
 static cudaError_t library_result;
 
-static void load_library(void) {
-  library_result = cudaLibraryLoadData(&library, rt_gpu_code, NULL, NULL, 0, NULL, NULL, 0);
+static void load_libraries(void) {
+  for (int i = 0; i < RT_MODULE_COUNT && library_result == cudaSuccess; i++)
+    library_result =
+        cudaLibraryLoadData(&libraries[i], rt_gpu_modules[i], NULL, NULL, 0, NULL, NULL, 0);
 }
 
 rt_status rt_driver_load(rt_gpu *gpu, const rt_environment *environment) {
@@ -30,11 +30,17 @@ rt_status rt_driver_load(rt_gpu *gpu, const rt_environment *environment) {
 
 static cudaError_t find_kernels(rt_gpu *gpu) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, load_library);
+  pthread_once(&once, load_libraries);
   cudaError_t result = library_result;
   for (int id = 0; id < RT_KERNEL_COUNT && result == cudaSuccess; id++) {
     cudaKernel_t kernel = NULL;
-    result = cudaLibraryGetKernel(&kernel, library, rt_kernel_symbols[id]);
+    const rt_kernel_info info = rt_describe_kernel(id);
+    result = cudaLibraryGetKernel(&kernel, libraries[info.module], info.symbol);
+    if (result == cudaErrorSymbolNotFound && info.row) { /* Each target has only some rows. */
+      cudaGetLastError();
+      result = cudaSuccess;
+      continue;
+    }
     gpu->kernels[id] = kernel;
     if (result == cudaSuccess)
       result =

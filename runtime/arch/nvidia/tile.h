@@ -2,8 +2,8 @@
 #ifndef RUNTIME_ARCH_NVIDIA_TILE_H
 #define RUNTIME_ARCH_NVIDIA_TILE_H
 
-#include "wave.h"
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+#include "numbers.h"
+#if RT_ASYNC_PRODUCTS
 #include "wgmma.h"
 #endif
 
@@ -21,17 +21,19 @@ struct Tile {
   RT_DEVICE int rowOwner(int row) { return row % 8; }
   RT_DEVICE int rowSlot(int row) { return row / 8; }
   /* Lanes that read LDS together want four chunks of two rows. */
-  RT_DEVICE uint32_t bankTwist(uint32_t row) { return row % 2 * 4; }
+  RT_DEVICE uint32_t bankTwist(uint32_t row, int chunkUnits) {
+    return row % 2 * (chunkUnits == 1 ? 4 : 1);
+  }
   RT_DEVICE int accOwner(int lane) { return lane >> 2; }
   RT_DEVICE int accToken(int lane, int i) { return (lane & 3) * 2 + i; }
 
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+#if RT_ASYNC_PRODUCTS
   /* Before a barrier: lets wgmma see this thread's copies, or waits until it has read them. */
   RT_DEVICE void publishTokens() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
   RT_DEVICE void releaseTokens() { wgmma::awaitAllBut<0>(); }
 
   /* Leaves this word's products running, so that decoding the next word overlaps them. */
-  template <int kTokenTiles, int kCapacity>
+  template <class Half, int kTokenTiles, int kCapacity>
   RT_DEVICE void multiply(Acc (&sums)[kCapacity], Words (&weights)[2], const char *step, int,
                           int word) {
     wgmma::pin(weights[0]);
@@ -39,8 +41,8 @@ struct Tile {
     wgmma::fence();
     RT_UNROLL
     for (int pair = 0; pair < 4; pair += 2)
-      wgmma::multiply<kTokenTiles * kTokens>(sums, weights, pair,
-                                             wgmma::describe(step, ldsOffset(0, word * 4 + pair)));
+      wgmma::multiply<Half, kTokenTiles * kTokens>(
+          sums, weights, pair, wgmma::describe(step, ldsOffset(0, word * 4 + pair)));
     wgmma::commit();
     wgmma::awaitAllBut<1>();
   }
@@ -55,7 +57,7 @@ struct Tile {
   RT_DEVICE void publishTokens() {}
   RT_DEVICE void releaseTokens() {}
 
-  template <int kTokenTiles, int kCapacity>
+  template <class Half, int kTokenTiles, int kCapacity>
   RT_DEVICE void multiply(Acc (&sums)[kCapacity], Words (&weights)[2], const char *step, int,
                           int word) {
     const uint32_t first = ldsAddress(step) + ldsOffset(lane() & 7, word * 4 + (lane() >> 3));
@@ -66,7 +68,7 @@ struct Tile {
                    : "=r"(tokens.at[0]), "=r"(tokens.at[1]), "=r"(tokens.at[2]), "=r"(tokens.at[3])
                    : "r"(first + tile * kEightTokensBytes)
                    : "memory");
-      mma(sums[tile], weights[0], weights[1], tokens);
+      mma<Half>(sums[tile], weights[0], weights[1], tokens);
     }
   }
 

@@ -2,14 +2,16 @@
 #ifndef RUNTIME_ARCH_NVIDIA_WAVE_H
 #define RUNTIME_ARCH_NVIDIA_WAVE_H
 
-#include <cuda_fp16.h>
-
 #include "arch/common.h"
 
 /* A multiprocessor has 2048 registers for each lane, given out in eights. */
 #define RT_KERNEL(threads, resident)                                                               \
   extern "C" __global__ void __maxnreg__(2048 / (resident) / 8 * 8)
-#define RT_ASYNC_COPIES 1
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+#define RT_ASYNC_PRODUCTS 1
+#else
+#define RT_ASYNC_PRODUCTS 0
+#endif
 
 /* wgmma's swizzle works on address bits, so it needs this alignment. */
 extern __shared__ __align__(1024) char rt_lds[];
@@ -105,28 +107,6 @@ RT_DEVICE void awaitLoadsBut() {
   asm volatile("cp.async.wait_group %0;" ::"n"(kBatches) : "memory");
 }
 
-/* ---- Arithmetic ---- */
-
-RT_DEVICE __half2 halves(Pair pair) { return bitCast<__half2>(pair); }
-RT_DEVICE float toFloat(uint32_t half) { return __low2float(halves(half)); }
-RT_DEVICE uint16_t toHalf(float value) { return __half_as_ushort(__float2half_rn(value)); }
-RT_DEVICE Pair toPair(float low, float high) { return bitCast<Pair>(__floats2half2_rn(low, high)); }
-RT_DEVICE Pair add(Pair a, Pair b) { return bitCast<Pair>(__hadd2_rn(halves(a), halves(b))); }
-RT_DEVICE Pair multiply(Pair a, Pair b) { return bitCast<Pair>(__hmul2_rn(halves(a), halves(b))); }
-RT_DEVICE Pair multiplyAdd(Pair a, Pair b, Pair c) {
-  return bitCast<Pair>(__hfma2(halves(a), halves(b), halves(c)));
-}
-RT_DEVICE Pair lowHalves(Pair a, Pair b) { return __byte_perm(a, b, 0x5410); }
-RT_DEVICE Pair highHalves(Pair a, Pair b) { return __byte_perm(a, b, 0x7632); }
-/* Left to itself, the compiler spends an instruction on each constant. */
-RT_DEVICE uint32_t andOr(uint32_t value, uint32_t mask, uint32_t set) {
-  uint32_t result;
-  asm("lop3.b32 %0, %1, %2, %3, 0xEA;" : "=r"(result) : "r"(value), "r"(mask), "r"(set));
-  return result;
-}
-RT_DEVICE float exponential(float value) { return __expf(value); }
-RT_DEVICE float reciprocal(float value) { return __fdividef(1, value); }
-
 /* ---- Across lanes. Every lane of the wave must take part. ---- */
 
 template <class T>
@@ -150,34 +130,6 @@ RT_DEVICE float sumOf(float value) {
 RT_DEVICE float sumOfEight(float value) { return sumOf<8>(value); }
 RT_DEVICE float waveSum(float value) { return sumOf<kLanes>(value); }
 RT_DEVICE uint32_t waveMax(uint32_t value) { return __reduce_max_sync(kAllLanes, value); }
-
-/* One word of two weight rows against one word of activations, as two m16n8k16 products. */
-RT_DEVICE void mma(float (&sums)[4], const Words &first, const Words &second, const Words &tokens) {
-  RT_UNROLL
-  for (int i = 0; i < 4; i += 2)
-    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
-                 "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-                 : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-                 : "r"(first.at[i]), "r"(second.at[i]), "r"(first.at[i + 1]), "r"(second.at[i + 1]),
-                   "r"(tokens.at[i]), "r"(tokens.at[i + 1]));
-}
-
-/* In each lane, the float32 dot products of two weight rows with the same activations. Lanes eight
- * apart share their activations.
- *
- * There is no such instruction, so the matrix unit stands in. Each of its eight columns holds the
- * activations of one lane in eight and is otherwise zero, which keeps the lanes' sums apart. */
-struct Dot {
-  float sums[4] = {};
-
-  RT_DEVICE bool carriesActivations(int lane) { return lane >> 3 == (lane & 3); }
-
-  RT_METHOD void add(const Words &first, const Words &second, const Words &activations) {
-    mma(sums, first, second, activations);
-  }
-
-  RT_METHOD float sum(int row) const { return lane() & 4 ? sums[2 * row + 1] : sums[2 * row]; }
-};
 
 } // namespace arch
 

@@ -3,7 +3,7 @@
 #ifndef RUNTIME_ARCH_NVIDIA_WGMMA_H
 #define RUNTIME_ARCH_NVIDIA_WGMMA_H
 
-#include "wave.h"
+#include "numbers.h"
 
 namespace arch::wgmma {
 
@@ -55,15 +55,16 @@ RT_DEVICE uint64_t describe(const char *step, int offset) {
 #define RT_BIND_160 RT_BIND_144, RT_BIND(18), RT_BIND(19)
 #define RT_BIND_176 RT_BIND_160, RT_BIND(20), RT_BIND(21)
 #define RT_BIND_192 RT_BIND_176, RT_BIND(22), RT_BIND(23)
+#define RT_WGMMA_OF(types, count, operands)                                                        \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #count "k16.f32" types                          \
+               " {" RT_SUMS_##count "}, " operands ", 1, 1, 1, 0;"                                 \
+               : RT_BIND_##count                                                                   \
+               : "r"(rows[0].at[pair]), "r"(rows[1].at[pair]),                                     \
+                 "r"(rows[0].at[pair + 1]), "r"(rows[1].at[pair + 1]), "l"(tokens))
 #define RT_WGMMA(count, operands)                                                                  \
-  if constexpr (kTokens == count)                                                                  \
-    asm volatile("wgmma.mma_async.sync.aligned.m64n" #count "k16.f32.f16.f16 "                     \
-                 "{" RT_SUMS_##count "}, " operands ", 1, 1, 1, 0;"                                \
-                 : RT_BIND_##count                                                                 \
-                 : "r"(rows[0].at[pair]), "r"(rows[1].at[pair]),                                   \
-                   "r"(rows[0].at[pair + 1]), "r"(rows[1].at[pair + 1]), "l"(tokens));
+  if constexpr (kTokens == count) { RT_FOR_HALF(Half, RT_WGMMA_OF, count, operands); }
 
-template <int kTokens, int kCapacity>
+template <class Half, int kTokens, int kCapacity>
 RT_DEVICE void multiply(float (&sums)[kCapacity][4], const Words (&rows)[2], int pair,
                         uint64_t tokens) {
   static_assert(kTokens % 16 == 0 && kTokens <= 192, "this shape is not spelled out");

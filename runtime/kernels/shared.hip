@@ -1,0 +1,35 @@
+/* The kernels that all formats share. Kernels are compiled for the device alone; gpu/ launches them
+ * by name. */
+#include "combine.h"
+#include "general.h"
+#include "grouping.h"
+#include "table.h"
+
+RT_KERNEL(RT_ROUTE_THREADS, 24) rt_route(const rt_group_job job) {
+  arch::awaitPreviousKernel();
+  arch::admitNextKernel();
+  const int token = arch::groupX() * (RT_ROUTE_THREADS / arch::kLanes) + arch::wave();
+  if (token < job.tokens) routeToken(job, token);
+}
+
+RT_KERNEL(RT_GROUP_THREADS, 32) rt_group(const rt_group_launch launch) {
+  arch::awaitPreviousKernel();
+  arch::admitNextKernel();
+  const int stager = arch::groupX() - launch.slices;
+  if (stager < 0)
+    groupRows(launch.job, arch::groupX() * RT_SLICE_ROWS);
+  else if (arch::thread() < launch.staging_threads)
+    stage(launch.job, stager * launch.staging_threads + arch::thread());
+}
+
+RT_KERNEL(RT_COMBINE_THREADS, 40) rt_combine(const rt_combine_job job) {
+  arch::awaitPreviousKernel();
+  arch::admitNextKernel();
+  combine(job);
+}
+
+#define RT_DEFINE_GENERAL(name, family, rows, waves, stages, resident, ...)                        \
+  RT_KERNEL((waves) * arch::kLanes, resident) rt_##name(const rt_matmul_launch launch) {           \
+    General<rows, waves>::run(launch);                                                             \
+  }
+RT_GENERAL_KERNEL(RT_DEFINE_GENERAL)
