@@ -23,13 +23,18 @@ typedef struct rt_cpu_tile {
   float *staged; /* Aligned to 64 bytes. */
 } rt_cpu_tile;
 
+/* sums[row][i] += the product of an input row and weight row first + i, for a whole panel.
+ * The sums of rows past the matrix's end may become anything. */
+typedef void rt_cpu_multiply(const rt_cpu_tile *tile, int32_t first, float *sums);
+
 typedef struct rt_cpu_kernels {
   const char *name;
-  /* Converts one of the tile's input rows into the form that multiply reads. */
+  /* Converts one of the tile's input rows to floats, padded with zeros to whole chunks. */
   void (*stage)(const rt_cpu_tile *tile, int32_t row, const void *input);
-  /* sums[row][i] += the product of an input row and weight row first + i, for a whole panel.
-   * The sums of rows past the matrix's end may become anything. */
-  void (*multiply)(const rt_cpu_tile *tile, int32_t first, float *sums);
+  /* Once all rows are staged: chooses the tile's kernel, and may rewrite the inputs to suit it. */
+  rt_cpu_multiply *(*prepare)(const rt_cpu_tile *tile);
+  /* As rt_store_floats. */
+  void (*store)(void *array, int32_t type, int64_t first, const float *values, int64_t count);
 } rt_cpu_kernels;
 
 extern const rt_cpu_kernels rt_cpu_portable_kernels;
@@ -57,7 +62,7 @@ static inline float rt_cpu_scale(const rt_matrix *matrix, int32_t row, int32_t b
 
 static inline float rt_cpu_zero_point(const rt_matrix *matrix, int32_t row, int32_t block) {
   if (matrix->code_type != RT_TYPE_NONE) return 0;
-  if (matrix->zp_type == RT_TYPE_NONE) return (float)(1 << (matrix->bits - 1));
+  if (!matrix->zero_points) return (float)(1 << (matrix->bits - 1));
   const int64_t index = (int64_t)row * matrix->zp_pitch + block;
   if (matrix->zp_type == RT_TYPE_UINT8)
     return rt_cpu_code(matrix->zero_points, matrix->bits, index);

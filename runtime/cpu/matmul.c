@@ -79,21 +79,22 @@ static inline float up_of(const rt_activator *activator, float sum) {
 }
 
 /* Sets count sums of each row, from weight row first on. */
-static void compute_sums(const rt_cpu_kernels *kernels, const rt_cpu_tile *tile, int32_t first,
+static void compute_sums(rt_cpu_multiply *multiply, const rt_cpu_tile *tile, int32_t first,
                          int32_t count, float *sums) {
-  for (int32_t at = 0; at < count; at += RT_CPU_PANEL) {
+  int32_t at = 0;
+  do {
     const int32_t panel_rows = rt_min(count - at, RT_CPU_PANEL);
     float bias[RT_CPU_PANEL] = {0};
     for (int32_t i = 0; tile->matrix.bias && i < panel_rows; i++)
       bias[i] = rt_load_float(tile->matrix.bias, tile->matrix.bias_type, first + at + i);
     for (int64_t row = 0; row < tile->rows; row++)
       memcpy(sums + row * RT_CPU_SUMS_PITCH + at, bias, sizeof bias);
-    kernels->multiply(tile, first + at, sums + at);
-  }
+    multiply(tile, first + at, sums + at);
+  } while ((at += RT_CPU_PANEL) < count);
 }
 
-static void run_band(const schedule *schedule, const rt_cpu_tile *tile, int32_t first_position,
-                     int32_t band) {
+static void run_band(const schedule *schedule, rt_cpu_multiply *multiply, const rt_cpu_tile *tile,
+                     int32_t first_position, int32_t band) {
   const rt_matmul_job *job = schedule->job;
   const rt_activator *activator = &job->activator;
   const int32_t first = band * schedule->band_outputs;
@@ -103,9 +104,8 @@ static void run_band(const schedule *schedule, const rt_cpu_tile *tile, int32_t 
   const int32_t up = halves ? RT_CPU_PANEL : activator->up_offset;
 
   _Alignas(64) float sums[RT_CPU_TILE_ROWS][RT_CPU_SUMS_PITCH];
-  compute_sums(schedule->kernels, tile, first * step, count * step, (float *)sums);
-  if (halves)
-    compute_sums(schedule->kernels, tile, first + activator->up_offset, count, (float *)sums + up);
+  compute_sums(multiply, tile, first * step, count * step, (float *)sums);
+  if (halves) compute_sums(multiply, tile, first + activator->up_offset, count, (float *)sums + up);
 
   for (int32_t row = 0; row < tile->rows; row++) {
     const int64_t at =
@@ -118,7 +118,7 @@ static void run_band(const schedule *schedule, const rt_cpu_tile *tile, int32_t 
       for (int32_t i = 0; i < count; i++) sum[i] = job->gates[at + i] * up_of(activator, sum[i]);
     else if (job->epilogue == RT_STORE_ACTIVATED)
       for (int32_t i = 0; i < count; i++) sum[i] = gate_of(activator, sum[i]);
-    rt_store_floats(job->output, job->output_type, at, sum, count);
+    schedule->kernels->store(job->output, job->output_type, at, sum, count);
   }
 }
 
@@ -129,11 +129,12 @@ static void run_tasks(void *argument, int32_t seat) {
       (int64_t)rt_min(job->rows.tile_rows, job->rows.count) * staged_row_floats(job->matrix.k);
   rt_cpu_tile tile = {.staged = (float *)job->workspace + seat * seat_floats,
                       .input_type = job->input_type};
-  int32_t staged_index = -1;
+  rt_cpu_multiply *multiply = NULL;
+  int32_t staged_index = 0;
   for (int64_t task; (task = schedule->next_task++) < schedule->tasks;) {
     const int32_t index = (int32_t)(task / schedule->tasks_per_tile);
     const rt_tile rows = tile_at(&job->rows, index);
-    if (index != staged_index) {
+    if (!multiply || index != staged_index) {
       staged_index = index;
       tile.matrix = matrix_of_group(job->matrix, rows.group);
       tile.rows = rows.count;
@@ -143,11 +144,12 @@ static void run_tasks(void *argument, int32_t seat) {
                                  (const char *)job->input +
                                      rt_bytes_of(job->input_type, input_row * job->input_pitch));
       }
+      multiply = schedule->kernels->prepare(&tile);
     }
     const int64_t part = task % schedule->tasks_per_tile;
     const int64_t end = (part + 1) * schedule->bands / schedule->tasks_per_tile;
     for (int64_t band = part * schedule->bands / schedule->tasks_per_tile; band < end; band++)
-      run_band(schedule, &tile, rows.first, (int32_t)band);
+      run_band(schedule, multiply, &tile, rows.first, (int32_t)band);
   }
 }
 
@@ -158,12 +160,8 @@ rt_status rt_cpu_matmul(rt_device *device, int32_t kernel, const rt_matmul_job *
   if (tiles == 0) return RT_OK;
   const int32_t seats = rt_cpu_seats(cpu, (double)job->rows.count * job->matrix.n * job->matrix.k);
   const int32_t rows_per_output = job->epilogue == RT_STORE_SWIGLU ? 2 : 1;
-  const rt_matrix *matrix = &job->matrix;
-  const bool fast = matrix->bits == 4 && !matrix->code_type && !matrix->block_index &&
-                    job->input_type == RT_TYPE_FLOAT16 && matrix->scale_type == RT_TYPE_FLOAT16 &&
-                    rt_type_size(matrix->zp_type) < 4 && matrix->zp_type != RT_TYPE_BFLOAT16;
   schedule schedule = {.job = job,
-                       .kernels = fast ? cpu->kernels : &rt_cpu_portable_kernels,
+                       .kernels = cpu->kernels,
                        .outputs = job->matrix.n / rows_per_output,
                        .band_outputs = RT_CPU_SUMS_PITCH / rows_per_output};
   schedule.bands = rt_ceil_div(schedule.outputs, schedule.band_outputs);

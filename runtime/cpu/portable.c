@@ -91,4 +91,9 @@ static void multiply(const rt_cpu_tile *tile, int32_t first, float *sums) {
   }
 }
 
-const rt_cpu_kernels rt_cpu_portable_kernels = {"portable", stage, multiply};
+static rt_cpu_multiply *prepare(const rt_cpu_tile *tile) {
+  (void)tile;
+  return multiply;
+}
+
+const rt_cpu_kernels rt_cpu_portable_kernels = {"portable", stage, prepare, rt_store_floats};
