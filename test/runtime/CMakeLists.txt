@@ -2,7 +2,11 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test)
 foreach(test arguments chunks kernels)
   add_executable(${test}_test ${test}_test.c)
   target_link_libraries(${test}_test PRIVATE synthetic-layers)
+  # Cases list a spec's first fields by position, and leave the rest at zero.
+  target_compile_options(${test}_test PRIVATE -Wno-missing-field-initializers)
 endforeach()
+target_sources(kernels_test PRIVATE
+  format_cases.c routing_cases.c shape_cases.c trials.c value_cases.c)
 
 add_test(NAME arguments COMMAND arguments_test)
 add_test(NAME chunks-cpu COMMAND chunks_test cpu)

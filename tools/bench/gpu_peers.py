@@ -1,17 +1,18 @@
-"""Time the floor and the PyTorch peer of each cell in a `hip-bench --csv` file, on the GPU at hand.
+"""Time the floor and the PyTorch peer of each cell in `hip-bench --csv` files, on the GPU at hand.
 
 floor  The longer of two times: one kernel that streams the cell's active bytes from cold memory,
        and the layer's FLOPs at the measured rate of a dense float16 product.
 torch  The whole layer on unquantized bfloat16 weights, compiled and replayed as a graph.
 
-Needs PyTorch and Triton. Prints microseconds for one layer, as CSV.
+Needs PyTorch and Triton. Prints microseconds for one layer, as CSV. With --floor-only it takes
+seconds, and prints each cell's own time and its ratio to the floor in place of the peer.
 """
 
 import argparse
 import csv
 import statistics
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
@@ -26,6 +27,14 @@ class Model(NamedTuple):
     inter: int
     experts: int
     top_k: int
+
+
+class Cell(NamedTuple):
+    file: str
+    model: str
+    tokens: int
+    us: float
+    active_mb: float
 
 
 MODELS = {
@@ -61,6 +70,7 @@ def read_all(source: tl.tensor, sink: tl.tensor, count: tl.tensor, tile: tl.cons
     tl.store(sink + tl.program_id(0), tl.sum(tl.load(source + at, mask=at < count, other=0)))
 
 
+@cache
 def stream_us(megabytes: float) -> float:
     count = int(megabytes * 1e6) // 256 * 64
     buffers = torch.randint(1 << 30, (LAYERS, count), dtype=torch.int32, device="cuda")
@@ -104,30 +114,59 @@ def random_weights(*shape: int) -> torch.Tensor:
     return torch.empty(LAYERS, *shape, dtype=torch.bfloat16, device="cuda").normal_(std=0.02)
 
 
+def read_cells(path: Path) -> Iterator[Cell]:
+    """Several runs may share a file, so lines that are not cells are passed over."""
+    for row in csv.reader(path.read_text().splitlines()):
+        if len(row) > 3 and row[1].isdigit():
+            yield Cell(path.stem, row[0], int(row[1]), float(row[2]), float(row[3]))
+
+
+def model_of(name: str) -> Model:
+    return MODELS.get(name) or Model(*map(int, name.split("x")))
+
+
+def floor_us(cell: Cell, flops_per_us: float) -> float:
+    hidden, inter, _, top_k = model_of(cell.model)
+    return max(stream_us(cell.active_mb), 6 * hidden * inter * top_k * cell.tokens / flops_per_us)
+
+
+def print_floors(cells: list[Cell], flops_per_us: float) -> None:
+    print("model,tokens,floor_us,us,ratio,file")
+    for cell in cells:
+        floor = floor_us(cell, flops_per_us)
+        figures = f"{floor:.1f},{cell.us:.1f},{cell.us / floor:.2f}"
+        print(cell.model, cell.tokens, figures, cell.file, sep=",", flush=True)
+
+
+def print_peers(cells: list[Cell], flops_per_us: float) -> None:
+    print("model,tokens,floor_us,torch_us")
+    for name, own_cells in groupby(cells, key=lambda cell: cell.model):
+        hidden, inter, experts, _ = model = model_of(name)
+        fc1 = random_weights(experts, 2 * inter, hidden)
+        fc2 = random_weights(experts, hidden, inter)
+        for cell in own_cells:
+            floor, peer = floor_us(cell, flops_per_us), torch_us(model, cell.tokens, fc1, fc2)
+            print(name, cell.tokens, f"{floor:.1f}", f"{peer:.1f}", sep=",", flush=True)
+        del fc1, fc2
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("cells", type=Path, help="what hip-bench --csv printed")
+    parser.add_argument("cells", type=Path, nargs="+", help="what hip-bench --csv printed")
     parser.add_argument("--floor-only", action="store_true", help="skip the slow-to-compile peer")
     args = parser.parse_args()
+    cells = [cell for path in args.cells for cell in read_cells(path)]
 
     torch.manual_seed(0)
     rate = dense_flops_per_us(1)
-    sustained = dense_flops_per_us(24)  # Long enough to reach the power limit, as large cells do.
-    print(f"# {torch.cuda.get_device_name()}: dense float16", end=" ")
-    print(f"{rate / 1e6:.0f} TFLOP/s in a burst, {sustained / 1e6:.0f} sustained")
-    print("model,tokens,floor_us,torch_us")
-    cells = csv.DictReader(args.cells.read_text().splitlines())
-    for name, own_cells in groupby(cells, key=lambda cell: cell["model"]):
-        hidden, inter, experts, top_k = model = MODELS[name]
-        shapes = [] if args.floor_only else [(experts, 2 * inter, hidden), (experts, hidden, inter)]
-        weights = [random_weights(*shape) for shape in shapes]
-        for cell in own_cells:
-            tokens = int(cell["tokens"])
-            flops = 6 * hidden * inter * top_k * tokens
-            floor = max(stream_us(float(cell["active_mb"])), flops / rate)
-            peer = f"{torch_us(model, tokens, *weights):.1f}" if weights else ""
-            print(name, tokens, f"{floor:.1f}", peer, sep=",", flush=True)
-        del weights
+    heading = f"# {torch.cuda.get_device_name()}: dense float16 {rate / 1e6:.0f} TFLOP/s in a burst"
+    if args.floor_only:
+        print(heading)
+        print_floors(cells, rate)
+    else:
+        sustained = dense_flops_per_us(24)  # Reaches the power limit, as large cells do.
+        print(f"{heading}, {sustained / 1e6:.0f} sustained")
+        print_peers(cells, rate)
 
 
 if __name__ == "__main__":

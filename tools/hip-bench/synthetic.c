@@ -1,149 +1,185 @@
 #include "synthetic.h"
 
-#include <errno.h>
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "arithmetic.h"
-#include "half.h"
+#include "types.h"
 
-static _Noreturn void die(const char *message) {
-  fprintf(stderr, "%s: %s\n", program_invocation_short_name, message);
-  exit(1);
+enum { FC_TENSORS = 6 };
+
+typedef struct fc_tensors {
+  rt_span *at[FC_TENSORS];
+} fc_tensors;
+
+static fc_tensors tensors_of(rt_fc *fc) {
+  return (fc_tensors){{&fc->weights, &fc->scales, &fc->zero_points, &fc->bias, &fc->global_scales,
+                       &fc->block_index}};
 }
 
-void *allocate(size_t bytes) {
-  void *memory = calloc(bytes ? bytes : 1, 1);
-  if (!memory) die("out of host memory");
-  return memory;
-}
+static int32_t type_or(int32_t type, int32_t fallback) { return type ? type : fallback; }
 
-void require(rt_context *context, rt_status status) {
-  if (status != RT_OK) die(rt_context_error(context));
-}
-
-void *upload(rt_context *context, const void *host, uint64_t bytes) {
-  void *device = NULL;
-  require(context, rt_device_alloc(context, bytes, &device));
-  require(context, rt_copy_to_device(context, device, host, bytes));
-  return device;
-}
-
-/* SplitMix64. */
-uint64_t random_bits(random_stream *random) {
-  uint64_t bits = random->state += 0x9E3779B97F4A7C15;
-  bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9;
-  bits = (bits ^ bits >> 27) * 0x94D049BB133111EB;
-  return bits ^ bits >> 31;
-}
-
-static double uniform(random_stream *random) {
-  return (double)(random_bits(random) >> 11) * 0x1p-53;
-}
-
-uint16_t *random_normal_halves(random_stream *random, int64_t count, double deviation) {
-  uint16_t *halves = allocate((size_t)count * sizeof *halves);
-  for (int64_t i = 0; i < count; i++) {
-    const float radius = sqrtf(-2 * logf((float)(1 - uniform(random))));
-    halves[i] =
-        rt_half_from_float((float)deviation * radius * cosf((float)(2 * M_PI * uniform(random))));
+static rt_fc empty_fc(const fc_spec *spec) {
+  static const rt_fc formats[] = {
+      [INT2] = {.bits = 2},
+      [INT4] = {.bits = 4},
+      [INT8] = {.bits = 8},
+      [MXFP4] = {.bits = 4,
+                 .code_type = RT_TYPE_FLOAT4E2M1,
+                 .block_size = 32,
+                 .scale_type = RT_TYPE_FLOAT8E8M0},
+      [NVFP4] = {.bits = 4,
+                 .code_type = RT_TYPE_FLOAT4E2M1,
+                 .block_size = 16,
+                 .scale_type = RT_TYPE_FLOAT8E4M3FN},
+      [FP8] = {.bits = 8, .code_type = RT_TYPE_FLOAT8E4M3FN},
+      [FP8_BLOCKS] = {.bits = 8, .code_type = RT_TYPE_FLOAT8E4M3FN, .square_blocks = 1},
+  };
+  rt_fc fc = formats[spec->weights];
+  fc.struct_size = sizeof fc;
+  fc.n = spec->n;
+  fc.k = spec->k;
+  if (!fc.code_type || fc.square_blocks) {
+    fc.block_size = spec->block_size;
+    fc.scale_type = type_or(spec->scale_type, RT_TYPE_FLOAT16);
   }
-  return halves;
+  return fc;
 }
 
-static rt_span random_bytes(random_stream *random, int64_t count) {
-  uint64_t *words = allocate((size_t)rt_round_up(count, sizeof *words));
-  for (int64_t i = 0; i < rt_ceil_div(count, sizeof *words); i++) words[i] = random_bits(random);
-  return (rt_span){words, (uint64_t)count};
+/* Sized to keep results about as large as inputs. */
+static void add_scales(random_stream *random, const fc_spec *spec, int64_t blocks, rt_fc *fc) {
+  const bool fp4 = fc->code_type == RT_TYPE_FLOAT4E2M1;
+  const double typical_code = !fc->code_type ? (1 << fc->bits) / 3.5 : fp4 ? 3 : 100;
+  double largest = 1.8 / typical_code / sqrt((double)fc->k);
+  if (spec->weights == FP8 || (fp4 && !spec->no_global_scales)) {
+    /* As exporters do, NVFP4 fills the range of its scales and MXFP4 has global scales near 1. */
+    const double global = spec->weights == MXFP4 ? 1 : fp4 ? largest / 448 : largest / 1.8;
+    fc->global_scales =
+        random_uniform(random, RT_TYPE_FLOAT32, spec->groups, global / 2, global * 3 / 2);
+    largest /= global;
+  }
+  if (!fc->scale_type) return;
+  const int64_t rows =
+      fc->square_blocks && fc->block_size ? rt_ceil_div(fc->n, fc->block_size) : fc->n;
+  fc->scales =
+      random_uniform(random, fc->scale_type, spec->groups * rows * blocks, -largest, largest);
 }
 
-static rt_span uniform_halves(random_stream *random, int64_t count, double low, double high) {
-  uint16_t *halves = allocate((size_t)count * sizeof *halves);
-  for (int64_t i = 0; i < count; i++)
-    halves[i] = rt_half_from_float((float)(low + (high - low) * uniform(random)));
-  return (rt_span){halves, (uint64_t)count * sizeof *halves};
+/* Float ones are fractional, and reach a little past the codes. */
+static void add_zero_points(random_stream *random, const fc_spec *spec, int64_t blocks, rt_fc *fc) {
+  const int64_t rows = spec->groups * fc->n, per_byte = 8 / fc->bits;
+  fc->zp_type = spec->zp_type;
+  fc->zp_elem_size = (int32_t)rt_type_size(fc->zp_type);
+  if (fc->zp_type != RT_TYPE_UINT8)
+    fc->zero_points = random_uniform(random, fc->zp_type, rows * blocks, -1, 1 << fc->bits);
+  else if (fc->block_size)
+    fc->zero_points = random_bytes(random, rows * rt_ceil_div(blocks, per_byte));
+  else
+    fc->zero_points = random_bytes(random, spec->groups * rt_ceil_div(fc->n, per_byte));
+}
+
+static rt_span random_block_index(random_stream *random, int64_t k, int64_t blocks) {
+  int32_t *index = allocate((size_t)k * sizeof *index);
+  for (int64_t i = 0; i < k; i++) index[i] = (int32_t)(random_bits(random) % (uint64_t)blocks);
+  return (rt_span){index, (uint64_t)k * sizeof *index};
 }
 
 rt_fc random_fc(random_stream *random, const fc_spec *spec) {
-  const int64_t blocks = spec->block_size ? rt_ceil_div(spec->k, spec->block_size) : 1;
-  const int64_t rows = spec->groups * spec->n;
-  const int64_t row_codes = spec->padded_rows ? blocks * spec->block_size : spec->k;
-  const double scale = 0.4 / sqrt((double)spec->k); /* Keeps results as large as inputs. */
-  rt_fc fc = {.struct_size = sizeof fc,
-              .bits = 4,
-              .n = spec->n,
-              .k = spec->k,
-              .block_size = spec->block_size,
-              .scale_type = RT_TYPE_FLOAT16,
-              .zp_type = spec->zp_type};
-  fc.weights = random_bytes(random, rows * row_codes / 2);
-  fc.scales = uniform_halves(random, rows * blocks, -scale, scale);
-  if (spec->zp_type == RT_TYPE_FLOAT16) {
-    fc.zp_elem_size = 2;
-    fc.zero_points = uniform_halves(random, rows * blocks, -1, 16);
-  } else if (spec->zp_type == RT_TYPE_UINT8) {
-    fc.zp_elem_size = 1;
-    fc.zero_points =
-        random_bytes(random, spec->block_size ? rows * rt_ceil_div(blocks, 2)
-                                              : spec->groups * rt_ceil_div(spec->n, 2));
-  }
+  rt_fc fc = empty_fc(spec);
+  const int64_t blocks = fc.block_size ? rt_ceil_div(fc.k, fc.block_size) : 1;
+  const int64_t rows = spec->groups * fc.n;
+  const int64_t bytes = rows * (spec->padded_rows ? blocks * fc.block_size : fc.k) * fc.bits / 8;
+  fc.weights = fc.code_type == RT_TYPE_FLOAT8E4M3FN ? random_e4m3_codes(random, bytes)
+                                                    : random_bytes(random, bytes);
+  add_scales(random, spec, blocks, &fc);
+  if (spec->zp_type) add_zero_points(random, spec, blocks, &fc);
   if (spec->bias) {
-    fc.bias_type = RT_TYPE_FLOAT16;
-    fc.bias = uniform_halves(random, rows, -0.5, 0.5);
+    fc.bias_type = type_or(spec->bias_type, RT_TYPE_FLOAT16);
+    fc.bias = random_uniform(random, fc.bias_type, rows, -0.5, 0.5);
   }
+  if (spec->block_index) fc.block_index = random_block_index(random, fc.k, blocks);
   return fc;
 }
 
 rt_fc upload_fc(rt_context *context, const rt_fc *fc) {
   rt_fc copy = *fc;
-  rt_span *spans[] = {&copy.weights, &copy.scales, &copy.zero_points, &copy.bias};
-  for (int i = 0; i < 4; i++) spans[i]->data = upload(context, spans[i]->data, spans[i]->bytes);
+  const fc_tensors tensors = tensors_of(&copy);
+  for (int i = 0; i < FC_TENSORS; i++)
+    tensors.at[i]->data = upload(context, tensors.at[i]->data, tensors.at[i]->bytes);
   return copy;
 }
 
 void free_fc(rt_context *context, rt_fc *fc) {
-  const void *tensors[] = {fc->weights.data, fc->scales.data, fc->zero_points.data, fc->bias.data};
-  for (int i = 0; i < 4; i++) {
+  const fc_tensors tensors = tensors_of(fc);
+  for (int i = 0; i < FC_TENSORS; i++) {
     if (context)
-      rt_device_free(context, (void *)tensors[i]);
+      rt_device_free(context, (void *)tensors.at[i]->data);
     else
-      free((void *)tensors[i]);
+      free((void *)tensors.at[i]->data);
   }
   *fc = (rt_fc){0};
 }
 
+uint64_t fc_bytes(const rt_fc *fc) {
+  rt_fc copy = *fc;
+  const fc_tensors tensors = tensors_of(&copy);
+  uint64_t bytes = 0;
+  for (int i = 0; i < FC_TENSORS; i++) bytes += tensors.at[i]->bytes;
+  return bytes;
+}
+
+static layer_spec with_defaults(layer_spec spec) {
+  if (!spec.activation) spec.activation = RT_ACTIVATION_SWIGLU_INTERLEAVED;
+  spec.fc3 |= spec.activation == RT_ACTIVATION_SWIGLU_FC3;
+  spec.type = type_or(spec.type, RT_TYPE_FLOAT16);
+  spec.bias_type = type_or(spec.bias_type, spec.type);
+  spec.logit_type = type_or(spec.logit_type, spec.type);
+  for (int i = 0; i < 3; i++) spec.scale_types[i] = type_or(spec.scale_types[i], spec.type);
+  return spec;
+}
+
+static rt_fc layer_fc(random_stream *random, const layer_spec *spec, int which, int64_t n,
+                      int64_t k) {
+  return random_fc(random, &(fc_spec){spec->experts, n, k, spec->block_size, spec->zp_types[which],
+                                      spec->bias, .weights = spec->weights,
+                                      .scale_type = spec->scale_types[which],
+                                      .bias_type = spec->bias_type});
+}
+
 layer random_layer(random_stream *random, const layer_spec *spec) {
-  fc_spec fc = {spec->experts,     2 * spec->inter, spec->hidden, spec->block_size,
-                spec->zp_types[0], spec->bias,      false};
-  layer moe = {.spec = *spec, .fc1 = random_fc(random, &fc)};
-  fc.n = spec->hidden;
-  fc.k = spec->inter;
-  fc.zp_type = spec->zp_types[1];
-  moe.fc2 = random_fc(random, &fc);
+  layer moe = {.spec = with_defaults(*spec)};
+  const bool fused = moe.spec.activation == RT_ACTIVATION_SWIGLU_INTERLEAVED ||
+                     moe.spec.activation == RT_ACTIVATION_SWIGLU_HALVES;
+  moe.fc1 = layer_fc(random, &moe.spec, 0, (fused ? 2 : 1) * spec->inter, spec->hidden);
+  moe.fc2 = layer_fc(random, &moe.spec, 1, spec->hidden, spec->inter);
+  if (moe.spec.fc3) moe.fc3 = layer_fc(random, &moe.spec, 2, spec->inter, spec->hidden);
   return moe;
 }
 
 layer upload_layer(rt_context *context, const layer *host) {
-  return (layer){host->spec, upload_fc(context, &host->fc1), upload_fc(context, &host->fc2)};
+  return (layer){host->spec, upload_fc(context, &host->fc1), upload_fc(context, &host->fc2),
+                 upload_fc(context, &host->fc3)};
 }
 
 void free_layer(rt_context *context, layer *moe) {
   free_fc(context, &moe->fc1);
   free_fc(context, &moe->fc2);
+  free_fc(context, &moe->fc3);
 }
 
 rt_qmoe_args layer_args(const layer *moe) {
   return (rt_qmoe_args){.struct_size = sizeof(rt_qmoe_args),
-                        .type = RT_TYPE_FLOAT16,
+                        .type = moe->spec.type,
                         .experts = moe->spec.experts,
                         .top_k = moe->spec.top_k,
                         .fc1 = &moe->fc1,
                         .fc2 = &moe->fc2,
-                        .router_type = RT_TYPE_FLOAT16,
+                        .fc3 = moe->spec.fc3 ? &moe->fc3 : NULL,
+                        .router_type = moe->spec.logit_type,
+                        .router_weights_type = moe->spec.router_weights_type,
                         .normalize_routing_weights = !moe->spec.unnormalized,
-                        .activation = moe->spec.halves ? RT_ACTIVATION_SWIGLU_HALVES
-                                                       : RT_ACTIVATION_SWIGLU_INTERLEAVED,
+                        .use_sparse_mixer = moe->spec.sparse_mixer,
+                        .activation = moe->spec.activation,
                         .activation_alpha = 1.702F,
                         .activation_beta = 1,
                         .swiglu_limit = 7};

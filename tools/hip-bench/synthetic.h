@@ -4,46 +4,48 @@
 #define HIP_BENCH_SYNTHETIC_H
 
 #include <stdbool.h>
-#include <stddef.h>
 
-#include "onnx-to-hip/runtime.h"
+#include "allocation.h"
+#include "numbers.h"
+#include "onnx-to-hip/limits.h"
+#include "random.h"
 
-/* The most that a float16 result may be off: the relative L2 error of its worst row. */
-#define FLOAT16_TOLERANCE 4e-3
-
-typedef struct random_stream {
-  uint64_t state;
-} random_stream;
+/* MXFP4, NVFP4 and FP8 fix their own block size and scale type. */
+typedef enum weight_format { INT4, INT2, INT8, MXFP4, NVFP4, FP8, FP8_BLOCKS } weight_format;
 
 typedef struct fc_spec {
   int64_t groups, n, k, block_size;
   int32_t zp_type;
   bool bias, padded_rows;
+  weight_format weights;
+  int32_t scale_type, bias_type; /* 0 is float16. */
+  bool block_index;
+  bool no_global_scales; /* The FP4 formats have them otherwise. */
 } fc_spec;
 
 typedef struct layer_spec {
   int64_t hidden, inter, experts, top_k, block_size;
-  int32_t zp_types[2];
-  bool bias, halves, unnormalized;
+  int32_t zp_types[3];
+  bool bias, unnormalized, sparse_mixer;
+  bool fc3; /* RT_ACTIVATION_SWIGLU_FC3 implies it. */
+  weight_format weights;
+  int32_t activation;                            /* 0 is interleaved SwiGLU. */
+  int32_t type;                                  /* 0 is float16. */
+  int32_t scale_types[3], bias_type, logit_type; /* 0 is the type above. */
+  int32_t router_weights_type;                   /* 0 is none. */
 } layer_spec;
 
 typedef struct layer {
-  layer_spec spec;
-  rt_fc fc1, fc2;
+  layer_spec spec;     /* With its defaults filled in. */
+  rt_fc fc1, fc2, fc3; /* All zeros if absent. */
 } layer;
-
-void *allocate(size_t bytes);
-void require(rt_context *context, rt_status status);
-void *upload(rt_context *context, const void *host, uint64_t bytes);
-
-uint64_t random_bits(random_stream *random);
-uint16_t *random_normal_halves(random_stream *random, int64_t count, double deviation);
 
 /* An rt_fc of host memory, and its copy on a device. */
 rt_fc random_fc(random_stream *random, const fc_spec *spec);
 rt_fc upload_fc(rt_context *context, const rt_fc *fc);
 /* The context is NULL for host memory. */
 void free_fc(rt_context *context, rt_fc *fc);
+uint64_t fc_bytes(const rt_fc *fc);
 
 layer random_layer(random_stream *random, const layer_spec *spec);
 layer upload_layer(rt_context *context, const layer *host);
@@ -51,16 +53,20 @@ void free_layer(rt_context *context, layer *moe);
 /* With gpt-oss's SwiGLU constants. The tokens and their tensors are left to the caller. */
 rt_qmoe_args layer_args(const layer *moe);
 
-/* Whether a token with these logits is routed to this expert. */
-bool is_chosen(const layer_spec *spec, const uint16_t *logits, int64_t expert);
+/* ---- The reference: one token, in float64 ---- */
 
-/* One token, in float64. */
+typedef struct token_route {
+  int64_t experts[RT_MAX_TOP_K]; /* Best first. */
+  double weights[RT_MAX_TOP_K];
+} token_route;
+
+/* The router's weights are NULL if the layer has none. */
+token_route reference_route(const layer *moe, const void *logits, const void *router_weights);
 void reference_fc(const rt_fc *fc, int64_t groups, int64_t group, const double *input,
                   double *output);
-void reference_layer(const layer *moe, const uint16_t *input, const uint16_t *logits,
-                     double *output);
-
-/* Infinite if the row holds a NaN. */
-double row_error(const uint16_t *found, const double *expected, int64_t n);
+void reference_experts(const layer *moe, const void *input, const token_route *route,
+                       double *output);
+/* Routing and then the experts, for a layer without router weights. */
+void reference_layer(const layer *moe, const void *input, const void *logits, double *output);
 
 #endif

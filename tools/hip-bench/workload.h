@@ -11,8 +11,8 @@ enum {
 
 typedef struct workload {
   layer layers[LAYERS];
-  uint16_t *input; /* On the host, for the most tokens. */
-  uint16_t *probe_inputs, *probe_logits;
+  char *input; /* On the host, for the most tokens. */
+  char *probe_inputs, *probe_logits;
   double *probe_outputs;
   bool skewed;
 } workload;

@@ -1,0 +1,27 @@
+/* hip-bench's command line. */
+#ifndef HIP_BENCH_OPTIONS_H
+#define HIP_BENCH_OPTIONS_H
+
+#include "synthetic.h"
+
+enum { MOST_LISTED = 256 };
+
+typedef struct model {
+  const char *name;
+  int64_t hidden, inter, experts, top_k;
+} model;
+
+typedef struct options {
+  const char *backend;
+  bool csv, skewed;
+  layer_spec format;
+  int32_t repeats;
+  model models[MOST_LISTED];
+  int64_t tokens[MOST_LISTED];
+  int model_count, token_count;
+} options;
+
+/* Exits after --help, --version or a mistake. */
+options parse_options(int argc, char **argv);
+
+#endif
