@@ -16,18 +16,21 @@ endif()
 add_test(NAME pytest COMMAND ${ONNX_TO_HIP_PYTHON} -m pytest ${tests}
   --bin=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} --backend=${ONNX_TO_HIP_TEST_BACKENDS})
 
-# For the C programs that the tests build.
-set(environment CC=${CMAKE_C_COMPILER})
+# NumPy's threads would spin on the cores that the tools need. CC is for the tests' C programs.
+set(environment OPENBLAS_NUM_THREADS=1 CC=${CMAKE_C_COMPILER})
 if(ONNX_TO_HIP_SANITIZE)
   list(APPEND environment CFLAGS=-fsanitize=${ONNX_TO_HIP_SANITIZE})
 endif()
 set_tests_properties(pytest PROPERTIES ENVIRONMENT "${environment}")
 
-# One test for each family, so that CTest runs them side by side.
+# One test for each family, so that CTest runs them side by side. Each draws other random layers.
+set(seed 0)
 foreach(backend sim-rdna3 sim-rdna4 sim-cdna)
+  math(EXPR seed "${seed} + 1")
   if(ONNX_TO_HIP_COMPILER AND TARGET runtime-${backend})
     add_test(NAME layers-${backend} COMMAND ${ONNX_TO_HIP_PYTHON} -m pytest
-      ${CMAKE_CURRENT_SOURCE_DIR}/test_layers.py --bin=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
-      --backend=${backend})
+      ${CMAKE_CURRENT_SOURCE_DIR}/test_layers.py ${CMAKE_CURRENT_SOURCE_DIR}/test_random_layers.py
+      --bin=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} --backend=${backend} --seed=${seed} --draws=40)
+    set_tests_properties(layers-${backend} PROPERTIES ENVIRONMENT "${environment}")
   endif()
 endforeach()

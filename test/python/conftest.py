@@ -17,12 +17,16 @@ def pytest_addoption(parser):
         action="append",
         help="back ends to test, repeated or separated by commas (default: cpu)",
     )
+    parser.addoption("--seed", type=int, default=0, help="of the random layers (default: 0)")
+    parser.addoption("--draws", type=int, default=60, help="how many of them (default: 60)")
 
 
 def pytest_generate_tests(metafunc):
     if "backend" in metafunc.fixturenames:
         given = metafunc.config.getoption("--backend") or ["cpu"]
         metafunc.parametrize("backend", ",".join(given).split(","))
+    if "draw" in metafunc.fixturenames:
+        metafunc.parametrize("draw", range(metafunc.config.getoption("--draws")))
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,7 @@ import numpy as np
 import onnxruntime
 
 from builders import Tensors
-from reference import Array
+from dequantize import Array
 
 VERSION: str = onnxruntime.__version__
 

@@ -1,24 +1,20 @@
-"""Float64 reference for com.microsoft::QMoE (fused SwiGLU) and MatMulNBits, with 4-bit weights.
+"""Float64 reference for com.microsoft::QMoE and MatMulNBits.
 
 Inputs are keyed by their schema names, and an absent one is left out. Nothing is rounded.
 """
 
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
-Inputs = Mapping[str, Array]
-Attributes = Mapping[str, Any]
+from dequantize import Array, Attributes, Inputs, expert_matrix, matmul_matrix
 
-TOLERANCE = 4e-3  # For worst_row_error of a float16 result.
+# For worst_row_error, by the result's type.
+TOLERANCES = {"float32": 1e-4, "float16": 4e-3, "bfloat16": 3e-2}
+TOLERANCE = TOLERANCES["float16"]
 
-
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
+_FC_PARTS = ("experts_weights", "scales", "zero_points", "experts_bias", "global_scale")
 
 
 def worst_row_error(got: Array, expected: Array) -> float:
@@ -33,86 +29,94 @@ def worst_row_error(got: Array, expected: Array) -> float:
     return float(np.max(errors / np.maximum(norms, max(0.1 * norms.mean(), 1e-30))))
 
 
-def _unpack(data: Array, count: int) -> Array:
-    """The first codes of the last axis, the low half of a byte first."""
-    codes = np.stack([data & 15, data >> 4], axis=-1)
-    return codes.reshape(*data.shape[:-1], -1)[..., :count].astype(np.float64)
-
-
-def _block_zero_points(stored: Array | None, n: int, blocks: int) -> Array:
-    if stored is None:
-        return np.full((n, blocks), 8.0)
-    rows = stored.reshape(n, -1)
-    return _unpack(rows, blocks) if stored.dtype == np.uint8 else rows.astype(np.float64)
-
-
-def _dequantize(codes: Array, scales: Array, zero_points: Array, block_size: int) -> Array:
-    block = np.arange(codes.shape[1]) // block_size
-    weights: Array = (codes - zero_points[:, block]) * scales[:, block]
-    return weights
-
-
-def _project(inputs: Inputs, attributes: Attributes, fc: str, expert: int, x: Array) -> Array:
-    scales = inputs[f"{fc}_scales"][expert]
-    scales = scales.reshape(len(scales), -1)
-    (n, blocks), k = scales.shape, x.shape[1]
-    inferred = 1 << (ceil_div(k, blocks) - 1).bit_length()
-    block_size = k if blocks == 1 else attributes.get("block_size", inferred)
-
-    stored = inputs[f"{fc}_zero_points"][expert] if f"{fc}_zero_points" in inputs else None
-    if stored is not None and stored.dtype == np.uint8 and stored.ndim == 1:
-        zero_points = _unpack(stored, n)[:, None]  # The per-row form packs along N.
-    else:
-        zero_points = _block_zero_points(stored, n, blocks)
-    codes = _unpack(inputs[f"{fc}_experts_weights"][expert], k)
-    y: Array = x @ _dequantize(codes, scales, zero_points, block_size).T
-    bias = inputs.get(f"{fc}_experts_bias")
-    return y if bias is None else y + bias[expert]
-
-
 def _softmax(logits: Array) -> Array:
     powers = np.exp(logits - logits.max(axis=1, keepdims=True))
     shares: Array = powers / powers.sum(axis=1, keepdims=True)
     return shares
 
 
-def _route(logits: Array, attributes: Attributes) -> tuple[Array, Array]:
+def _sparse_mixer(logits: Array, chosen: Array) -> Array:
+    """Weighs each winner against the remaining experts whose logits are within 2% of its own."""
+    tokens, remaining = np.arange(len(logits)), logits.copy()
+    weights = np.empty(chosen.shape)
+    for slot, winner in enumerate(chosen.T):
+        top = logits[tokens, winner][:, None]
+        far = top - logits > 0.02 * np.maximum(np.abs(logits), top)
+        weights[:, slot] = _softmax(np.where(far, -np.inf, remaining))[tokens, winner]
+        remaining[tokens, winner] = -np.inf
+    return weights
+
+
+def _route(inputs: Inputs, attributes: Attributes) -> tuple[Array, Array]:
     """Each token's experts, best first, and their routing weights."""
+    logits = inputs["router_probs"].astype(np.float64)
     # The sort is stable, so the lower index wins a tie; it also puts NaN last.
     chosen = np.argsort(-logits, axis=1, kind="stable")[:, : attributes.get("k", 1)]
-    if attributes.get("normalize_routing_weights", 0):
+    normalize = attributes.get("normalize_routing_weights", 0)
+    if "router_weights" in inputs:
+        weights = np.take_along_axis(inputs["router_weights"].astype(np.float64), chosen, axis=1)
+        total = weights.sum(axis=1, keepdims=True) if normalize else 1
+        return chosen, weights / np.where(total == 0, np.inf, total)
+    if attributes.get("use_sparse_mixer", 0):
+        return chosen, _sparse_mixer(logits, chosen)
+    if normalize:
         return chosen, _softmax(np.take_along_axis(logits, chosen, axis=1))
     return chosen, np.take_along_axis(_softmax(logits), chosen, axis=1)
 
 
-def _swiglu(y: Array, attributes: Attributes) -> Array:
-    halves = attributes.get("swiglu_fusion", 0) == 2
-    gate, up = np.split(y, 2, axis=1) if halves else (y[:, 0::2], y[:, 1::2])
+def _sigmoid(x: Array) -> Array:
+    result: Array = np.exp(-np.logaddexp(0.0, -x))
+    return result
+
+
+_ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "relu": lambda x: np.maximum(x, 0),
+    "gelu": lambda x: x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))),
+    "silu": lambda x: x * _sigmoid(x),
+    "identity": lambda x: x,
+}
+
+
+def _swiglu(gate: Array, up: Array, attributes: Attributes) -> Array:
     limit = attributes.get("swiglu_limit", math.inf)
     gate = np.minimum(gate, limit)
-    sigmoid = np.exp(-np.logaddexp(0.0, -attributes.get("activation_alpha", 1.0) * gate))
-    beta = attributes.get("activation_beta", 0.0)
-    hidden: Array = gate * sigmoid * (np.clip(up, -limit, limit) + beta)
+    up = np.clip(up, -limit, limit) + attributes.get("activation_beta", 0.0)
+    hidden: Array = gate * _sigmoid(attributes.get("activation_alpha", 1.0) * gate) * up
     return hidden
 
 
+def _expert(inputs: Inputs, attributes: Attributes, expert: int, x: Array) -> Array:
+    def project(fc: str, rows: Array) -> Array:
+        names = [part for part in _FC_PARTS if f"{fc}_{part}" in inputs]
+        parts = {part: inputs[f"{fc}_{part}"][expert] for part in names}
+        k = rows.shape[1]
+        n = parts["experts_weights"].size * 8 // attributes.get("expert_weight_bits", 4) // k
+        y: Array = rows @ expert_matrix(parts, attributes, n, k).T
+        return y + parts["experts_bias"].astype(np.float64) if "experts_bias" in parts else y
+
+    gate = project("fc1", x)
+    up = project("fc3", x) if "fc3_experts_weights" in inputs else None
+    kind = attributes.get("activation_type", "relu")
+    if kind != "swiglu":
+        return project("fc2", _ACTIVATIONS[kind](gate) * (1 if up is None else up))
+    if up is None:
+        halves = attributes.get("swiglu_fusion", 0) == 2
+        gate, up = np.split(gate, 2, axis=1) if halves else (gate[:, 0::2], gate[:, 1::2])
+    return project("fc2", _swiglu(gate, up, attributes))
+
+
 def qmoe(inputs: Inputs, attributes: Attributes) -> Array:
+    """Integer weights are read as raw unless weights_prepacked is 1."""
     shape = inputs["input"].shape
     x = inputs["input"].astype(np.float64).reshape(-1, shape[-1])
-    chosen, weights = _route(inputs["router_probs"].astype(np.float64), attributes)
+    chosen, weights = _route(inputs, attributes)
     output = np.zeros_like(x)
     for expert in np.unique(chosen):
         token, slot = np.nonzero(chosen == expert)
-        hidden = _swiglu(_project(inputs, attributes, "fc1", expert, x[token]), attributes)
-        result = _project(inputs, attributes, "fc2", expert, hidden)
-        output[token] += weights[token, slot, None] * result
+        output[token] += weights[token, slot, None] * _expert(inputs, attributes, expert, x[token])
     return output.reshape(shape)
 
 
 def matmul_nbits(inputs: Inputs, attributes: Attributes) -> Array:
-    n, k, block_size = attributes["N"], attributes["K"], attributes["block_size"]
-    scales = inputs["scales"].reshape(n, -1)
-    zero_points = _block_zero_points(inputs.get("zero_points"), n, scales.shape[1])
-    weights = _dequantize(_unpack(inputs["B"].reshape(n, -1), k), scales, zero_points, block_size)
-    y: Array = inputs["A"].astype(np.float64) @ weights.T + inputs.get("bias", 0.0)
-    return y
+    y: Array = inputs["A"].astype(np.float64) @ matmul_matrix(inputs, attributes).T
+    return y + inputs["bias"].astype(np.float64) if "bias" in inputs else y

@@ -7,7 +7,7 @@ import pytest
 
 from builders import DATA_FILE, matmul_nbits, qmoe
 from reference import TOLERANCE, worst_row_error
-from toolchain import WITHOUT_AVX2, save_inputs
+from toolchain import is_simulated, save_inputs
 
 PACKED, FLOAT16 = "packed", "float16"
 SWIGLU_DEFAULTS = dict.fromkeys(["activation_alpha", "activation_beta", "swiglu_limit"])
@@ -38,35 +38,65 @@ LAYERS = {
     "matmul_odd_sizes": partial(matmul_nbits, n=37, k=49, block=16, zp=PACKED),
     "matmul_block_512": partial(matmul_nbits, n=40, k=4700, block=512, zp=PACKED),
 }
+small = partial(qmoe, hidden=64, inter=128, experts=3)
+tiny = partial(qmoe, hidden=32, inter=32)
+FORMATS = {
+    "int2": partial(small, bits=2, hidden=160, zp=(PACKED, "float32")),
+    "int8_per_row": partial(small, bits=8, block=0, zp=(FLOAT16, PACKED)),
+    "bfloat16": partial(small, dtype="bfloat16", zp=(PACKED, "bfloat16")),
+    "float32_gelu": partial(small, dtype="float32", activation_type="gelu"),
+    "float32_scales_and_logits": partial(small, scale_dtype="float32", router_dtype="float32"),
+    "swiglu_fc3": partial(small, fc3=True, zp=(PACKED, None, FLOAT16)),
+    "silu_fc3": partial(small, fc3=True, activation_type="silu"),
+    "relu_by_default": partial(small, activation_type=None),
+    "router_weights": partial(small, router_weights=True, activation_type="identity"),
+    "sparse_mixer": partial(tiny, use_sparse_mixer=1),
+    "mxfp4": partial(small, quant_type="fp4"),
+    "mxfp4_declared_along_k": partial(small, quant_type="wfp4afp8", legacy_shape=False),
+    "nvfp4": partial(small, quant_type="nvfp4", dtype="bfloat16", weights_layout="cuda"),
+    "nvfp4_prepacked": partial(small, quant_type="nvfp4", weights_prepacked=1),
+    "fp8": partial(small, quant_type="fp8", block=0),
+    "fp8_square_blocks": partial(small, quant_type="fp8", inter=96, block=64, fc3=True),
+    "prepacked_int4": partial(small, weights_prepacked=1, weights_layout="raw"),
+    "legacy_shape_cuda": partial(small, bits=8, legacy_shape=True, weights_layout="cuda"),
+    "legacy_shape_raw": partial(small, legacy_shape=True, weights_layout="raw"),
+    "weights_as_inputs": partial(small, fed=("fc1_experts_weights", "fc2_scales")),
+    "matmul_int2_flat": partial(matmul_nbits, bits=2, zp=PACKED, flat=True, dtype="float32"),
+    "matmul_g_idx": partial(matmul_nbits, k=100, zp=PACKED, g_idx="padded"),
+    "matmul_sm80": partial(matmul_nbits, k=128, bits=8, weight_prepacked=1, dtype="bfloat16"),
+    "matmul_sm90": partial(matmul_nbits, k=128, weight_prepacked=2),
+}
 # Each side of every change of kernel, and more than one tile.
 TOKENS = (0, 1, 2, 3, 4, 5, 7, 16, 17, 70, 300)
 
 
-def check(tools, model, layer, feeds, backend, **options):
-    got = tools.run(model, feeds, backend, **options).y
-    assert got.dtype == np.float16
-    assert worst_row_error(got, layer.expected(feeds)) <= TOLERANCE
+def check(tools, folder, layer, all_feeds, backend):
+    model = tools.compile(layer.save(folder), *layer.flags)
+    for feeds in all_feeds:
+        tools.check(model, layer, feeds, backend)
 
 
-@pytest.mark.parametrize("name", LAYERS)
+@pytest.mark.parametrize("name", LAYERS | FORMATS)
 def test_matches_reference(tools, tmp_path, rng, backend, name):
-    layer = LAYERS[name](rng)
-    model = tools.compile(layer.save(tmp_path))
-    for tokens in TOKENS:
-        feeds = layer.feeds(rng, tokens)
-        check(tools, model, layer, feeds, backend)
-        if backend == "cpu":
-            check(tools, model, layer, feeds, backend, env=WITHOUT_AVX2)
+    layer = (LAYERS | FORMATS)[name](rng)
+    # kernels_test forces every kernel, so a simulator need only show the two ways to run a layer.
+    counts = (1, 18) if is_simulated(backend) else (1, 18, 150) if name in FORMATS else TOKENS
+    check(tools, tmp_path, layer, (layer.feeds(rng, count) for count in counts), backend)
+
+
+@pytest.mark.parametrize("build", [partial(tiny, experts=4), matmul_nbits], ids=["qmoe", "matmul"])
+def test_every_choice_of_kernel(tools, tmp_path, rng, backend, build):
+    layer = build(rng)
+    check(tools, tmp_path, layer, (layer.feeds(rng, count) for count in TOKENS), backend)
 
 
 def test_batched_input(tools, tmp_path, rng, backend):
-    layer = qmoe(rng, batched=True)
-    model = tools.compile(layer.save(tmp_path))
-    for leading in ((1, 1), (3, 7), (2, 0)):
-        check(tools, model, layer, layer.feeds(rng, *leading), backend)
+    layer = tiny(rng, batched=True)
+    all_feeds = (layer.feeds(rng, *leading) for leading in ((1, 1), (3, 7), (2, 0)))
+    check(tools, tmp_path, layer, all_feeds, backend)
 
 
-@pytest.mark.parametrize("tokens", [2, 300])
+@pytest.mark.parametrize("tokens", [2, 40])
 @pytest.mark.parametrize(
     "logits",
     [
@@ -78,16 +108,16 @@ def test_batched_input(tools, tmp_path, rng, backend):
     ],
 )
 def test_routing(tools, tmp_path, rng, backend, logits, tokens):
-    layer = qmoe(rng)
+    layer = tiny(rng)
     feeds = layer.feeds(rng, tokens)
     feeds["router_probs"][:] = logits
-    check(tools, tools.compile(layer.save(tmp_path)), layer, feeds, backend)
+    check(tools, tmp_path, layer, [feeds], backend)
 
 
-@pytest.mark.parametrize("tokens", [2, 257])
+@pytest.mark.parametrize("tokens", [2, 70])
 @pytest.mark.parametrize("tensor", ["input", "router_probs"])
 def test_nan_stays_in_its_row(tools, tmp_path, rng, backend, tensor, tokens):
-    layer = qmoe(rng)
+    layer = tiny(rng)
     feeds = layer.feeds(rng, tokens)
     expected = layer.expected(feeds)
     feeds[tensor][1] = np.nan
@@ -99,22 +129,22 @@ def test_nan_stays_in_its_row(tools, tmp_path, rng, backend, tensor, tokens):
 @pytest.mark.parametrize("tokens", [1, 70])
 def test_expert_output_may_pass_float16(tools, tmp_path, rng, backend, tokens):
     """Expert 0 gives about 100,000, which fits only once it is weighted by one half."""
-    layer = qmoe(rng, hidden=32, inter=32, experts=2)
+    layer = tiny(rng, experts=2)
     layer.constants["fc1_experts_weights"][:] = 0x88
     layer.constants["fc1_experts_bias"][:] = 7
     layer.constants["fc2_experts_weights"][:] = [[[0xFF]], [[0x88]]]
     layer.constants["fc2_scales"][:] = 8
     feeds = layer.feeds(rng, tokens)
     feeds["router_probs"][:] = 0
-    check(tools, tools.compile(layer.save(tmp_path)), layer, feeds, backend)
+    check(tools, tmp_path, layer, [feeds], backend)
 
 
 def test_external_weights_move_with_the_model(tools, tmp_path, rng, backend):
-    layer = qmoe(rng, zp=(PACKED, FLOAT16))
+    layer = small(rng, zp=(PACKED, FLOAT16))
     (tmp_path / "old").mkdir()
     tools.compile(layer.save(tmp_path / "old", external=True))
     moved = (tmp_path / "old").rename(tmp_path / "new place")
-    check(tools, moved / "model.so", layer, layer.feeds(rng, 5), backend)
+    tools.check(moved / "model.so", layer, layer.feeds(rng, 5), backend)
 
 
 def test_missing_weights_are_named(tools, tmp_path, rng):
