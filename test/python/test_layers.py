@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from builders import DATA_FILE, matmul_nbits, qmoe
+from layer_checks import check_layer, is_simulated
 from reference import TOLERANCE, worst_row_error
-from toolchain import is_simulated, save_inputs
+from toolchain import save_inputs
 
 PACKED, FLOAT16 = "packed", "float16"
 SWIGLU_DEFAULTS = dict.fromkeys(["activation_alpha", "activation_beta", "swiglu_limit"])
@@ -73,7 +74,7 @@ TOKENS = (0, 1, 2, 3, 4, 5, 7, 16, 17, 70, 300)
 def check(tools, folder, layer, all_feeds, backend):
     model = tools.compile(layer.save(folder), *layer.flags)
     for feeds in all_feeds:
-        tools.check(model, layer, feeds, backend)
+        check_layer(tools, model, layer, feeds, backend)
 
 
 @pytest.mark.parametrize("name", LAYERS | FORMATS)
@@ -144,7 +145,7 @@ def test_external_weights_move_with_the_model(tools, tmp_path, rng, backend):
     (tmp_path / "old").mkdir()
     tools.compile(layer.save(tmp_path / "old", external=True))
     moved = (tmp_path / "old").rename(tmp_path / "new place")
-    tools.check(moved / "model.so", layer, layer.feeds(rng, 5), backend)
+    check_layer(tools, moved / "model.so", layer, layer.feeds(rng, 5), backend)
 
 
 def test_missing_weights_are_named(tools, tmp_path, rng):

@@ -10,7 +10,7 @@ import numpy as np
 
 import builders
 from dequantize import FP4_BLOCKS
-from toolchain import is_simulated
+from layer_checks import check_layer, is_simulated
 
 FLOAT_TYPES = ("float16", "bfloat16", "float32")
 # What tokens * top-k * weights of an FC may come to.
@@ -159,4 +159,4 @@ def test_random_layer(tools, tmp_path, request, backend, draw):
         leading = (2, tokens // 2) if options["batched"] else (tokens,)
         feeds = layer.feeds(dice.rng, *leading)
         tie_logits(dice, feeds)
-        tools.check(model, layer, feeds, backend)
+        check_layer(tools, model, layer, feeds, backend)

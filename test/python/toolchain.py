@@ -9,9 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from builders import Layer, Tensors
+from builders import Tensors
 from dequantize import Array
-from reference import worst_row_error
 
 # glibc hides AVX2 from the process, so that the CPU back end takes its portable kernels.
 WITHOUT_AVX2 = {"GLIBC_TUNABLES": "glibc.cpu.hwcaps=-AVX2"}
@@ -80,20 +79,6 @@ class Toolchain:
             arguments += ["--repeat", str(repeat)] if repeat else []
             done = self.call("hip-run", model, "--backend", backend, *arguments, env=env)
             return Run(np.load(output), done.stdout, done.stderr)
-
-    def check(self, model: Path, layer: Layer, feeds: Tensors, backend: str) -> None:
-        """Compares a compiled layer with the reference; on the CPU, with both sets of kernels."""
-        expected = layer.expected(feeds)
-        for env in ({}, WITHOUT_AVX2) if backend == "cpu" else ({},):
-            got = self.run(model, feeds, backend, env=env).y
-            assert got.dtype == (np.float16 if layer.dtype == "float16" else np.float32), got.dtype
-            error = worst_row_error(got, expected)
-            assert error <= layer.tolerance, f"off by {error:.1e} for {got.shape} {env or ''}"
-
-
-def is_simulated(backend: str) -> bool:
-    """Those back ends are slow, so tests give them less to do."""
-    return backend.startswith("sim-")
 
 
 def save_inputs(folder: Path, feeds: Tensors) -> list[str]:

@@ -78,10 +78,11 @@ static void test_matrix(const char *name, const format *used, int32_t type, int6
   test_matmul(&(matmul_case){name, spec, type, rows});
 }
 
-/* An odd count of chunks that overflows the kernel's window. That holds `span` two-byte scales. */
-static int64_t long_k(const rt_matmul_kernel *kernel, const format *used) {
-  if (!kernel) return 8288;
-  return (kernel->span * (used->weights == MXFP4 ? 2 : 1) + 5) * 32;
+/* An odd count of chunks, whose scales overflow the largest window of the kernel table. */
+static int64_t long_k(const format *used) {
+  enum { WINDOW_BYTES = 256 };
+  const int chunk_bytes = used->weights == MXFP4 ? 1 : used->scale_type == F32 ? 4 : 2;
+  return (WINDOW_BYTES / chunk_bytes + 5) * 32;
 }
 
 /* One tile of each size that has a loop of its own. */
@@ -91,7 +92,7 @@ static void test_tile_sizes(const rt_matmul_kernel *kernel) {
       const format *used = &fast_formats[i];
       const bool refills = i == rows / 16 % 2;
       test_matrix("part of a tile", used, (i + rows / 16) % 2 ? BF16 : F16, rows,
-                  refills ? long_k(kernel, used) : 160);
+                  refills ? long_k(used) : 160);
     }
 }
 
@@ -102,7 +103,7 @@ void test_formats(const rt_matmul_kernel *kernel) {
     for (int i = 0; i < COUNT(fast_formats); i++) {
       const format *used = &fast_formats[i];
       test_layer(used, float_types[type], turn++, 96, 32);
-      test_matrix("long rows", used, float_types[type], 2, long_k(kernel, used));
+      test_matrix("long rows", used, float_types[type], 2, long_k(used));
     }
   if (kernel && kernel->family == RT_WMMA) test_tile_sizes(kernel);
 }

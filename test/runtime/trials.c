@@ -148,7 +148,11 @@ outcome try_matmul(rt_context *context, const matmul_case *test) {
                     output =
                         place(context, NULL, test->type, test->rows, device.n, test->unaligned);
   int32_t *row_groups = upload(context, data.row_groups, (size_t)test->rows * sizeof *row_groups);
-  outcome result = {call_matmul(context, test, input.data, output.data, &device, row_groups),
+  const device_rows weights = place(context, data.fc.weights.data, RT_TYPE_UINT8, 1,
+                                    (int64_t)device.weights.bytes, test->unaligned_weights);
+  rt_fc fc = device;
+  fc.weights.data = weights.data;
+  outcome result = {call_matmul(context, test, input.data, output.data, &fc, row_groups),
                     .tolerance = test->exact ? 0 : tolerance_of(test->type)};
 
   char *found = fetch(context, &output);
@@ -159,6 +163,7 @@ outcome try_matmul(rt_context *context, const matmul_case *test) {
   free(data.input);
   free(data.row_groups);
   rt_device_free(context, row_groups);
+  rt_device_free(context, weights.memory);
   rt_device_free(context, input.memory);
   rt_device_free(context, output.memory);
   free_fc(context, &device);

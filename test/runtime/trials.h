@@ -42,7 +42,7 @@ typedef struct matmul_case {
   fc_spec spec;
   int32_t type;
   int64_t rows;
-  bool unaligned, exact;
+  bool unaligned, unaligned_weights, exact;
   int odd_column_exponent; /* They are this much larger, and are scaled back for comparing. */
   void (*prepare)(const struct matmul_case *test, matmul_data *data);
   const void *detail;
