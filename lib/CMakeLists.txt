@@ -12,6 +12,8 @@ add_library(compiler-ir STATIC
   Dialect/Onnx/MatMulNBits.cpp
   Dialect/Onnx/OnnxOps.cpp
   Dialect/Onnx/QMoE.cpp
+  Dialect/Onnx/QMoEWeights.cpp
+  Dialect/OperatorChecks.cpp
   Dialect/Tensors.cpp)
 target_link_libraries(compiler-ir PUBLIC compiler-headers)
 

@@ -19,11 +19,33 @@ typedef struct rt_program_file {
   uint64_t bytes;   /* Its size when the model was compiled. */
 } rt_program_file;
 
+/* What the loader does to a constant on its way to the device. docs/operators.md has the orders. */
+typedef enum rt_load_kind {
+  RT_LOAD_AS_IS = 0,
+  RT_LOAD_FP4_ALONG_N = 1,   /* Transposes each [k, n] matrix of codes. */
+  RT_LOAD_SM80 = 2,          /* Undoes CUDA's prepacking. */
+  RT_LOAD_SM90 = 3,          /* The same, for the order that keeps each row whole. */
+  RT_LOAD_BLOCK_INDICES = 4, /* Checks that the first k int32 lie in 0 to blocks - 1. */
+} rt_load_kind;
+
+/* FP4 needs an n and a k that are multiples of the first, and prepacking a k of the second. */
+enum { RT_FP4_TILE = 16, RT_PREPACKED_TILE = 64 };
+
+/* A loader refuses a kind that it does not know, so a later kind may add fields at the end. */
+typedef struct rt_program_load {
+  int32_t kind; /* An rt_load_kind. */
+  int32_t bits;
+  int64_t n, k;     /* Of one matrix. The constant's size tells how many it holds. */
+  int64_t padded_k; /* A row's codes on the device. Stored, all of the padding comes last. */
+  int64_t blocks;
+} rt_program_load;
+
 typedef struct rt_program_constant {
   const char *name;
   const void *data; /* Only if embedded. */
   int64_t file;     /* An index into files, or RT_EMBEDDED. */
   uint64_t offset, bytes;
+  const rt_program_load *load; /* NULL for RT_LOAD_AS_IS. */
 } rt_program_constant;
 
 /* One pass through a program's code. Every pointer in it to a tensor's data is a device pointer. */
@@ -45,8 +67,8 @@ struct rt_program {
   rt_status (*run)(rt_frame *frame);
 };
 
-static_assert(sizeof(rt_program_file) == 16 && sizeof(rt_program_constant) == 40 &&
-                  sizeof(rt_program) == 64,
+static_assert(sizeof(rt_program_file) == 16 && sizeof(rt_program_load) == 40 &&
+                  sizeof(rt_program_constant) == 48 && sizeof(rt_program) == 64,
               "compiled models depend on these layouts");
 
 /* Memory for an intermediate tensor. Tensors whose lives do not overlap may share a slot. */

@@ -26,6 +26,11 @@ StringRef runtimeTypeName(rt_type type) {
     return "float16";
   case RT_TYPE_BFLOAT16:
     return "bfloat16";
+  case RT_TYPE_FLOAT8E4M3FN:
+    return "float8e4m3fn";
+  case RT_TYPE_FLOAT8E8M0:
+    return "float8e8m0";
+  case RT_TYPE_FLOAT4E2M1:
   case RT_TYPE_NONE:
     break;
   }
@@ -72,8 +77,15 @@ void Checker::oneOf(const Twine &name, int64_t value, ArrayRef<int64_t> allowed)
     report(name + " is " + Twine(value), alternatives(allowed, llvm::itostr));
 }
 
-void Checker::equals(const Twine &name, StringRef value, StringRef allowed) {
-  if (value != allowed) report(name + " is '" + value + "'", "'" + allowed + "'");
+void Checker::oneOf(const Twine &name, StringRef value, ArrayRef<StringRef> allowed) {
+  auto quote = [](StringRef text) { return "'" + text.str() + "'"; };
+  if (!llvm::is_contained(allowed, value))
+    report(name + " is " + quote(value), alternatives(allowed, quote));
+}
+
+void Checker::multipleOf(const Twine &name, int64_t value, int64_t step, const Twine &because) {
+  if (value % step != 0)
+    report(name + " is " + Twine(value), "a multiple of " + Twine(step) + ", as " + because);
 }
 
 void Checker::blockSize(const Twine &name, int64_t value) {
@@ -82,25 +94,12 @@ void Checker::blockSize(const Twine &name, int64_t value) {
            "a power of two from " + Twine(kSmallestBlockSize) + " to " + Twine(RT_MAX_MATRIX_SIDE));
 }
 
-void Checker::matrix(StringRef name, const QuantizedMatrix &matrix) {
-  inRange("the number of experts", matrix.count, 1, RT_MAX_EXPERTS);
-  inRange("N of " + name, matrix.n, 1, RT_MAX_MATRIX_SIDE);
-  inRange("K of " + name, matrix.k, 1, RT_MAX_MATRIX_SIDE);
-  if (matrix.blockSize || matrix.paddedRows)
-    blockSize("the block size of " + name, matrix.blockSize);
-  if (hasFailed) return;
-  inRange("N times K of " + name, matrix.n * matrix.storedColumns(), 1, RT_MAX_MATRIX_WEIGHTS);
-  if (matrix.storedColumns() * matrix.bits % 8 != 0)
-    report("K of " + name + " is " + Twine(matrix.k), "rows of whole bytes");
-}
-
 void Checker::present(const Operand &operand) {
   if (!operand.value) report(operand.name + " is missing", "a tensor");
 }
 
-void Checker::absent(const Operand &operand, StringRef feature) {
-  if (operand.value)
-    report(operand.name + " is given", "none, as this version does not support " + feature);
+void Checker::absent(const Operand &operand, const Twine &because) {
+  if (operand.value) report(operand.name + " is given", "none, as " + because);
 }
 
 void Checker::type(const Operand &operand, ArrayRef<rt_type> allowed) {
@@ -124,8 +123,10 @@ void Checker::staticShape(const Operand &operand) {
 }
 
 void Checker::shape(const Operand &operand, ArrayRef<Shape> allowed) {
-  if (!skips(operand) && !llvm::is_contained(allowed, Shape(operand.shape())))
-    report(foundShape(operand), alternatives(allowed, shapeText));
+  if (skips(operand) || llvm::is_contained(allowed, Shape(operand.shape()))) return;
+  bool isSymbolic = ShapedType::isDynamicShape(operand.shape());
+  report(foundShape(operand),
+         alternatives(allowed, shapeText) + (isSymbolic ? ", with no symbolic dimension" : ""));
 }
 
 void Checker::compatibleShape(const Operand &operand, ArrayRef<int64_t> expected) {
@@ -147,29 +148,6 @@ void Checker::rowsOf(const Operand &operand, int64_t width) {
   compatibleShape(operand, expected);
   if (staticProduct(operand.shape().drop_back()).value_or(INT64_MAX) > RT_MAX_ROWS)
     report(foundShape(operand), "at most " + Twine(RT_MAX_ROWS) + " rows");
-}
-
-void Checker::swiglu(const APFloat &alpha, const APFloat &beta, const APFloat &limit) {
-  auto require = [&](bool holds, StringRef name, const APFloat &value, StringRef expected) {
-    SmallString<16> text;
-    value.toString(text);
-    if (!holds) report(name + " is " + text, expected);
-  };
-  require(alpha.isFinite(), "activation_alpha", alpha, "a finite number");
-  require(beta.isFinite(), "activation_beta", beta, "a finite number");
-  require(limit.convertToFloat() >= 0, "swiglu_limit", limit, "0 or more");
-}
-
-void Checker::routing(const Operand &input, const Operand &logits, const QuantizedMatrix &fc1,
-                      StringRef topKName, int64_t topK) {
-  inRange(topKName, topK, 1, std::min<int64_t>(fc1.count, RT_MAX_TOP_K));
-  rowsOf(input, fc1.k);
-  type(logits, {RT_TYPE_FLOAT16});
-  if (hasFailed) return;
-  ArrayRef<int64_t> leading = input.shape().drop_back();
-  int64_t tokens =
-      ShapedType::isDynamicShape(leading) ? ShapedType::kDynamic : llvm::product_of(leading);
-  compatibleShape(logits, {tokens, fc1.count});
 }
 
 } // namespace onnx_to_hip

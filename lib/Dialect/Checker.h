@@ -18,6 +18,18 @@ struct Operand {
   llvm::ArrayRef<int64_t> shape() const { return shapedType(value).getShape(); }
 };
 
+/// The tensors of one quantized matrix.
+struct FcOperands {
+  Operand weights, scales, zeroPoints, bias, globalScales;
+
+  bool isGiven() const {
+    return weights.value || scales.value || zeroPoints.value || bias.value || globalScales.value;
+  }
+};
+
+constexpr rt_type kFloatTypes[] = {RT_TYPE_FLOAT16, RT_TYPE_BFLOAT16, RT_TYPE_FLOAT32};
+constexpr llvm::StringLiteral kIntegerWeights = "the weights are integers";
+
 /// ONNX's name for an element type, such as "float16".
 std::string typeName(mlir::Type element);
 std::string shapeText(llvm::ArrayRef<int64_t> shape);
@@ -42,13 +54,13 @@ public:
 
   void inRange(const llvm::Twine &name, int64_t value, int64_t least, int64_t most);
   void oneOf(const llvm::Twine &name, int64_t value, llvm::ArrayRef<int64_t> allowed);
-  void equals(const llvm::Twine &name, llvm::StringRef value, llvm::StringRef allowed);
+  void oneOf(const llvm::Twine &name, llvm::StringRef value,
+             llvm::ArrayRef<llvm::StringRef> allowed);
+  void multipleOf(const llvm::Twine &name, int64_t value, int64_t step, const llvm::Twine &because);
   void blockSize(const llvm::Twine &name, int64_t value);
-  /// The limits of libruntime.
-  void matrix(llvm::StringRef name, const QuantizedMatrix &matrix);
 
   void present(const Operand &operand);
-  void absent(const Operand &operand, llvm::StringRef feature);
+  void absent(const Operand &operand, const llvm::Twine &because);
 
   // An absent operand passes all of the checks below.
   void type(const Operand &operand, llvm::ArrayRef<rt_type> allowed);
@@ -61,10 +73,21 @@ public:
   /// The operand holds rows of `width` elements, and no more of them than one call can take.
   void rowsOf(const Operand &operand, int64_t width);
 
-  // What onnx.QMoE and hip.qmoe share.
+  // What the two dialects share, in OperatorChecks.cpp. `because` says why the format is what it
+  // is.
+  void bits(const llvm::Twine &name, const QuantizedMatrix &format, llvm::StringRef because);
+  /// Which tensors the format has, and their types. The matrix's sizes are not read.
+  void fcTypes(const FcOperands &fc, const QuantizedMatrix &format, llvm::StringRef because);
+  /// The limits of libruntime.
+  void matrix(llvm::StringRef name, const QuantizedMatrix &matrix);
+  /// The matrix is made of that order's whole tiles.
+  void rearrangeable(llvm::StringRef name, const QuantizedMatrix &matrix, const StoredOrder &order);
+  /// Only the loader rearranges, and it sees only constants.
+  void loadedAsConstant(const Operand &weights, const StoredOrder &order);
   void swiglu(const llvm::APFloat &alpha, const llvm::APFloat &beta, const llvm::APFloat &limit);
-  void routing(const Operand &input, const Operand &logits, const QuantizedMatrix &fc1,
-               llvm::StringRef topKName, int64_t topK);
+  void routing(const Operand &input, const Operand &logits, mlir::Value routerWeights,
+               const QuantizedMatrix &fc1, llvm::StringRef topKName, int64_t topK,
+               bool sparseMixer);
 
 private:
   bool skips(const Operand &operand) const { return hasFailed || !operand.value; }

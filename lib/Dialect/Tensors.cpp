@@ -3,6 +3,7 @@
 #include "Checker.h"
 
 #include "mlir/IR/Operation.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
 #include "llvm/Support/CheckedArithmetic.h"
 
 using namespace mlir;
@@ -17,6 +18,18 @@ std::string portName(Attribute stated, StringRef kind, unsigned index) {
 StringRef nodeName(Operation *op) {
   if (auto named = op->getLoc()->findInstanceOf<NameLoc>()) return named.getName();
   return op->getName().getStringRef();
+}
+
+std::string tensorName(Value tensor) {
+  if (Operation *producer = tensor.getDefiningOp()) {
+    auto name = producer->getAttrOfType<StringAttr>("tensor_name");
+    return name ? name.str() : "the output of " + nodeName(producer).str();
+  }
+  auto argument = cast<BlockArgument>(tensor);
+  auto function = dyn_cast<FunctionOpInterface>(argument.getOwner()->getParentOp());
+  unsigned index = argument.getArgNumber();
+  bool isInput = function && argument.getOwner()->isEntryBlock();
+  return portName(isInput ? function.getArgAttr(index, kTensorNameAttr) : nullptr, "input", index);
 }
 
 std::optional<int64_t> staticProduct(ArrayRef<int64_t> shape, int64_t factor) {
@@ -34,6 +47,8 @@ rt_type runtimeType(Type element) {
   if (element.isF32()) return RT_TYPE_FLOAT32;
   if (element.isF16()) return RT_TYPE_FLOAT16;
   if (element.isBF16()) return RT_TYPE_BFLOAT16;
+  if (isa<Float8E4M3FNType>(element)) return RT_TYPE_FLOAT8E4M3FN;
+  if (isa<Float8E8M0FNUType>(element)) return RT_TYPE_FLOAT8E8M0;
   if (element.isUnsignedInteger(8)) return RT_TYPE_UINT8;
   if (element.isSignlessInteger(32)) return RT_TYPE_INT32;
   if (element.isSignlessInteger(64)) return RT_TYPE_INT64;

@@ -71,6 +71,9 @@ public:
       if (failed(type)) return failure();
       values[name] = body->addArgument(*type, loc);
     }
+    // Messages about a node name its inputs.
+    function.setFunctionType(builder.getFunctionType(body->getArgumentTypes(), {}));
+    function.setAllArgAttrs(nameAttributes(cut->inputs));
     for (int node : cut->nodes)
       if (failed(importNode(index.graph.node(node), index.locate(builder.getContext(), node))))
         return failure();
@@ -84,7 +87,6 @@ public:
 
     function.setFunctionType(
         builder.getFunctionType(body->getArgumentTypes(), ValueRange(results).getTypes()));
-    function.setAllArgAttrs(nameAttributes(cut->inputs));
     function.setAllResultAttrs(nameAttributes(cut->outputs));
     return function;
   }

@@ -1,1 +1,1 @@
-target_sources(runtime PRIVATE frame.c model.c run.c tensors.c weights.c)
+target_sources(runtime PRIVATE frame.c load.c model.c rearrange.c run.c tensors.c weights.c)

@@ -3,17 +3,21 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "arithmetic.h"
+#include "load.h"
 #include "own_folder.h"
 #include "state.h"
 #include "tensors.h"
 
-/* Only this much of a file is mapped at a time, so that memory peaks at one copy of the weights. */
-enum { WINDOW_BYTES = 32 << 20 };
+/* A constant goes up in pieces, so that memory peaks at one copy of the weights. A piece that is
+ * rearranged is smaller, to stay in the cache until it is copied. One part may pass either size. */
+enum { PIECE_BYTES = 32 << 20, REARRANGED_PIECE_BYTES = 4 << 20 };
 
 typedef struct data_file {
   char path[2 * PATH_MAX];
@@ -56,22 +60,69 @@ static rt_status open_file(rt_error *error, const rt_program *program, int32_t i
   return status;
 }
 
-static rt_status copy_from_file(rt_context *context, const data_file *file,
-                                const rt_program_constant *constant, char *device) {
-  if (constant->offset > file->bytes || constant->bytes > file->bytes - constant->offset)
+/* One constant on its way to the device. */
+typedef struct upload {
+  rt_context *context;
+  const rt_program_constant *constant;
+  const data_file *file; /* NULL if the constant is embedded. */
+  rt_load_plan plan;
+  uint8_t *rearranged; /* Room for a piece, if the plan needs it. */
+  uint8_t *device;
+} upload;
+
+static rt_status send_piece(const upload *job, int64_t first, int64_t parts,
+                            const uint8_t *stored) {
+  const rt_load_plan *plan = &job->plan;
+  const rt_program_load *load = job->constant->load;
+  for (int64_t i = 0; plan->check && i < parts; i++)
+    RT_TRY(plan->check(&job->context->error, load, stored + i * plan->stored_bytes));
+  for (int64_t i = 0; plan->rearrange && i < parts; i++)
+    plan->rearrange(load, stored + i * plan->stored_bytes,
+                    job->rearranged + i * plan->device_bytes);
+  return rt_copy_to_device(job->context, job->device + first * plan->device_bytes,
+                           plan->rearrange ? job->rearranged : stored, parts * plan->device_bytes);
+}
+
+static rt_status read_and_send_piece(const upload *job, int64_t first, int64_t parts) {
+  const uint64_t skipped = first * job->plan.stored_bytes, bytes = parts * job->plan.stored_bytes;
+  if (!job->file)
+    return send_piece(job, first, parts, (const uint8_t *)job->constant->data + skipped);
+  const uint64_t offset = job->constant->offset + skipped;
+  const uint64_t lead = offset % (uint64_t)sysconf(_SC_PAGESIZE);
+  uint8_t *window = mmap(NULL, lead + bytes, PROT_READ, MAP_PRIVATE | MAP_POPULATE,
+                         job->file->descriptor, (off_t)(offset - lead));
+  if (window == MAP_FAILED) return system_failure(&job->context->error, "map", job->file);
+  const rt_status status = send_piece(job, first, parts, window + lead);
+  munmap(window, lead + bytes);
+  return status;
+}
+
+static rt_status upload_constant(rt_context *context, const rt_program_constant *constant,
+                                 const data_file *file, void **device) {
+  if (file && (constant->offset > file->bytes || constant->bytes > file->bytes - constant->offset))
     return rt_fail(&context->error, RT_FILE_ERROR, "it lies outside data file %s", file->path);
-  const uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE);
-  for (uint64_t done = 0; done < constant->bytes; done += WINDOW_BYTES) {
-    const uint64_t left = constant->bytes - done, bytes = left < WINDOW_BYTES ? left : WINDOW_BYTES;
-    const uint64_t offset = constant->offset + done, lead = offset % page;
-    char *window = mmap(NULL, lead + bytes, PROT_READ, MAP_PRIVATE | MAP_POPULATE, file->descriptor,
-                        (off_t)(offset - lead));
-    if (window == MAP_FAILED) return system_failure(&context->error, "map", file);
-    const rt_status status = rt_copy_to_device(context, device + done, window + lead, bytes);
-    munmap(window, lead + bytes);
-    RT_TRY(status);
+  upload job = {.context = context, .constant = constant, .file = file};
+  const rt_load_plan *plan = &job.plan;
+  RT_TRY(rt_plan_load(&context->error, constant, &job.plan));
+  RT_TRY(rt_device_alloc(context, constant->bytes, device));
+  job.device = *device;
+
+  const int64_t piece_bytes = plan->rearrange ? REARRANGED_PIECE_BYTES : PIECE_BYTES;
+  const int64_t step = rt_max(1, rt_min(piece_bytes / plan->device_bytes, plan->parts));
+  if (plan->rearrange) {
+    job.rearranged = calloc(step, plan->device_bytes); /* Zeroed for the rows' padding. */
+    if (!job.rearranged) return rt_fail(&context->error, RT_OUT_OF_MEMORY, "out of host memory");
   }
-  return RT_OK;
+  rt_status status = RT_OK;
+  for (int64_t first = 0; first < plan->parts && status == RT_OK; first += step)
+    status = read_and_send_piece(&job, first, rt_min(step, plan->parts - first));
+  free(job.rearranged);
+  return status;
+}
+
+static rt_status at_constant(rt_context *context, const rt_program_constant *constant,
+                             rt_status status) {
+  return rt_locate_tensor(&context->error, status, "constant", constant->name);
 }
 
 /* Uploads the constants of one source: a file's index, or RT_EMBEDDED with no file. */
@@ -79,19 +130,21 @@ static rt_status upload_from(rt_context *context, const rt_program *program, int
                              const data_file *file, void **constants) {
   for (int32_t i = 0; i < program->constant_count; i++) {
     const rt_program_constant *constant = &program->constants[i];
-    if (constant->file != source) continue;
-    rt_status status = rt_device_alloc(context, constant->bytes, &constants[i]);
-    if (status == RT_OK)
-      status = file ? copy_from_file(context, file, constant, constants[i])
-                    : rt_copy_to_device(context, constants[i], constant->data, constant->bytes);
-    RT_TRY(rt_locate_tensor(&context->error, status, "constant", constant->name));
+    if (constant->file == source)
+      RT_TRY(
+          at_constant(context, constant, upload_constant(context, constant, file, &constants[i])));
   }
   return RT_OK;
 }
 
 rt_status rt_upload_weights(rt_context *context, const rt_program *program, void **constants) {
   data_file file = {.descriptor = -1};
-  /* A missing last file should not wait for gigabytes of the others. */
+  /* A missing last file or an unknown load should not wait for gigabytes of the others. */
+  for (int32_t i = 0; i < program->constant_count; i++) {
+    const rt_program_constant *constant = &program->constants[i];
+    rt_load_plan plan;
+    RT_TRY(at_constant(context, constant, rt_plan_load(&context->error, constant, &plan)));
+  }
   for (int32_t i = 0; i < program->file_count; i++) {
     RT_TRY(open_file(&context->error, program, i, &file));
     close(file.descriptor);

@@ -61,7 +61,7 @@ func.func @main(%x: !x, %r: !r, %w1: !w1, %s1: !s1, %z1: !z1, %w2: !w2, %s2: !s2
 // LLVM-NEXT: %[[Z2:.*]] = load ptr
 
 // In an rt_fc, zp_type and zp_elem_size precede the spans, of which zero_points is the third.
-// LLVM: <{ i32 112, i32 4, i64 192, i64 64, i64 32, i32 10, i32 0,
+// LLVM: <{ i32 152, i32 4, i64 192, i64 64, i64 32, i32 10, i32 0,
 // LLVM-U8-1-SAME: i32 2, i32 1, ptr null, i64 24576, ptr null, i64 3072, ptr null, i64 768,
 // LLVM-U8-1: ptr %[[Z1]], 13
 // LLVM-F16-1-SAME: i32 10, i32 2, ptr null, i64 24576, ptr null, i64 3072, ptr null, i64 3072,
@@ -70,7 +70,7 @@ func.func @main(%x: !x, %r: !r, %w1: !w1, %s1: !s1, %z1: !z1, %w2: !w2, %s2: !s2
 // LLVM-NONE-1-NOT: , 13
 // LLVM: store {{.*}}, ptr %[[FC1:.*]], align 8
 
-// LLVM: <{ i32 112, i32 4, i64 64, i64 96, i64 32, i32 10, i32 0,
+// LLVM: <{ i32 152, i32 4, i64 64, i64 96, i64 32, i32 10, i32 0,
 // LLVM-U8-2-SAME: i32 2, i32 1, ptr null, i64 12288, ptr null, i64 1536, ptr null, i64 512,
 // LLVM-U8-2: ptr %[[Z2]], 13
 // LLVM-F16-2-SAME: i32 10, i32 2, ptr null, i64 12288, ptr null, i64 1536, ptr null, i64 1536,

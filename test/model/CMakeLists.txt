@@ -5,8 +5,12 @@ link_libraries(runtime runtime-headers)
 
 add_executable(model-test model_test.c rig.c)
 add_test(NAME model COMMAND model-test)
+add_executable(load-test load_test.c rig.c)
+add_test(NAME load COMMAND load-test)
 
 # For the tests in test/python.
 add_executable(cpu-name cpu_name.c)
 add_library(echo-model MODULE echo_model.c)
-set_target_properties(echo-model PROPERTIES PREFIX "")
+add_library(echo-float8-model MODULE echo_model.c)
+target_compile_definitions(echo-float8-model PRIVATE ECHO_FLOAT8)
+set_target_properties(echo-model echo-float8-model PROPERTIES PREFIX "")

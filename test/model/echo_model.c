@@ -1,12 +1,18 @@
-/* A model that copies each input to an output. It has every element type, and awkward names. */
+/* A model that copies each input to an output. It has awkward names, and between its two builds
+ * every element type. */
 #include "failure.h"
 #include "onnx-to-hip/program.h"
 
 #define TENSOR(name, type) {name, type, 3, {RT_DYNAMIC, RT_DYNAMIC, 2}}
+#ifdef ECHO_FLOAT8
+#define TENSORS(suffix)                                                                            \
+  {TENSOR("e4m3" suffix, RT_TYPE_FLOAT8E4M3FN), TENSOR("e8m0" suffix, RT_TYPE_FLOAT8E8M0)}
+#else
 #define TENSORS(suffix)                                                                            \
   {TENSOR("half" suffix, RT_TYPE_FLOAT16),    TENSOR("half=brain" suffix, RT_TYPE_BFLOAT16),       \
    TENSOR("float ü" suffix, RT_TYPE_FLOAT32), TENSOR("byte" suffix, RT_TYPE_UINT8),                \
    TENSOR("int" suffix, RT_TYPE_INT32),       TENSOR("long" suffix, RT_TYPE_INT64)}
+#endif
 
 static const rt_tensor_info inputs[] = TENSORS(""), outputs[] = TENSORS(".out");
 enum { COUNT = sizeof inputs / sizeof *inputs };

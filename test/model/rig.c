@@ -31,9 +31,10 @@ static rt_status run(rt_frame *frame) {
 static const rt_tensor_info inputs[] = {{"x", RT_TYPE_UINT8, 2, {RT_DYNAMIC, WIDTH}}};
 static const rt_tensor_info outputs[] = {{"copy", RT_TYPE_UINT8, 2, {RT_DYNAMIC, WIDTH}},
                                          {"constants", RT_TYPE_UINT8, 1, {CONSTANT_BYTES}}};
-static const rt_program_constant constants[] = {{"embedded", "abc", RT_EMBEDDED, 0, PART},
-                                                {"external", NULL, 0, DATA_FILE_BYTES - PART, PART},
-                                                {"empty", NULL, 0, 0, 0}};
+static const rt_program_constant constants[] = {
+    {"embedded", "abc", RT_EMBEDDED, 0, PART, NULL},
+    {"external", NULL, 0, DATA_FILE_BYTES - PART, PART, NULL},
+    {"empty", NULL, 0, 0, 0, NULL}};
 static const rt_program_file files[] = {{DATA_FILE, DATA_FILE_BYTES}};
 
 const rt_program rig_program = {.abi_version = RT_ABI_VERSION,

@@ -46,10 +46,10 @@ int main(int argc, char **argv) {
                                 cl::desc("Compute this, not the graph's outputs (repeatable)"));
   cl::opt<WeightsLayout> weightsLayout(
       "weights-layout", cl::init(WeightsLayout::Unstated), ours,
-      cl::desc("The order of QMoE's weights, where the model does not state it"),
+      cl::desc("The order of QMoE's integer weights, where the model does not state it"),
       cl::values(clEnumValN(WeightsLayout::Raw, "raw", "As the operator's schema describes"),
                  clEnumValN(WeightsLayout::Cuda, "cuda",
-                            "Prepacked for CUDA, which this version refuses")));
+                            "Prepacked, as exports for CUDA are by default")));
   cl::opt<std::string> symbol("symbol", cl::init(kDefaultSymbol), cl::value_desc("name"), ours,
                               cl::desc("Export this name in place of onnx_to_hip_program"));
   cl::HideUnrelatedOptions(category);

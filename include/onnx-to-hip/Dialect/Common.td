@@ -11,6 +11,8 @@ def Int64Attr : TypedSignlessIntegerAttrBase<I64, "int64_t", "64-bit integer"> {
   let convertFromStorage = "$_self.getInt()";
 }
 
+def ZeroByDefault : DefaultValuedOptionalAttr<Int64Attr, "0">;
+
 // Prints each operand that is present as `name(%value : type)`.
 class NamedOperands<dag operands> {
   list<string> names = !foreach(i, !range(!size(operands)), !getdagname(operands, i));
@@ -20,25 +22,19 @@ class NamedOperands<dag operands> {
           "`" # names[i] # "` `(` $" # names[i] # " `:` type($" # names[i] # ") `)`")), " ");
 }
 
-class StoredConstantOp<Dialect dialect, string mnemonic, Type type>
+class StoredConstantOp<Dialect dialect, string mnemonic, Type type, dag extra = (ins)>
     : Op<dialect, mnemonic, [Pure]> {
   let summary = "A weight, embedded in the model or kept in a data file";
   let description = [{
     Either `value` holds the elements, or they lie in `file` from `offset` on. `file_bytes` is the
     size of that whole file, by which libruntime notices that it has changed.
   }];
-  let arguments = (ins StrAttr:$tensor_name, OptionalAttr<ElementsAttr>:$value,
-                       OptionalAttr<StrAttr>:$file,
-                       DefaultValuedOptionalAttr<Int64Attr, "0">:$offset,
-                       DefaultValuedOptionalAttr<Int64Attr, "0">:$file_bytes);
+  let arguments = !con((ins StrAttr:$tensor_name, OptionalAttr<ElementsAttr>:$value,
+                            OptionalAttr<StrAttr>:$file, ZeroByDefault:$offset,
+                            ZeroByDefault:$file_bytes), extra);
   let results = (outs type:$result);
   let assemblyFormat = "$tensor_name attr-dict `:` type($result)";
   let hasVerifier = 1;
-  let extraClassDefinition = [{
-    ::llvm::LogicalResult $cppClass::verify() {
-      return verifyConstant(*this, getValueAttr(), getFileAttr(), getOffset());
-    }
-  }];
 }
 
 #endif

@@ -1,26 +1,44 @@
 #ifndef ONNX_TO_HIP_DIALECT_QUANTIZEDMATRIX_H
 #define ONNX_TO_HIP_DIALECT_QUANTIZEDMATRIX_H
 
+#include "onnx-to-hip/program.h"
+
 #include "llvm/Support/MathExtras.h"
 
 #include <cstdint>
+#include <string>
 
 namespace onnx_to_hip {
 
-constexpr int64_t kSmallestBlockSize = 16;
+constexpr int64_t kSmallestBlockSize = 16, kMxfp4BlockSize = 32, kNvfp4BlockSize = 16;
 
-/// The sizes of `count` quantized [n, k] matrices. Once Checker::matrix has accepted them, no
-/// product of these sizes overflows.
+/// The sizes and format of `count` quantized [n, k] matrices. Once Checker::matrix has accepted
+/// them, no product of these sizes overflows.
 struct QuantizedMatrix {
   int64_t count, n, k, bits;
-  /// As in rt_fc: 0 means one scale a row, with packed zero points running along n.
+  /// As in rt_fc: 0 means one scale a row, with packed zero points running along n. FP8 then has no
+  /// scales.
   int64_t blockSize;
   /// MatMulNBits pads rows to whole blocks, and QMoE does not.
   bool paddedRows;
+  /// As in rt_fc: RT_TYPE_NONE for integers.
+  rt_type codeType = RT_TYPE_NONE;
+
+  bool hasScales() const { return codeType != RT_TYPE_FLOAT8E4M3FN || blockSize; }
+  bool hasSquareBlocks() const { return codeType == RT_TYPE_FLOAT8E4M3FN && blockSize; }
+  bool hasGlobalScales() const { return codeType != RT_TYPE_NONE && !hasSquareBlocks(); }
 
   int64_t blocks() const { return blockSize ? llvm::divideCeilSigned(k, blockSize) : 1; }
+  int64_t scaleRows() const { return hasSquareBlocks() ? llvm::divideCeilSigned(n, blockSize) : n; }
   int64_t storedColumns() const { return paddedRows ? blocks() * blockSize : k; }
   int64_t packedBytes(int64_t codes) const { return llvm::divideCeilSigned(codes * bits, 8); }
+};
+
+/// The order in which a model keeps a matrix's codes.
+struct StoredOrder {
+  rt_load_kind kind = RT_LOAD_AS_IS;
+  /// For messages, such as "weights_prepacked is 1".
+  std::string because;
 };
 
 } // namespace onnx_to_hip

@@ -21,6 +21,9 @@ std::string portName(mlir::Attribute stated, llvm::StringRef kind, unsigned inde
 /// The name of the node that an op came from, or else the op's own.
 llvm::StringRef nodeName(mlir::Operation *op);
 
+/// The name of an input or a constant. Any other tensor is called after the node that computes it.
+std::string tensorName(mlir::Value tensor);
+
 /// The product of the static dimensions and `factor`, or nothing if it overflows.
 std::optional<int64_t> staticProduct(llvm::ArrayRef<int64_t> shape, int64_t factor = 1);
 
@@ -37,7 +40,7 @@ inline mlir::ShapedType shapedType(mlir::Value value) {
   return llvm::cast<mlir::ShapedType>(value.getType());
 }
 
-/// The verifier of onnx.Constant and hip.constant.
+/// What the verifiers of onnx.Constant and hip.constant share.
 llvm::LogicalResult verifyConstant(mlir::Operation *op, mlir::ElementsAttr value,
                                    mlir::StringAttr file, int64_t offset);
 

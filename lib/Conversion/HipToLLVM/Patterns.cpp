@@ -30,13 +30,17 @@ public:
         .set(RT_FIELD(rt_qmoe_args, top_k), op.getTopK())
         .set(RT_FIELD(rt_qmoe_args, router_logits), in.getRouterLogits())
         .set(RT_FIELD(rt_qmoe_args, router_type), elementType(op.getRouterLogits()))
-        .set(RT_FIELD(rt_qmoe_args, fc1), describe(op.getFc1()))
-        .set(RT_FIELD(rt_qmoe_args, fc2), describe(op.getFc2()))
+        .set(RT_FIELD(rt_qmoe_args, router_weights), address(op.getRouterWeights()))
+        .set(RT_FIELD(rt_qmoe_args, router_weights_type), elementType(op.getRouterWeights()))
+        .set(RT_FIELD(rt_qmoe_args, use_sparse_mixer), op.getUseSparseMixer())
         .set(RT_FIELD(rt_qmoe_args, normalize_routing_weights), op.getNormalizeRoutingWeights())
         .set(RT_FIELD(rt_qmoe_args, activation), static_cast<int64_t>(op.getActivation()))
         .set(RT_FIELD(rt_qmoe_args, activation_alpha), real(op.getActivationAlpha()))
         .set(RT_FIELD(rt_qmoe_args, activation_beta), real(op.getActivationBeta()))
         .set(RT_FIELD(rt_qmoe_args, swiglu_limit), real(op.getSwigluLimit()));
+    const Field fields[] = {RT_FIELD(rt_qmoe_args, fc1), RT_FIELD(rt_qmoe_args, fc2),
+                            RT_FIELD(rt_qmoe_args, fc3)};
+    for (auto [field, fc] : llvm::zip(fields, op.getFcs())) args.set(field, describe(fc));
     callOperator("wrap_qmoe", args);
     return {};
   }
@@ -90,6 +94,8 @@ public:
 private:
   Value int32(int64_t value) { return integer(value, sizeof(int32_t)); }
 
+  Value address(Value memref) { return memref ? rewriter.getRemappedValue(memref) : null(); }
+
   /// The members that every operator's argument struct has.
   template <typename Args, typename Op>
   CStruct operatorArgs(Op op, typename Op::Adaptor in) {
@@ -124,12 +130,10 @@ private:
   /// The address of an rt_fc.
   Value describe(const hip::Fc &fc) {
     CStruct result(*this, sizeof(rt_fc));
-    auto setSpan = [&](Field span, Value memref) {
-      result
-          .set(RT_FIELD(rt_span, data).within(span),
-               memref ? rewriter.getRemappedValue(memref) : null())
-          .set(RT_FIELD(rt_span, bytes).within(span),
-               memref ? staticBytes(shapedType(memref)).value_or(0) : 0);
+    auto setSpan = [&](Field span, Value memref, int64_t mostBytes = INT64_MAX) {
+      int64_t bytes = memref ? staticBytes(shapedType(memref)).value_or(0) : 0;
+      result.set(RT_FIELD(rt_span, data).within(span), address(memref))
+          .set(RT_FIELD(rt_span, bytes).within(span), std::min(bytes, mostBytes));
     };
     result.set(RT_FIELD(rt_fc, struct_size), sizeof(rt_fc))
         .set(RT_FIELD(rt_fc, bits), fc.matrix.bits)
@@ -139,11 +143,15 @@ private:
         .set(RT_FIELD(rt_fc, scale_type), elementType(fc.scales))
         .set(RT_FIELD(rt_fc, bias_type), elementType(fc.bias))
         .set(RT_FIELD(rt_fc, zp_type), elementType(fc.zeroPoints))
-        .set(RT_FIELD(rt_fc, zp_elem_size), fc.zpElemSize);
+        .set(RT_FIELD(rt_fc, zp_elem_size), fc.zpElemSize)
+        .set(RT_FIELD(rt_fc, code_type), fc.matrix.codeType)
+        .set(RT_FIELD(rt_fc, square_blocks), fc.matrix.hasSquareBlocks());
     setSpan(RT_FIELD(rt_fc, weights), fc.weights);
     setSpan(RT_FIELD(rt_fc, scales), fc.scales);
     setSpan(RT_FIELD(rt_fc, zero_points), fc.zeroPoints);
     setSpan(RT_FIELD(rt_fc, bias), fc.bias);
+    setSpan(RT_FIELD(rt_fc, global_scales), fc.globalScales);
+    setSpan(RT_FIELD(rt_fc, block_index), fc.blockIndex, fc.matrix.k * sizeof(int32_t));
     return onStack(result.build());
   }
 

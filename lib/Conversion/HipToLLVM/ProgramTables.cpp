@@ -118,9 +118,10 @@ private:
       file = files.try_emplace(path, op.getFileBytes()).first - files.begin();
       data = builder.null();
     } else {
-      std::string symbol = "constant." + std::to_string(index);
-      builder.defineBytes(symbol, asBytes(op.getValueAttr(), bytes));
-      data = builder.addressOf(symbol);
+      auto [entry, isNew] =
+          embedded.try_emplace(op.getValueAttr(), "constant." + std::to_string(index));
+      if (isNew) builder.defineBytes(entry->second, asBytes(op.getValueAttr(), bytes));
+      data = builder.addressOf(entry->second);
     }
     return CStruct(builder, sizeof(rt_program_constant))
         .set(RT_FIELD(rt_program_constant, name), builder.string(op.getTensorName()))
@@ -128,7 +129,25 @@ private:
         .set(RT_FIELD(rt_program_constant, file), file)
         .set(RT_FIELD(rt_program_constant, offset), file == RT_EMBEDDED ? 0 : op.getOffset())
         .set(RT_FIELD(rt_program_constant, bytes), bytes)
+        .set(RT_FIELD(rt_program_constant, load), describeLoad(op, index))
         .build();
+  }
+
+  Value describeLoad(hip::ConstantOp op, int64_t index) {
+    std::optional<hip::LoadKind> kind = op.getLoad();
+    if (!kind) return builder.null();
+    std::string symbol = "load." + std::to_string(index);
+    builder.defineGlobal(symbol, [&] {
+      return CStruct(builder, sizeof(rt_program_load))
+          .set(RT_FIELD(rt_program_load, kind), static_cast<int64_t>(*kind))
+          .set(RT_FIELD(rt_program_load, bits), op.getBits())
+          .set(RT_FIELD(rt_program_load, n), op.getN())
+          .set(RT_FIELD(rt_program_load, k), op.getK())
+          .set(RT_FIELD(rt_program_load, padded_k), op.getPaddedK())
+          .set(RT_FIELD(rt_program_load, blocks), op.getBlocks())
+          .build();
+    });
+    return builder.addressOf(symbol);
   }
 
   Value describeFile(StringRef path, int64_t bytes) {
@@ -142,6 +161,8 @@ private:
   ProgramState &state;
   /// The size of each data file.
   llvm::MapVector<StringAttr, int64_t> files;
+  /// The symbol of each embedded value, which several constants may load in different ways.
+  DenseMap<Attribute, std::string> embedded;
 };
 
 } // namespace

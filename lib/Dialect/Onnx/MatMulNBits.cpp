@@ -3,13 +3,41 @@
 
 #include "../Checker.h"
 
+#include "llvm/Support/Endian.h"
+
 using namespace mlir;
 
 namespace onnx_to_hip::onnx {
+namespace {
+
+/// External ones are left to the loader.
+void checkEmbeddedBlockIndices(Checker &check, Value indices, const QuantizedMatrix &matrix) {
+  auto constant = indices ? indices.getDefiningOp<ConstantOp>() : nullptr;
+  if (check.failed() || !constant || !constant.getValueAttr()) return;
+  auto resource = dyn_cast<DenseResourceElementsAttr>(constant.getValueAttr());
+  ArrayRef<char> bytes =
+      resource ? resource.getData() : cast<DenseElementsAttr>(constant.getValueAttr()).getRawData();
+  // A splat stores one element only.
+  size_t count = std::min<size_t>(matrix.k, bytes.size() / sizeof(int32_t));
+  for (size_t i = 0; i < count; ++i)
+    check.inRange(
+        "element " + Twine(i) + " of g_idx (" + constant.getTensorName() + ")",
+        static_cast<int32_t>(llvm::support::endian::read32le(&bytes[i * sizeof(int32_t)])), 0,
+        matrix.blocks() - 1);
+}
+
+} // namespace
 
 QuantizedMatrix MatMulNBitsOp::getMatrix() {
   return {/*count=*/1, getN().value_or(0),         getK().value_or(0),
           getBits(),   getBlockSize().value_or(0), /*paddedRows=*/true};
+}
+
+StoredOrder MatMulNBitsOp::getStoredOrder() {
+  int64_t prepacked = getWeightPrepacked();
+  if (prepacked == 0) return {};
+  return {prepacked == 1 ? RT_LOAD_SM80 : RT_LOAD_SM90,
+          "weight_prepacked is " + std::to_string(prepacked)};
 }
 
 FailureOr<SmallVector<Type>> MatMulNBitsOp::inferResultTypes() {
@@ -18,18 +46,20 @@ FailureOr<SmallVector<Type>> MatMulNBitsOp::inferResultTypes() {
     if (!(*this)->getAttr(name))
       return check.refuse("attribute '" + name + "' is missing", "an integer");
   QuantizedMatrix matrix = getMatrix();
-  check.oneOf("bits", matrix.bits, {4});
-  check.oneOf("weight_prepacked", getWeightPrepacked(), {0});
+  check.bits("bits", matrix, kIntegerWeights);
+  check.oneOf("weight_prepacked", getWeightPrepacked(), {0, 1, 2});
   check.blockSize("block_size", matrix.blockSize);
   check.matrix("B", matrix);
-  check.absent({"g_idx", getGIdx()}, "group indices");
+  check.rearrangeable("B", matrix, getStoredOrder());
 
   Operand input{"A", getA()}, weights{"B", getB()}, scales{"scales", getScales()};
   Operand zeroPoints{"zero_points", getZeroPoints()}, bias{"bias", getBias()};
-  for (const Operand &operand : {input, weights, scales}) check.present(operand);
-  for (const Operand &operand : {input, scales, bias}) check.type(operand, {RT_TYPE_FLOAT16});
-  check.type(weights, {RT_TYPE_UINT8});
-  check.type(zeroPoints, {RT_TYPE_UINT8, RT_TYPE_FLOAT16});
+  Operand blockIndices{"g_idx", getGIdx()};
+  check.present(input);
+  check.type(input, kFloatTypes);
+  check.fcTypes({weights, scales, zeroPoints, bias, {}}, matrix, kIntegerWeights);
+  check.type(blockIndices, {RT_TYPE_INT32});
+  check.loadedAsConstant(weights, getStoredOrder());
   if (check.failed()) return failure();
 
   int64_t n = matrix.n, blocks = matrix.blocks(), blockBytes = matrix.packedBytes(matrix.blockSize);
@@ -40,6 +70,10 @@ FailureOr<SmallVector<Type>> MatMulNBitsOp::inferResultTypes() {
   check.shape(scales, {{n, blocks}, {n * blocks}});
   check.shape(zeroPoints, {{n, zeroPointsInRow}, {n * zeroPointsInRow}});
   check.shape(bias, {Shape{n}});
+  SmallVector<Shape> indexShapes{{matrix.k}};
+  if (matrix.storedColumns() != matrix.k) indexShapes.push_back({matrix.storedColumns()});
+  check.shape(blockIndices, indexShapes);
+  checkEmbeddedBlockIndices(check, blockIndices.value, matrix);
   if (check.failed()) return failure();
 
   Shape shape(input.shape());

@@ -26,6 +26,10 @@ LogicalResult verifyOperator(Operator op) {
 
 } // namespace
 
+LogicalResult ConstantOp::verify() {
+  return verifyConstant(*this, getValueAttr(), getFileAttr(), getOffset());
+}
+
 void OnnxDialect::initialize() {
   addOperations<
 #define GET_OP_LIST

@@ -30,10 +30,10 @@ func.func @main() {
 // TABLES: @program.inputs = {{.*}} ptr @[[X:string.[0-9]+]], i32 10, i32 2, [8 x i64] [i64 -1, i64 16,
 // TABLES: @[[X]] = {{.*}} c"x\00"
 // TABLES: @program.outputs = {{.*}} i32 10, i32 2, [8 x i64] [i64 -1, i64 2,
-// TABLES: @program.constants = {{.*}} ptr null, i64 0, i64 3, i64 16 }>
-// TABLES-SAME: ptr @constant.1, i64 -1, i64 0, i64 4 }>
-// TABLES-SAME: ptr @constant.2, i64 -1, i64 0, i64 2 }>
-// TABLES-SAME: ptr null, i64 0, i64 19, i64 4 }>
+// TABLES: @program.constants = {{.*}} ptr null, i64 0, i64 3, i64 16, ptr null }>
+// TABLES-SAME: ptr @constant.1, i64 -1, i64 0, i64 4, ptr null }>
+// TABLES-SAME: ptr @constant.2, i64 -1, i64 0, i64 2, ptr null }>
+// TABLES-SAME: ptr null, i64 0, i64 19, i64 4, ptr null }>
 // TABLES: @constant.1 = {{.*}} c"\00<\00<"
 // TABLES: @constant.2 = {{.*}} c"\07\09"
 // TABLES: @program.files = {{.*}} ptr @[[PATH:string.[0-9]+]], i64 100 }>]
@@ -53,8 +53,9 @@ func.func @main() {
 // CODE: call i32 @rt_frame_buffer(ptr %[[FRAME]], i32 2, i32 10, i32 2,
 // CODE: label %[[EXIT]]
 // CODE: %[[T:.*]] = load ptr
-// CODE: <{ i32 112, i32 4, i64 2, i64 16, i64 16, i32 10, i32 10, i32 2, i32 1,
-// CODE-SAME: ptr null, i64 16, ptr null, i64 4, ptr null, i64 2, ptr null, i64 4 }>
+// CODE: <{ i32 152, i32 4, i64 2, i64 16, i64 16, i32 10, i32 10, i32 2, i32 1,
+// CODE-SAME: ptr null, i64 16, ptr null, i64 4, ptr null, i64 2, ptr null, i64 4, i32 0, i32 0,
+// CODE-SAME: ptr null, i64 0, ptr null, i64 0 }>
 // CODE: <{ i32 48, i32 10, ptr @[[NODE]], {{.*}} }>, i64 %[[ROWS]], 3
 // CODE: ptr %[[T]], 5
 // CODE: call i32 @wrap_matmul_nbits(

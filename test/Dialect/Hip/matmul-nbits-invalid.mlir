@@ -20,3 +20,7 @@ func.func @main(%n: index, %x: tensor<?x80xf16>, %w: tensor<7x48xui8>, %s: tenso
 // RUN:   | %{refused} 'zp_elem_size is 1; expected 0'
 // RUN: %{edit} '/^!output/s/7/80/' \
 // RUN:   | %{refused} 'output has shape [?, 80]; expected [?, 7]'
+// RUN: %{edit} 's/ output\(/ block_index(%%s : tensor<21xf16>)&/' \
+// RUN:   | %{refused} 'block_index has type float16; expected int32'
+// RUN: %{edit} 's/%n: index/&, %i: tensor<79xi32>/; s/ output\(/ block_index(%i : tensor<79xi32>)&/' \
+// RUN:   | %{refused} 'the size of block_index is 79; expected 80 to'

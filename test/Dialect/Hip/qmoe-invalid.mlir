@@ -42,12 +42,24 @@ func.func @main(%n: index, %x: !input, %r: !logits, %y: !output,
 // RUN:   | %{refused} 'fc2_zero_points has shape [4, 32]; expected 256 elements'
 // RUN: %{edit} '/^!fc1_zero_points/s/x1x/x2x/' \
 // RUN:   | %{refused} 'fc1_zero_points has shape [4, 192, 2]; expected 768 elements'
+// RUN: %{edit} '/^!fc1_zero_points/s/ui8/i32/' \
+// RUN:   | %{refused} 'fc1_zero_points has type int32; expected uint8 or float16'
 // RUN: %{edit} '/^!fc1_zero_points/s/ui8/f32/' \
-// RUN:   | %{refused} 'fc1_zero_points has type float32; expected uint8 or float16'
+// RUN:   | %{refused} 'fc1_zp_elem_size is 1; expected 4'
 
 // The rest of an FC
-// RUN: %{edit} 's/bits = 4/bits = 2/' \
-// RUN:   | %{refused} 'bits is 2; expected 4'
+// RUN: %{edit} 's/bits = 4/bits = 3/' \
+// RUN:   | %{refused} 'bits is 3; expected 2 or 4 or 8'
+// RUN: %{edit} 's/bits = 4/&, code_type = f16/' \
+// RUN:   | %{refused} 'code_type is float16; expected f4E2M1FN or f8E4M3FN'
+// RUN: %{edit} 's/bits = 4/&, code_type = f8E4M3FN/' \
+// RUN:   | %{refused} 'bits is 4; expected 8, as the weights are FP8'
+// RUN: %{edit} 's/bits = 4/&, code_type = f4E2M1FN/' \
+// RUN:   | %{refused} 'fc1_global_scales is missing; expected a tensor, as the weights are FP4'
+// RUN: %{edit} 's/bits = 4/&, code_type = f4E2M1FN/; s/size = 32/size = 64/' \
+// RUN:   | %{refused} 'the block size of fc1_weights is 64; expected 16 or 32'
+// RUN: %{edit} 's/ fc2_bias\(/ fc2_global_scales(/' \
+// RUN:   | %{refused} 'fc2_global_scales is given; expected none, as the weights are integers'
 // RUN: %{edit} 's/fc1_block_size = 32/fc1_block_size = 24/' \
 // RUN:   | %{refused} 'the block size of fc1_weights is 24; expected a power of two'
 // RUN: %{edit} 's/intermediate_size = 96/intermediate_size = 9223372036854775807/' \
@@ -60,16 +72,28 @@ func.func @main(%n: index, %x: !input, %r: !logits, %y: !output,
 // RUN:   | %{refused} 'fc2_weights has type float16; expected uint8'
 // RUN: %{edit} 's/fc1_block_size = 32/fc1_block_size = 16/' \
 // RUN:   | %{refused} 'fc1_scales has shape [4, 192, 2]; expected 3072 elements'
-// RUN: %{edit} '/^!fc2_scales/s/f16/f32/' \
-// RUN:   | %{refused} 'fc2_scales has type float32; expected float16'
+// RUN: %{edit} '/^!fc2_scales/s/f16/ui8/' \
+// RUN:   | %{refused} 'fc2_scales has type uint8; expected float16'
 // RUN: %{edit} '/^!fc2_bias/s/<4x/</' \
 // RUN:   | %{refused} 'fc2_bias has shape [64]; expected 256 elements'
-// RUN: %{edit} '/^!fc2_bias/s/f16/f32/' \
-// RUN:   | %{refused} 'fc2_bias has type float32; expected float16'
+// RUN: %{edit} '/^!fc2_bias/s/f16/f64/' \
+// RUN:   | %{refused} 'fc2_bias has type f64; expected float16'
+
+// FC3
+// RUN: %{edit} 's/swiglu_halves/swiglu_fc3/' \
+// RUN:   | %{refused} 'fc3_weights is missing'
+// RUN: %{edit} 's/bits = 4/&, fc3_zp_elem_size = 1/' \
+// RUN:   | %{refused} 'fc3_weights is missing'
+// RUN: %{edit} 's/ fc2_bias\(/ fc3_weights(/' \
+// RUN:   | %{refused} 'fc3_weights is given; expected none, as the activation is swiglu_halves'
+// RUN: %{edit} 's/swiglu_halves/relu/' \
+// RUN:   | %{refused} 'fc1_weights has shape [4, 192, 32]; expected 12288 elements'
 
 // Activations and routing
-// RUN: %{edit} '/^!input/s/f16/f32/' \
-// RUN:   | %{refused} 'input has type float32; expected float16'
+// RUN: %{edit} 's/top_k = 2/top_k = 1, use_sparse_mixer/' \
+// RUN:   | %{refused} 'top_k is 1; expected 2, as use_sparse_mixer is set'
+// RUN: %{edit} '/^!input/s/f16/f64/' \
+// RUN:   | %{refused} 'input has type f64; expected float16'
 // RUN: %{edit} '/^!input/s/64/32/' \
 // RUN:   | %{refused} 'input has shape [?, 32]; expected [?, 64]'
 // RUN: %{edit} '/^!input/s/f16/f16, strided<[128, 1]>/' \

@@ -39,18 +39,24 @@ module attributes {} {
 // RUN:   | %{refused} 'k is 5; expected 1 to 4'
 // RUN: %{edit} 's/<4x/<64x/; s/x4xf16/x64xf16/; s/k = 2/k = 33/' \
 // RUN:   | %{refused} 'k is 33; expected 1 to 32'
-// RUN: %{edit} 's/k = 2/quant_type = "fp4"/' \
-// RUN:   | %{refused} "quant_type is 'fp4'; expected 'int'"
-// RUN: %{edit} 's/k = 2/expert_weight_bits = 8/' \
-// RUN:   | %{refused} 'expert_weight_bits is 8; expected 4'
+// RUN: %{edit} 's/k = 2/quant_type = "fp6"/' \
+// RUN:   | %{refused} "quant_type is 'fp6'; expected 'int' or 'fp4' or 'nvfp4' or 'fp8' or 'wfp4afp8'"
+// RUN: %{edit} 's/k = 2/expert_weight_bits = 3/' \
+// RUN:   | %{refused} 'expert_weight_bits is 3; expected 2 or 4 or 8'
+// RUN: %{edit} 's/k = 2/expert_weight_bits = 0/' \
+// RUN:   | %{refused} 'expert_weight_bits is 0; expected 2 or 4 or 8'
+// RUN: %{edit} 's/"swiglu"/"mish"/' \
+// RUN:   | %{refused} "activation_type is 'mish'; expected 'relu' or 'gelu'"
 // RUN: %{edit} 's/activation_type = "swiglu",//' \
-// RUN:   | %{refused} "activation_type is 'relu'; expected 'swiglu'"
+// RUN:   | %{refused} 'fc1_experts_weights has shape [4, 192, 32]; expected [4, 96, 32]'
 // RUN: %{edit} 's/k = 2/swiglu_fusion = 3/' \
 // RUN:   | %{refused} 'swiglu_fusion is 3; expected 0 or 1 or 2'
 // RUN: %{edit} 's/k = 2/normalize_routing_weights = 2/' \
 // RUN:   | %{refused} 'normalize_routing_weights is 2; expected 0 or 1'
-// RUN: %{edit} 's/k = 2/use_sparse_mixer = 1/' \
-// RUN:   | %{refused} 'use_sparse_mixer is 1; expected 0'
+// RUN: %{edit} 's/k = 2/use_sparse_mixer = 2/' \
+// RUN:   | %{refused} 'use_sparse_mixer is 2; expected 0 or 1'
+// RUN: %{edit} 's/k = 2/k = 3, use_sparse_mixer = 1/' \
+// RUN:   | %{refused} 'k is 3; expected 2, as use_sparse_mixer is set'
 // RUN: %{edit} 's/k = 2/block_size = 8/' \
 // RUN:   | %{refused} 'block_size is 8; expected a power of two from 16 to 1048576'
 // RUN: %{edit} 's/k = 2/block_size = 48/' \
@@ -70,13 +76,17 @@ module attributes {} {
 // RUN: %{edit} 's/k = 2/weights_prepacked = 2/' \
 // RUN:   | %{refused} 'weights_prepacked is 2; expected -1 or 0 or 1'
 // RUN: %{edit} 's/k = 2/weights_prepacked = 1/' \
-// RUN:   | %{refused} 'weights_prepacked is 1; expected raw weights'
+// RUN:   | %{refused} 'K of fc2_experts_weights is 96; expected a multiple of 64, as weights_prepacked is 1'
+// RUN: %{edit} 's/k = 2/weights_prepacked = 1, expert_weight_bits = 2/; s/192x32/192x16/; s/x48x/x24x/' \
+// RUN:   | %{refused} 'fc1_experts_weights has 2 bits; expected 4 or 8, as weights_prepacked is 1'
 // RUN: %{edit} 's/attributes \{/&onnx.weights_layout = "cuda"/' \
-// RUN:   | %{refused} '--weights-layout is cuda; expected raw weights'
+// RUN:   | %{refused} 'K of fc2_experts_weights is 96; expected a multiple of 64, as --weights-layout is cuda'
+// RUN: %{edit} 's/attributes \{/&onnx.weights_layout = "rocm"/' \
+// RUN:   | %{refused} "onnx.weights_layout is 'rocm'; expected 'raw' or 'cuda'"
 // RUN: %{edit} 's/4x192x32/4x64x96/; s/4x64x48/4x96x32/' \
-// RUN:   | %{refused} 'legacy shape [E, K, N/2]' | grep -F -- '--weights-layout=raw'
+// RUN:   | %{refused} 'legacy shape [E, K, N/pack]' | grep -F -- '--weights-layout=cuda'
 
-// Operands that are missing, or not supported
+// Operands that are missing, or out of place
 // RUN: %{edit} '/ input\(/d' \
 // RUN:   | %{refused} 'input is missing'
 // RUN: %{edit} '/ router_probs\(/d' \
@@ -85,28 +95,34 @@ module attributes {} {
 // RUN:   | %{refused} 'fc1_experts_weights is missing'
 // RUN: %{edit} '/ fc2_scales\(/d' \
 // RUN:   | %{refused} 'fc2_scales is missing'
+// RUN: %{edit} 's/ fc1_zero_points\(/ fc3_experts_weights(/; s/k = 2/swiglu_fusion = 2/' \
+// RUN:   | %{refused} 'fc3_experts_weights is given; expected none, as swiglu_fusion is 2'
 // RUN: %{edit} 's/ fc1_zero_points\(/ fc3_experts_weights(/' \
-// RUN:   | %{refused} 'fc3_experts_weights is given; expected none, as this version does not support FC3'
-// RUN: %{edit} 's/ fc2_zero_points\(/ router_weights(/' \
-// RUN:   | %{refused} 'router_weights is given; expected none'
+// RUN:   | %{refused} 'fc3_scales is missing'
+// RUN: %{edit} 's/ fc2_zero_points\(/ fc3_zero_points(/' \
+// RUN:   | %{refused} 'fc3_experts_weights is missing'
+// RUN: %{edit} 's/ fc2_zero_points\(/ fc1_act_scale(/' \
+// RUN:   | %{refused} "fc1_act_scale is given; expected none, as quant_type is 'int'"
 // RUN: %{edit} 's/ fc2_zero_points\(/ fc1_global_scale(/' \
 // RUN:   | %{refused} 'fc1_global_scale is given; expected none'
 
 // Types
-// RUN: %{edit} '/^!input/s/f16/bf16/' \
-// RUN:   | %{refused} 'input has type bfloat16; expected float16'
-// RUN: %{edit} '/^!router_probs/s/f16/f32/' \
-// RUN:   | %{refused} 'router_probs has type float32; expected float16'
+// RUN: %{edit} '/^!input/s/f16/f64/' \
+// RUN:   | %{refused} 'input has type f64; expected float16 or bfloat16 or float32'
+// RUN: %{edit} '/^!router_probs/s/f16/i32/' \
+// RUN:   | %{refused} 'router_probs has type int32; expected float16 or bfloat16 or float32'
 // RUN: %{edit} '/^!fc1_weights/s/ui8/i8/' \
 // RUN:   | %{refused} 'fc1_experts_weights has type i8; expected uint8'
-// RUN: %{edit} '/^!fc2_scales/s/f16/f32/' \
-// RUN:   | %{refused} 'fc2_scales has type float32; expected float16'
-// RUN: %{edit} '/^!fc1_bias/s/f16/f32/' \
-// RUN:   | %{refused} 'fc1_experts_bias has type float32; expected float16'
+// RUN: %{edit} '/^!fc2_scales/s/f16/f8E8M0FNU/' \
+// RUN:   | %{refused} 'fc2_scales has type float8e8m0; expected float16 or bfloat16 or float32'
+// RUN: %{edit} '/^!fc1_bias/s/f16/ui8/' \
+// RUN:   | %{refused} 'fc1_experts_bias has type uint8; expected float16 or bfloat16 or float32'
 // RUN: %{edit} '/^!fc1_zero_points/s/ui8/i32/' \
 // RUN:   | %{refused} 'fc1_zero_points has type int32; expected uint8 or float16'
-// RUN: %{edit} '/^!fc2_zero_points/s/f16/bf16/' \
-// RUN:   | %{refused} 'fc2_zero_points has type bfloat16; expected uint8 or float16'
+// RUN: %{edit} '/^!fc2_zero_points/s/f16/f64/' \
+// RUN:   | %{refused} 'fc2_zero_points has type f64; expected uint8 or float16 or bfloat16 or float32'
+// RUN: %{edit} 's/ fc2_zero_points\(/ router_weights(/; /^!fc2_zero_points/s/f16/i32/' \
+// RUN:   | %{refused} 'router_weights has type int32; expected float16 or bfloat16 or float32'
 // RUN: %{edit} 's/-> !input/-> tensor<?x32xf16>/' \
 // RUN:   | %{refused} 'the result is tensor<?x32xf16>; expected tensor<?x64xf16>'
 
@@ -143,6 +159,10 @@ module attributes {} {
 // RUN:   | %{refused} 'fc1_experts_bias has shape [3, 192]; expected [4, 192]'
 // RUN: %{edit} 's/x64x/x63x/' \
 // RUN:   | %{refused} 'K of fc1_experts_weights is 63; expected rows of whole bytes'
+// RUN: %{edit} 's/ fc2_zero_points\(/ router_weights(/' \
+// RUN:   | %{refused} 'router_weights has shape [4, 64, 3]; expected [?, 4]'
+// RUN: %{edit} '/^!fc1_bias/s/4x/?x/' \
+// RUN:   | %{refused} 'fc1_experts_bias has shape [?, 192]; expected [4, 192], with no symbolic dimension'
 
 // Limits
 // RUN: %{edit} 's/<4x/<1025x/' \

@@ -11,11 +11,11 @@
 
 namespace onnx_to_hip::hip {
 
-/// The part of an op that becomes one rt_fc. Zero points and bias may be null.
+/// The part of an op that becomes one rt_fc. An absent tensor is null.
 struct Fc {
   QuantizedMatrix matrix;
   int64_t zpElemSize;
-  mlir::Value weights, scales, zeroPoints, bias;
+  mlir::Value weights, scales, zeroPoints, bias, globalScales, blockIndex;
 };
 
 /// Lets one-shot bufferization handle this dialect, and the upstream ops that surround it.

@@ -13,7 +13,20 @@ def Hip_Dialect : Dialect {
 
 def Hip_Activation : I32EnumAttr<"Activation", "an rt_activation", [
     I32EnumAttrCase<"SwigluInterleaved", 1, "swiglu_interleaved">,
-    I32EnumAttrCase<"SwigluHalves", 2, "swiglu_halves">]> {
+    I32EnumAttrCase<"SwigluHalves", 2, "swiglu_halves">,
+    I32EnumAttrCase<"SwigluFc3", 3, "swiglu_fc3">,
+    I32EnumAttrCase<"Relu", 4, "relu">,
+    I32EnumAttrCase<"Gelu", 5, "gelu">,
+    I32EnumAttrCase<"Silu", 6, "silu">,
+    I32EnumAttrCase<"Identity", 7, "identity">]> {
+  let cppNamespace = "::onnx_to_hip::hip";
+}
+
+def Hip_LoadKind : I32EnumAttr<"LoadKind", "an rt_load_kind", [
+    I32EnumAttrCase<"Fp4AlongN", 1, "fp4_along_n">,
+    I32EnumAttrCase<"Sm80", 2, "sm80">,
+    I32EnumAttrCase<"Sm90", 3, "sm90">,
+    I32EnumAttrCase<"BlockIndices", 4, "block_indices">]> {
   let cppNamespace = "::onnx_to_hip::hip";
 }
 
@@ -21,6 +34,7 @@ def Hip_Buffer : ConfinedType<AnyMemRef,
     [CPred<"::llvm::cast<::mlir::MemRefType>($_self).getLayout().isIdentity()">],
     "dense memref", "::mlir::MemRefType">;
 def Hip_Tensor : AnyTypeOf<[AnyRankedTensor, Hip_Buffer], "", "::mlir::ShapedType">;
+def Hip_Optional : Optional<Hip_Tensor>;
 
 //===--- Operators --------------------------------------------------------------------------===//
 
@@ -42,28 +56,37 @@ class Hip_Operator<string mnemonic, dag inputs, dag attributes, string prefix = 
 }
 
 def Hip_QMoEOp : Hip_Operator<"qmoe",
-    (ins Index:$tokens, Hip_Tensor:$input, Hip_Tensor:$router_logits,
-         Hip_Tensor:$fc1_weights, Hip_Tensor:$fc1_scales,
-         Optional<Hip_Tensor>:$fc1_zero_points, Optional<Hip_Tensor>:$fc1_bias,
-         Hip_Tensor:$fc2_weights, Hip_Tensor:$fc2_scales,
-         Optional<Hip_Tensor>:$fc2_zero_points, Optional<Hip_Tensor>:$fc2_bias),
+    (ins Index:$tokens, Hip_Tensor:$input, Hip_Tensor:$router_logits, Hip_Optional:$router_weights,
+         Hip_Tensor:$fc1_weights, Hip_Optional:$fc1_scales, Hip_Optional:$fc1_zero_points,
+         Hip_Optional:$fc1_bias, Hip_Optional:$fc1_global_scales,
+         Hip_Tensor:$fc2_weights, Hip_Optional:$fc2_scales, Hip_Optional:$fc2_zero_points,
+         Hip_Optional:$fc2_bias, Hip_Optional:$fc2_global_scales,
+         Hip_Optional:$fc3_weights, Hip_Optional:$fc3_scales, Hip_Optional:$fc3_zero_points,
+         Hip_Optional:$fc3_bias, Hip_Optional:$fc3_global_scales),
     (ins Int64Attr:$experts, Int64Attr:$hidden_size, Int64Attr:$intermediate_size, Int64Attr:$bits,
+         OptionalAttr<TypeAttr>:$code_type,
          Int64Attr:$fc1_block_size, Int64Attr:$fc1_zp_elem_size,
          Int64Attr:$fc2_block_size, Int64Attr:$fc2_zp_elem_size,
-         Int64Attr:$top_k, BoolAttr:$normalize_routing_weights, Hip_Activation:$activation,
+         OptionalAttr<Int64Attr>:$fc3_block_size, OptionalAttr<Int64Attr>:$fc3_zp_elem_size,
+         Int64Attr:$top_k, BoolAttr:$normalize_routing_weights, UnitAttr:$use_sparse_mixer,
+         Hip_Activation:$activation,
          F32Attr:$activation_alpha, F32Attr:$activation_beta, F32Attr:$swiglu_limit),
     "$activation"> {
   let summary = "A call to wrap_qmoe";
   let description = [{
     Each FC has its own block size and `zp_elem_size`, which mean what they do in `rt_fc`. Of an
-    FC's tensors only the number of elements matters, not the shape.
+    FC's tensors only the number of elements matters, not the shape. `code_type` is `f4E2M1FN`, or
+    `f8E4M3FN`, whose blocks are square; without it the codes are integers.
   }];
-  let accessors = "Fc getFc1(); Fc getFc2();";
+  let accessors = [{
+    /// FC1, FC2, and FC3 if any part of it is given.
+    ::llvm::SmallVector<Fc, 3> getFcs();
+  }];
 }
 
 def Hip_MatMulNBitsOp : Hip_Operator<"matmul_nbits",
     (ins Index:$rows, Hip_Tensor:$input, Hip_Tensor:$weights, Hip_Tensor:$scales,
-         Optional<Hip_Tensor>:$zero_points, Optional<Hip_Tensor>:$bias),
+         Hip_Optional:$zero_points, Hip_Optional:$bias, Hip_Optional:$block_index),
     (ins Int64Attr:$n, Int64Attr:$k, Int64Attr:$bits, Int64Attr:$block_size,
          Int64Attr:$zp_elem_size)> {
   let summary = "A call to wrap_matmul_nbits";
@@ -80,7 +103,15 @@ def Hip_RequireEqualOp : Op<Hip_Dialect, "require_equal"> {
 
 def Hip_ConstantOp : StoredConstantOp<Hip_Dialect, "constant",
     ConfinedType<Hip_Tensor, [HasStaticShapePred], "statically shaped tensor or memref",
-                 "::mlir::ShapedType">>;
+                 "::mlir::ShapedType">,
+    (ins OptionalAttr<Hip_LoadKind>:$load, ZeroByDefault:$bits, ZeroByDefault:$n, ZeroByDefault:$k,
+         ZeroByDefault:$padded_k, ZeroByDefault:$blocks)> {
+  let description = [{
+    Stored like an `onnx.Constant`. `load` and the sizes after it become an `rt_program_load`. The
+    result is then what the loader makes of the stored bytes, and only its size matters.
+  }];
+  let assemblyFormat = "$tensor_name (`load` $load^)? attr-dict `:` type($result)";
+}
 
 // A memref that the rt_frame provides. `sizes` has one entry for each dynamic dimension.
 class Hip_FrameOp<string mnemonic> : Op<Hip_Dialect, mnemonic> {

@@ -21,7 +21,9 @@ struct Schema {
 };
 
 struct ExpertMatrices {
-  QuantizedMatrix fc1, fc2;
+  /// FC1, FC2, and FC3 if there is one.
+  llvm::SmallVector<QuantizedMatrix, 3> fcs;
+  StoredOrder order;
 };
 
 } // namespace onnx_to_hip::onnx

@@ -62,6 +62,10 @@ def Onnx_QMoEOp : Onnx_Operator<"com.microsoft", "QMoE",
   let extraClassDeclaration = [{
     /// Works out the sizes that no attribute states. Cannot fail on a verified op.
     ::llvm::FailureOr<ExpertMatrices> inferMatrices();
+
+    bool isSwiglu() { return getActivationType() == "swiglu"; }
+    bool fusesGateAndUp() { return isSwiglu() && !getFc3ExpertsWeights(); }
+    bool mixesSparsely() { return getUseSparseMixer() == 1 && !getRouterWeights(); }
   }];
 }
 
@@ -75,6 +79,7 @@ def Onnx_MatMulNBitsOp : Onnx_Operator<"com.microsoft", "MatMulNBits",
   let summary = "A product with one quantized matrix";
   let extraClassDeclaration = [{
     QuantizedMatrix getMatrix();
+    StoredOrder getStoredOrder();
   }];
 }
 
