@@ -3,6 +3,7 @@
 import os
 import resource
 import subprocess
+from functools import partial
 
 import numpy as np
 import onnx
@@ -74,7 +75,7 @@ def use_typed_fields(graph):
         graph.initializer.append(
             helper.make_tensor(tensor.name, tensor.data_type, values.shape, values)
         )
-    assert graph.initializer[0].int32_data
+    assert any(tensor.int32_data for tensor in graph.initializer)
 
 
 def use_constant_nodes_after_their_user(graph):
@@ -187,17 +188,99 @@ def test_bad_file(work, layer):
     assert "cut short" in work.refusal()
 
 
-def test_legacy_shape_needs_the_layout_stated(work, layer, rng):
+def test_legacy_shape_needs_the_layout_stated(work, rng):
+    layer = builders.qmoe(rng, hidden=64, inter=128, experts=2, legacy_shape=True)
+    layer.save(work.folder, external=True)
+    message = work.refusal()
+    assert "/layer/op" in message
+    assert "--weights-layout" in message
+    for layer.weights_layout in ("raw", "cuda"):
+        work.compile(*layer.flags)
+        work.check_layer(layer, rng)
+
+
+def small_qmoe(**options):
+    return partial(builders.qmoe, hidden=64, inter=128, experts=3, **options)
+
+
+LAYERS = {
+    "int4": small_qmoe(zp=("packed", "float16")),
+    "mxfp4": small_qmoe(quant_type="wfp4afp8"),
+    "nvfp4_along_k": small_qmoe(quant_type="nvfp4", weights_prepacked=1),
+    "fp8": small_qmoe(quant_type="fp8", block=0),
+    "cuda": small_qmoe(bits=8, fc3=True, legacy_shape=True, weights_layout="cuda"),
+    "sm90": partial(builders.matmul_nbits, n=7, k=192, block=128, weight_prepacked=2),
+    "g_idx": partial(builders.matmul_nbits, n=7, k=80, g_idx="padded"),
+}
+REARRANGED = ["mxfp4", "cuda", "sm90"]
+
+
+@pytest.mark.parametrize("change", [use_typed_fields, use_constant_nodes_after_their_user])
+@pytest.mark.parametrize("name", ["nvfp4_along_k", "fp8", "cuda", "g_idx"])
+def test_other_ways_to_store_a_format(work, rng, name, change):
+    layer = LAYERS[name](rng)
     model = layer.model()
-    for tensor in model.graph.initializer:
-        if tensor.name.endswith("weights"):
-            experts, n, row_bytes = tensor.dims
-            tensor.dims[:] = [experts, 2 * row_bytes, n // 2]
+    change(model.graph)
     work.save(model)
-    assert "--weights-layout=raw" in work.refusal()
-    assert "cannot read prepacked" in work.refusal("--weights-layout=cuda")
-    work.compile("--weights-layout=raw")
+    work.compile(*layer.flags)
     work.check_layer(layer, rng)
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_weights_as_inputs(work, rng, name):
+    layer = LAYERS[name](rng)
+    layer.fed = list(layer.constants)
+    if name in REARRANGED:
+        layer.save(work.folder)
+        weights = [tensor for tensor in layer.fed if tensor == "B" or tensor.endswith("weights")]
+        found = f"/layer/op: error: {layer.op}: {weights[0]} ({weights[0]}) is not a constant"
+        assert found in work.refusal(*layer.flags)
+        layer.fed = [tensor for tensor in layer.fed if tensor not in weights]
+    layer.save(work.folder)
+    work.compile(*layer.flags)
+    work.check_layer(layer, rng)
+
+
+def test_weight_input_with_a_symbolic_dimension(work, layer):
+    layer.fed = ["fc2_experts_weights"]
+    model = layer.model()
+    model.graph.input[-1].type.tensor_type.shape.dim[0].dim_param = "experts"
+    work.save(model)
+    assert "fc2_experts_weights has shape [?, 32, 32]; expected no symbolic" in work.refusal()
+
+
+def test_one_initializer_in_several_orders(work, rng):
+    layer = builders.matmul_nbits(rng, n=8, k=128)
+    model, feeds = layer.model(), layer.feeds(rng, 3)
+    node, expected = model.graph.node.pop(), {}
+    for index, order in enumerate([1, 0, 2, 1]):
+        layer.attributes["weight_prepacked"] = order
+        expected[f"y{index}"] = layer.expected(feeds)
+        model.graph.node.append(node)
+        model.graph.node[-1].output[0] = f"y{index}"
+        model.graph.node[-1].attribute.append(helper.make_attribute("weight_prepacked", order))
+    work.save(model)
+    expected["B"] = layer.constants["B"].astype(np.float64)
+    work.compile(*(f"--output={name}" for name in expected))
+    work.check(feeds, expected)
+
+
+@pytest.mark.parametrize("index", [-1, 3])
+def test_block_index_out_of_range(work, rng, index):
+    layer = LAYERS["g_idx"](rng)
+    layer.constants["g_idx"][80:] = index
+    layer.save(work.folder)
+    work.compile()
+    work.check_layer(layer, rng)
+
+    layer.constants["g_idx"][79] = index
+    layer.save(work.folder)
+    assert f"element 79 of g_idx (g_idx) is {index}; expected 0 to 2" in work.refusal()
+    layer.save(work.folder, external=True)
+    work.compile()
+    inputs = save_inputs(work.folder, layer.feeds(rng, 1))
+    failed = work.tools.call("hip-run", work.output, "--backend", "cpu", *inputs, status=1)
+    assert f"constant 'g_idx': element 79 is {index}" in failed.stderr
 
 
 class Block:
@@ -341,11 +424,13 @@ def test_hugging_face_cache_with_the_output_behind_a_link(work, layer, rng, tmp_
 
 @pytest.mark.parametrize("stage", ["onnx", "hip"])
 @pytest.mark.parametrize("external", [False, True])
-def test_printed_mlir_compiles(work, layer, rng, tmp_path, stage, external):
+@pytest.mark.parametrize("name", ["int4", "mxfp4", "fp8", "cuda", "g_idx"])
+def test_printed_mlir_compiles(work, rng, tmp_path, stage, external, name):
+    layer = LAYERS[name](rng)
     source = layer.save(work.folder, external=external)
     work.source = tmp_path / "printed.mlir"
     work.source.write_text(
-        work.tools.call("onnx-to-hip", source, f"--emit={stage}", "-o", "-").stdout
+        work.tools.call("onnx-to-hip", source, f"--emit={stage}", "-o", "-", *layer.flags).stdout
     )
     work.compile()
     work.check_layer(layer, rng)

@@ -9,8 +9,10 @@ import subprocess
 
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16, float8_e4m3fn, float8_e8m0fnu
 
-from echo_model import TYPES, VALUES
+from echo_model import TYPES, VALUES, Echo
+from toolchain import save_inputs
 
 
 def npy(array, version=None):
@@ -76,6 +78,50 @@ def test_bfloat16_rounds_to_even(echo):
     np.testing.assert_array_equal(echo.send("half=brain", npy(sent)), expected)
 
 
+def test_bfloat16_as_numpy_saves_it(echo):
+    np.testing.assert_array_equal(echo.send("half=brain", npy(VALUES.astype(bfloat16))), VALUES)
+
+
+FLOAT8 = {"e4m3": float8_e4m3fn, "e8m0": float8_e8m0fnu}
+CODES = np.arange(256, dtype=np.uint8).reshape(4, -1, 2)
+
+
+class Float8Echo(Echo):
+    def __init__(self, tools, folder):
+        super().__init__(tools, folder)
+        self.model = self.model.with_name("echo-float8-model.so")
+
+    def inputs(self, without=None):
+        return save_inputs(self.folder, {name: CODES for name in FLOAT8 if name != without})
+
+
+@pytest.fixture
+def float8_echo(tools, tmp_path):
+    return Float8Echo(tools, tmp_path)
+
+
+@pytest.mark.parametrize("name", FLOAT8)
+def test_every_float8_passes_through_in_each_form(float8_echo, name):
+    values = CODES.view(FLOAT8[name])
+    expected = values.astype(np.float32)
+    for sent in (values, CODES, np.asfortranarray(CODES), expected, expected.astype(">f8")):
+        np.testing.assert_array_equal(float8_echo.send(name, npy(sent)), expected, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("e4m3", value) for value in (1.0625, 1 + 1e-12, 480, 512, 2**-10, np.inf)]
+    + [("e8m0", value) for value in (0, -1, 3, 2.0**-128, 2.0**128)],
+)
+def test_float8_is_never_rounded(float8_echo, name, value):
+    message = float8_echo.send(name, npy(np.array([[[1.0, value]]])), status=1)
+    assert re.search("element 1 of .* does not fit in float8", message)
+
+
+def test_float8_takes_no_other_integers(float8_echo):
+    assert "holds integers, expected float8" in float8_echo.send("e4m3", npy(VALUES), status=1)
+
+
 GOOD = npy(VALUES.astype(np.float16))
 HEADER = "{'descr': '<f2', 'fortran_order': False, 'shape': %s}"
 BAD_INPUTS = {
@@ -92,6 +138,7 @@ BAD_INPUTS = {
     "complex": ("half", npy(VALUES.astype(complex)), "its elements are not"),
     "record": ("half", npy(np.zeros(1, "f4,f4")), "its elements are not"),
     "integers": ("half", npy(VALUES), "holds integers, expected float16"),
+    "raw": ("half", npy(VALUES.astype(bfloat16)), "holds raw bytes of another type"),
     "floats": ("long", GOOD, "holds floats, expected int64"),
     "above_int32": ("int", npy(VALUES + 2**31 - 1), "element 1 of"),
     "below_uint8": ("byte", npy(VALUES - 1), "does not fit in uint8"),

@@ -5,12 +5,52 @@
 #include "half.h"
 #include "types.h"
 
+static bool is_float8(int32_t type) {
+  return type == RT_TYPE_FLOAT8E4M3FN || type == RT_TYPE_FLOAT8E8M0;
+}
+
+static bool is_foreign_to_numpy(int32_t type) {
+  return type == RT_TYPE_BFLOAT16 || is_float8(type);
+}
+
 npy_element stored_element(int32_t type) {
-  const int size = type == RT_TYPE_BFLOAT16 ? 4 : (int)rt_type_size(type);
+  const int size = is_foreign_to_numpy(type) ? 4 : (int)rt_type_size(type);
   if (type == RT_TYPE_UINT8) return (npy_element){.kind = 'u', .size = size};
   if (type == RT_TYPE_INT32 || type == RT_TYPE_INT64)
     return (npy_element){.kind = 'i', .size = size};
   return (npy_element){.kind = 'f', .size = size};
+}
+
+enum { E4M3_NAN = 0x7f, E4M3_SIGN = 0x80, E8M0_NAN = 0xff, E8M0_BIAS = 127 };
+
+/* An e4m3 has float16's layout, cut short on both sides, and a bias that is smaller by 8. */
+float widen_element(int32_t type, const uint8_t *from) {
+  if (type == RT_TYPE_BFLOAT16) return rt_float_from_bits((uint32_t)(from[1] << 8 | from[0]) << 16);
+  if (type == RT_TYPE_FLOAT8E8M0) return *from == E8M0_NAN ? NAN : ldexpf(1, *from - E8M0_BIAS);
+  const int magnitude = *from & ~E4M3_SIGN;
+  if (magnitude == E4M3_NAN) return NAN;
+  return rt_half_to_float((uint16_t)((*from & E4M3_SIGN) << 8 | magnitude << 7)) * 0x1p8f;
+}
+
+/* Some other code if the value has none. */
+static uint8_t float8_code(float value, int32_t type) {
+  if (type == RT_TYPE_FLOAT8E8M0)
+    return isnan(value) ? E8M0_NAN : rt_float_bits(value) >> 23 & 0xff;
+  const uint16_t half = rt_half_from_float(value * 0x1p-8f);
+  return isnan(value) ? E4M3_NAN : (half >> 8 & E4M3_SIGN) | (half >> 7 & ~E4M3_SIGN & 0xff);
+}
+
+bool is_verbatim(npy_element element, int32_t type) {
+  if ((size_t)element.size != rt_type_size(type) || (element.big_endian && element.size > 1))
+    return false;
+  /* NumPy saves the types of ml_dtypes as raw bytes. */
+  if (is_foreign_to_numpy(type))
+    return element.kind == 'V' || (element.kind == 'u' && is_float8(type));
+  return element.kind == stored_element(type).kind;
+}
+
+bool is_convertible(npy_element element, int32_t type) {
+  return element.kind != 'V' && (element.kind == 'f') == (stored_element(type).kind == 'f');
 }
 
 static double float_value(uint64_t bits, int size) {
@@ -46,6 +86,11 @@ bool convert_element(npy_element element, const uint8_t *from, int32_t type, uin
   uint64_t bits = element.kind == 'i' && top_bit ? UINT64_MAX : 0;
   for (int i = 0; i < element.size; i++)
     bits = bits << 8 | from[element.big_endian ? i : element.size - 1 - i];
+  if (is_float8(type)) {
+    const double value = float_value(bits, element.size);
+    *to = float8_code((float)value, type);
+    return isnan(value) || widen_element(type, to) == value;
+  }
   if (element.kind == 'f')
     bits = float_bits(float_value(bits, element.size), type);
   else if ((element.kind == 'u' && bits > INT64_MAX) || !fits((int64_t)bits, type))

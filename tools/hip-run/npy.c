@@ -28,6 +28,11 @@ static int64_t stored_index(const npy_header *header, int64_t index) {
   return stored;
 }
 
+static const char *kind_name(npy_element element) {
+  if (element.kind == 'V') return "raw bytes of another type";
+  return element.kind == 'f' ? "floats" : "integers";
+}
+
 static bool decode(const char *path, const uint8_t *file, size_t size, const rt_tensor_info *input,
                    rt_tensor *tensor) {
   npy_header header;
@@ -39,9 +44,10 @@ static bool decode(const char *path, const uint8_t *file, size_t size, const rt_
     return FAIL("input '%s': %s has %zu bytes of data, expected %" PRId64 " for its shape",
                 input->name, path, size - header.data_offset, bytes);
   const npy_element element = header.element;
-  if ((element.kind == 'f') != (stored_element(input->type).kind == 'f'))
-    return FAIL("input '%s': %s holds %s, expected %s", input->name, path,
-                element.kind == 'f' ? "floats" : "integers", rt_type_name(input->type));
+  const bool verbatim = is_verbatim(element, input->type);
+  if (!verbatim && !is_convertible(element, input->type))
+    return FAIL("input '%s': %s holds %s, expected %s", input->name, path, kind_name(element),
+                rt_type_name(input->type));
 
   const int64_t count = bytes / element.size;
   const size_t own_size = rt_type_size(input->type);
@@ -52,7 +58,9 @@ static bool decode(const char *path, const uint8_t *file, size_t size, const rt_
   if (!data) return FAIL("input '%s': out of memory", input->name);
   for (int64_t i = 0; i < count; i++) {
     const uint8_t *stored = file + header.data_offset + stored_index(&header, i) * element.size;
-    if (!convert_element(element, stored, input->type, data + i * own_size))
+    if (verbatim)
+      memcpy(data + i * own_size, stored, own_size);
+    else if (!convert_element(element, stored, input->type, data + i * own_size))
       return FAIL("input '%s': element %" PRId64 " of %s does not fit in %s", input->name, i, path,
                   rt_type_name(input->type));
   }
@@ -72,13 +80,16 @@ bool npy_write(const char *path, const rt_tensor *tensor) {
   const npy_element element = stored_element(tensor->type);
   rt_span pieces[] = {{header, npy_format_header(element, tensor->rank, tensor->shape, header)},
                       {tensor->data, tensor->bytes}};
-  uint32_t *widened = NULL;
-  if (tensor->type == RT_TYPE_BFLOAT16 && tensor->bytes) {
-    const uint16_t *values = tensor->data;
-    const uint64_t count = tensor->bytes / sizeof *values;
+  const size_t own_size = rt_type_size(tensor->type);
+  float *widened = NULL;
+  if ((size_t)element.size != own_size && tensor->bytes) {
+    const uint8_t *values = tensor->data;
+    uint64_t count = 1;
+    for (int32_t i = 0; i < tensor->rank; i++) count *= (uint64_t)tensor->shape[i];
     widened = malloc(count * sizeof *widened);
     if (!widened) return FAIL("cannot write %s: out of memory", path);
-    for (uint64_t i = 0; i < count; i++) widened[i] = (uint32_t)values[i] << 16;
+    for (uint64_t i = 0; i < count; i++)
+      widened[i] = widen_element(tensor->type, values + i * own_size);
     pieces[1] = (rt_span){widened, count * sizeof *widened};
   }
   const bool done = replace_file(path, pieces, 2);

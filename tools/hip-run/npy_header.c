@@ -50,11 +50,12 @@ static bool accept_number(cursor *text, int64_t *value) {
 }
 
 static const char *parse_element(cursor *text, npy_element *element) {
-  const char *unsupported = "its elements are not float16, float32, float64 or integers";
+  const char *unsupported = "its elements are not float16, float32, float64, integers or raw bytes";
   if (!accept_quote(text)) return unsupported;
   element->big_endian = accept(text, ">");
   if (!element->big_endian && !accept(text, "<") && !accept(text, "|")) accept(text, "=");
-  if (!accept(text, "f") && !accept(text, "i") && !accept(text, "u")) return unsupported;
+  if (!accept(text, "f") && !accept(text, "i") && !accept(text, "u") && !accept(text, "V"))
+    return unsupported;
   element->kind = (char)text->at[-1];
   int64_t size = 0;
   if (!accept_number(text, &size) || !accept_quote(text)) return unsupported;

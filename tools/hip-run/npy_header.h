@@ -10,7 +10,7 @@
 enum { NPY_HEADER_ROOM = 320 }; /* Enough to write any header. */
 
 typedef struct npy_element {
-  char kind; /* 'f' for float, 'i' for signed, 'u' for unsigned. */
+  char kind; /* 'f' for float, 'i' for signed, 'u' for unsigned, 'V' for raw bytes. */
   int size;
   bool big_endian;
 } npy_element;
