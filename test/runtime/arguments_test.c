@@ -1,5 +1,6 @@
 /* What the three operators accept and refuse. On the CPU back end, any memory is device memory. */
 #include <math.h>
+#include <stddef.h>
 
 #include "../assertions.h"
 #include "onnx-to-hip/limits.h"
@@ -92,7 +93,18 @@ static void test_fc(operation which) {
   CHECK_REFUSED(which, fc->zp_type = fc->zp_elem_size = 0, INVALID, "zero_points is set");
   CHECK_REFUSED(which, (fc->zp_type = RT_TYPE_INT32, fc->zp_elem_size = 4), UNSUPPORTED,
                 "zp_type is int32");
-  CHECK_REFUSED(which, fc->bits = 5, UNSUPPORTED, "bits is 5");
+  CHECK_REFUSED(which, (fc->zp_type = RT_TYPE_FLOAT32, fc->zp_elem_size = 2), INVALID,
+                "zp_elem_size is 2, expected 4 since zp_type is float32");
+  CHECK_REFUSED(which, fc->bits = 5, UNSUPPORTED, "bits is 5, expected 2, 4 or 8");
+  CHECK_REFUSED(which, fc->bits = 0, UNSUPPORTED, "bits is 0");
+  CHECK_REFUSED(which, fc->bits = 8, INVALID, "weights has");
+  CHECK_REFUSED(which, fc->code_type = RT_TYPE_UINT8, UNSUPPORTED, "code_type is uint8");
+  CHECK_REFUSED(which, fc->square_blocks = 1, INVALID, "square_blocks is 1, expected 0");
+  CHECK_REFUSED(which, fc->global_scales = fc->bias, INVALID, "global_scales is set");
+  CHECK_REFUSED(which, fc->scale_type = RT_TYPE_FLOAT8E8M0, UNSUPPORTED,
+                "scale_type is float8e8m0, expected float16, bfloat16 or float32");
+  CHECK_REFUSED(which, fc->scale_type = RT_TYPE_FLOAT32, INVALID, "scales has");
+  CHECK_REFUSED(which, fc->bias_type = RT_TYPE_FLOAT32, INVALID, "bias has");
   CHECK_REFUSED(which, fc->scale_type = NONE, INVALID, "scale_type");
   CHECK_REFUSED(which, fc->bias_type = RT_TYPE_INT32, UNSUPPORTED, "bias_type is int32");
   CHECK_REFUSED(which, fc->bias_type = NONE, INVALID, "bias is set");
@@ -110,6 +122,8 @@ static void test_fc(operation which) {
     CHECK_REFUSED(which, fc->block_size = 0, INVALID, "block_size is 0");
   else
     CHECK_REFUSED(which, fc->k--, INVALID, "k is 95, expected a multiple of 2");
+  if (which != MATMUL)
+    CHECK_REFUSED(which, (fc->bits = 2, fc->k -= 2), INVALID, "k is 94, expected a multiple of 4");
 
   CHECK_REFUSED(which, fc->weights.bytes--, INVALID, "weights has");
   CHECK_REFUSED(which, fc->scales.bytes += UINT64_C(1) << 32, INVALID, "scales has");
@@ -125,6 +139,90 @@ static void test_fc(operation which) {
                 which == QMOE ? "node: fc1 is NULL" : "node: fc is NULL");
 }
 
+static rt_fc fc_of_format(operation which, weight_format weights) {
+  const fc_spec spec = {.groups = which == MATMUL ? 1 : EXPERTS,
+                        .n = 2 * INTER,
+                        .k = HIDDEN,
+                        .block_size = weights == FP8 ? 0 : 32,
+                        .padded_rows = which == MATMUL,
+                        .weights = weights};
+  return random_fc(&(random_stream){1}, &spec);
+}
+
+/* Spoils a valid FC of another format. */
+#define CHECK_FC_REFUSED(valid, change, words)                                                     \
+  CHECK_REFUSED(which, (call.fc = (valid), (change)), INVALID, words)
+
+static void test_float_codes(operation which, weight_format weights) {
+  rt_fc valid = fc_of_format(which, weights), *fc = &call.fc;
+  const bool fp4 = weights == MXFP4 || weights == NVFP4;
+  const bool built[] = {RT_WITH_FP8, RT_WITH_FP4};
+  if (!built[fp4]) {
+    CHECK_REFUSED(which, *fc = valid, UNSUPPORTED,
+                  fp4 ? "ONNX_TO_HIP_FP4=OFF" : "ONNX_TO_HIP_FP8=OFF");
+    free_fc(NULL, &valid);
+    return;
+  }
+  CHECK((set_up(which), *fc = valid, run(which) == RT_OK));
+  CHECK_FC_REFUSED(valid, fc->bits = 2, fp4 ? "bits is 2, expected 4" : "bits is 2, expected 8");
+  CHECK_FC_REFUSED(valid, fc->zp_type = PACKED, "zp_type is uint8, expected none");
+  CHECK_FC_REFUSED(valid, fc->zp_elem_size = 1, "zp_elem_size is 1, expected 0");
+  CHECK_FC_REFUSED(valid, fc->zero_points = fc->weights, "zero_points is set");
+  CHECK_FC_REFUSED(valid, fc->block_index = fc->weights, "block_index is set");
+  CHECK_FC_REFUSED(valid, fc->square_blocks ^= 1, "square_blocks is");
+  CHECK_FC_REFUSED(valid, fc->scales.bytes++, "scales has");
+  CHECK_FC_REFUSED(valid, fc->global_scales = fc->weights, "global_scales has");
+  if (valid.global_scales.data) {
+    CHECK_FC_REFUSED(valid, fc->global_scales.bytes = 0, "global_scales has 0 bytes");
+    CHECK_FC_REFUSED(valid, fc->global_scales.data = NULL, "global_scales is NULL");
+    CHECK_FC_REFUSED(valid, fc->global_scales.data = input + 1, "expected a multiple of 4");
+  }
+  if (fp4) {
+    CHECK_FC_REFUSED(valid, fc->scale_type = HALF, "scale_type is float16, expected float8e8m0 or");
+    CHECK_FC_REFUSED(valid, fc->block_size = 64,
+                     weights == MXFP4 ? "block_size is 64, expected 32"
+                                      : "block_size is 64, expected 16");
+    CHECK_FC_REFUSED(valid, fc->k -= 8, "k is 88, expected a multiple of");
+  } else if (weights == FP8) {
+    CHECK_FC_REFUSED(valid, fc->scale_type = HALF, "scale_type is float16, expected none");
+    CHECK_FC_REFUSED(valid, fc->scales = fc->weights, "scales is set");
+  } else {
+    CHECK_FC_REFUSED(valid, fc->scale_type = NONE, "scale_type is none, expected float16");
+    CHECK_FC_REFUSED(valid, fc->block_size = 24, "expected a power of two");
+  }
+  free_fc(NULL, &valid);
+}
+
+static bool gave_only_nans(void) {
+  for (int i = 0; i < TOKENS * 2 * INTER; i++)
+    if (!isnan(load_number(HALF, call.output, i))) return false;
+  return true;
+}
+
+static void test_block_index(operation which) {
+  int32_t blocks[HIDDEN] = {0};
+  set_up(which);
+  rt_fc valid = call.fc, *fc = &call.fc;
+  valid.block_index = (rt_span){blocks, sizeof blocks};
+  CHECK_FC_REFUSED(valid, fc->block_index.bytes -= 4,
+                   "block_index has 380 bytes, expected 96 times 4");
+  CHECK_FC_REFUSED(valid, fc->block_index.data = NULL, "block_index is NULL");
+  CHECK_FC_REFUSED(valid, fc->block_index.data = input + 1, "expected a multiple of 4");
+  CHECK_FC_REFUSED(valid, fc->block_size = 0, "since block_index is set");
+  if (which == QMOE) {
+    CHECK_REFUSED(which, *fc = valid, UNSUPPORTED, "fc1: block_index is set");
+    return;
+  }
+  *fc = valid;
+  CHECK(run(which) == RT_OK && !gave_only_nans());
+  const int32_t strays[] = {which == MATMUL ? 2 : 3, -1, INT32_MAX, INT32_MIN};
+  for (size_t i = 0; i < sizeof strays / sizeof *strays; i++) {
+    blocks[HIDDEN - 1] = strays[i];
+    memset(call.output, 0, sizeof call.output);
+    CHECK(run(which) == RT_OK && gave_only_nans());
+  }
+}
+
 /* The sizes are worked out by hand, for matrices of 5 rows with 96 weights each. */
 static void test_zero_point_sizes(void) {
   static const struct {
@@ -132,19 +230,36 @@ static void test_zero_point_sizes(void) {
     int32_t type;
     int64_t block_size;
     uint64_t bytes;
+    weight_format weights;
   } layouts[] = {
-      {GROUPED, PACKED, 16, 45}, /* Six blocks make three bytes a row. */
-      {GROUPED, PACKED, 32, 30}, /* Three blocks are padded to two bytes. */
-      {GROUPED, PACKED, 128, 15}, {GROUPED, PACKED, 0, 9}, /* Five rows are padded to three bytes.
-                                                            */
-      {GROUPED, HALF, 32, 90},    {GROUPED, HALF, 64, 60}, {GROUPED, HALF, 0, 30},
-      {MATMUL, PACKED, 32, 10},   {MATMUL, PACKED, 64, 5}, {MATMUL, HALF, 32, 30},
+      {GROUPED, PACKED, 16, 45},       /* Six blocks make three bytes a row. */
+      {GROUPED, PACKED, 32, 30},       /* Three blocks are padded to two bytes. */
+      {GROUPED, PACKED, 0, 9},         /* Five rows are padded to three bytes. */
+      {GROUPED, PACKED, 16, 30, INT2}, /* Six blocks are padded to two bytes. */
+      {GROUPED, PACKED, 0, 6, INT2},   /* So are five rows. */
+      {GROUPED, PACKED, 32, 45, INT8},
+      {GROUPED, PACKED, 0, 15, INT8},
+      {GROUPED, PACKED, 128, 15},
+      {GROUPED, HALF, 32, 90},
+      {GROUPED, HALF, 64, 60},
+      {GROUPED, HALF, 0, 30},
+      {GROUPED, RT_TYPE_BFLOAT16, 32, 90},
+      {GROUPED, RT_TYPE_FLOAT32, 32, 180},
+      {MATMUL, PACKED, 32, 10},
+      {MATMUL, PACKED, 64, 5},
+      {MATMUL, HALF, 32, 30},
+      {MATMUL, PACKED, 32, 5, INT2},
+      {MATMUL, RT_TYPE_FLOAT32, 64, 40, INT8},
   };
   for (size_t i = 0; i < sizeof layouts / sizeof *layouts; i++) {
     const operation which = layouts[i].which;
-    const fc_spec spec = {
-        which == MATMUL ? 1 : EXPERTS, 5, HIDDEN, layouts[i].block_size, layouts[i].type,
-        .padded_rows = which == MATMUL};
+    const fc_spec spec = {which == MATMUL ? 1 : EXPERTS,
+                          5,
+                          HIDDEN,
+                          layouts[i].block_size,
+                          layouts[i].type,
+                          .padded_rows = which == MATMUL,
+                          .weights = layouts[i].weights};
     set_up(which);
     call.fc = random_fc(&(random_stream){1}, &spec);
     bool only_that_size = true;
@@ -180,6 +295,13 @@ static void test_tensors(operation which) {
   CHECK_REFUSED(which, SET_ALL(output, NULL), INVALID, "output is NULL");
   CHECK_REFUSED(which, SET_ALL(input, (char *)input + 1), INVALID, "input is at");
   CHECK_REFUSED(which, SET_ALL(output, (char *)call.output + 1), INVALID, "output is at");
+  CHECK_REFUSED(which,
+                (SET_ALL(type, RT_TYPE_FLOAT32), SET_ALL(output, input + ROOM / 2),
+                 SET_ALL(input, input + 1)),
+                INVALID, "expected a multiple of 4");
+  /* These would be neighbors in float16. */
+  CHECK_REFUSED(which, (SET_ALL(type, RT_TYPE_FLOAT32), SET_ALL(output, input + TOKENS * HIDDEN)),
+                INVALID, "output overlaps input");
   CHECK_REFUSED(which, (SET_ALL(name, NULL), SET_ALL(input, NULL)), INVALID, "input is NULL");
 
   /* One shared element is too many, but neighbors are fine. */
@@ -208,6 +330,15 @@ static void test_struct_sizes(operation which) {
   CHECK_REFUSED(which, *size -= 1, INVALID, "has struct_size");
   CHECK_REFUSED(which, *size = UINT32_MAX, INVALID, "has struct_size 4294967295");
   CHECK_FAILS(run_with(which, NULL), RT_INVALID_ARGUMENT, "_args is NULL");
+
+  /* An older caller's structs end before these fields, which would be refused. */
+  set_up(which);
+  call.fc.struct_size = offsetof(rt_fc, code_type);
+  call.qmoe.struct_size = offsetof(rt_qmoe_args, fc3);
+  call.fc.code_type = call.qmoe.use_sparse_mixer = -1;
+  call.qmoe.fc3 = &call.fc;
+  CHECK(run(which) == RT_OK && gave_first_output(which));
+  CHECK_REFUSED(which, call.fc.struct_size = offsetof(rt_fc, bias), INVALID, "has struct_size 96");
 
   /* A newer caller is served as long as it leaves at zero what we do not know. */
   struct {
@@ -254,6 +385,62 @@ static void test_qmoe(void) {
   free_fc(NULL, &narrow);
 }
 
+static void test_routing(void) {
+  rt_qmoe_args *args = &call.qmoe;
+  CHECK_REFUSED(QMOE, args->use_sparse_mixer = 2, UNSUPPORTED, "use_sparse_mixer is 2");
+  CHECK_REFUSED(QMOE, args->use_sparse_mixer = args->top_k = 1, INVALID,
+                "top_k, with use_sparse_mixer, is 1, expected 2");
+  CHECK_REFUSED(QMOE, args->router_weights = logits, INVALID, "router_weights_type is none");
+  CHECK_REFUSED(QMOE, (args->router_weights = logits, args->router_weights_type = PACKED),
+                UNSUPPORTED, "router_weights_type is uint8");
+  CHECK_REFUSED(QMOE, (args->router_weights = call.output, args->router_weights_type = HALF),
+                INVALID, "output overlaps router_weights");
+  CHECK_REFUSED(QMOE,
+                (args->router_weights = input + 1, args->router_weights_type = RT_TYPE_FLOAT32),
+                INVALID, "router_weights is at");
+  CHECK_REFUSED(QMOE, (args->router_logits = input + 1, args->router_type = RT_TYPE_FLOAT32),
+                INVALID, "router_logits is at");
+
+  /* The mixer gives way to router weights, and its need for two experts with it. */
+  args->use_sparse_mixer = args->top_k = 1;
+  args->router_weights = logits;
+  args->router_weights_type = HALF;
+  CHECK(run(QMOE) == RT_OK);
+}
+
+static void test_activations(void) {
+  rt_qmoe_args *args = &call.qmoe;
+  rt_fc gate = random_fc(&(random_stream){1}, &(fc_spec){EXPERTS, INTER, HIDDEN}),
+        short_rows = random_fc(&(random_stream){1}, &(fc_spec){EXPERTS, INTER, HIDDEN - 2}),
+        spoiled = gate;
+  spoiled.zp_elem_size = 1;
+  CHECK_REFUSED(QMOE, args->fc3 = &gate, INVALID, "fc3 is set, expected NULL");
+  CHECK_REFUSED(QMOE, args->activation = RT_ACTIVATION_SWIGLU_FC3, INVALID, "fc3 is NULL");
+  CHECK_REFUSED(QMOE, args->activation = RT_ACTIVATION_IDENTITY + 1, UNSUPPORTED,
+                "activation is 8");
+  CHECK_REFUSED(QMOE, args->activation = RT_ACTIVATION_RELU, INVALID,
+                "fc1's n, which must be fc2's k, is 64, expected 32");
+#define USE_FC3(up)                                                                                \
+  (args->activation = RT_ACTIVATION_SWIGLU_FC3, args->fc1 = &gate, args->fc3 = (up))
+  CHECK_REFUSED(QMOE, USE_FC3(&moe.fc1), INVALID,
+                "fc3's n, which must be fc1's, is 64, expected 32");
+  CHECK_REFUSED(QMOE, USE_FC3(&short_rows), INVALID,
+                "fc3's k, which must be fc1's, is 94, expected 96");
+  CHECK_REFUSED(QMOE, USE_FC3(&spoiled), INVALID, "fc3: zp_elem_size is 1, expected 0");
+  CHECK_REFUSED(QMOE, (USE_FC3(&gate), args->swiglu_limit = -1), INVALID, "swiglu_limit is -1");
+
+  /* Only SwiGLU reads its constants. */
+  USE_FC3(&gate);
+  args->activation = RT_ACTIVATION_SILU;
+  CHECK(run(QMOE) == RT_OK);
+  uint16_t expected[TOKENS * HIDDEN];
+  memcpy(expected, call.output, sizeof expected);
+  args->activation_alpha = args->activation_beta = args->swiglu_limit = NAN;
+  CHECK(run(QMOE) == RT_OK && memcmp(expected, call.output, sizeof expected) == 0);
+  free_fc(NULL, &gate);
+  free_fc(NULL, &short_rows);
+}
+
 static void test_grouped(void) {
   rt_grouped_matmul_args *args = &call.grouped;
   CHECK_REFUSED(GROUPED, args->groups = 0, INVALID, "groups is 0");
@@ -293,11 +480,18 @@ int main(void) {
 
   for (operation which = 0; which < OPERATIONS; which++) {
     test_fc(which);
+    test_float_codes(which, MXFP4);
+    test_float_codes(which, NVFP4);
+    test_float_codes(which, FP8_BLOCKS);
+    if (which != MATMUL) test_float_codes(which, FP8); /* MatMulNBits needs a block size. */
+    test_block_index(which);
     test_tensors(which);
     test_struct_sizes(which);
   }
   test_zero_point_sizes();
   test_qmoe();
+  test_routing();
+  test_activations();
   test_grouped();
   test_without_context();
 

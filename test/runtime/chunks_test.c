@@ -2,8 +2,8 @@
 #include <math.h>
 
 #include "../assertions.h"
-#include "half.h"
 #include "synthetic.h"
+#include "types.h"
 
 enum { NO_SUCH_DEVICE = 77, SIDE = 32, HALF = RT_TYPE_FLOAT16, PACKED = RT_TYPE_UINT8 };
 
@@ -11,21 +11,23 @@ enum { NO_SUCH_DEVICE = 77, SIDE = 32, HALF = RT_TYPE_FLOAT16, PACKED = RT_TYPE_
 typedef struct mirror {
   void *host, *device;
   size_t bytes;
+  int32_t type;
 } mirror;
 
 static random_stream stream = {6};
 
-static mirror mirror_of(void *host, int64_t count, size_t size) {
-  const size_t bytes = (size_t)count * size;
-  return (mirror){host, upload(context, host, bytes), bytes};
+static mirror mirror_of(void *host, int32_t type, int64_t count) {
+  const size_t bytes = (size_t)rt_bytes_of(type, count);
+  return (mirror){host, upload(context, host, bytes), bytes, type};
 }
 
-static mirror random_rows(int64_t rows, int64_t width) {
-  return mirror_of(random_normal_halves(&stream, rows * width, 1), rows * width, sizeof(uint16_t));
+static mirror random_rows(int32_t type, int64_t rows, int64_t width) {
+  if (type == RT_TYPE_NONE) return (mirror){0};
+  return mirror_of(random_normal(&stream, type, rows * width, 1), type, rows * width);
 }
 
-static const uint16_t *row_of(const mirror *tensor, int64_t row, int64_t width) {
-  return (const uint16_t *)tensor->host + row * width;
+static const void *row_of(const mirror *tensor, int64_t row, int64_t width) {
+  return tensor->host ? (const char *)tensor->host + rt_bytes_of(tensor->type, row * width) : NULL;
 }
 
 static void release(const mirror *tensor) {
@@ -33,55 +35,61 @@ static void release(const mirror *tensor) {
   free(tensor->host);
 }
 
-static void test_qmoe(int64_t tokens, int64_t experts, int64_t top_k) {
-  const layer_spec spec = {SIDE, SIDE, experts, top_k, 32, {PACKED, HALF}, .bias = true};
+static void test_qmoe(int64_t tokens, layer_spec spec) {
+  spec.hidden = spec.inter = spec.block_size = SIDE;
   layer host = random_layer(&stream, &spec), device = upload_layer(context, &host);
-  const mirror input = random_rows(tokens, SIDE), logits = random_rows(tokens, experts),
-               output = random_rows(tokens, SIDE);
+  const int32_t type = host.spec.type;
+  const int64_t experts = spec.experts;
+  const mirror input = random_rows(type, tokens, SIDE), output = random_rows(type, tokens, SIDE),
+               logits = random_rows(host.spec.logit_type, tokens, experts),
+               weights = random_rows(spec.router_weights_type, tokens, experts);
   rt_qmoe_args args = layer_args(&device);
   args.tokens = tokens;
   args.input = input.device;
   args.router_logits = logits.device;
+  args.router_weights = weights.device;
   args.output = output.device;
   CHECK(wrap_qmoe(context, &args) == RT_OK);
   require(context, rt_copy_to_host(context, output.host, output.device, output.bytes));
 
   double expected[SIDE], worst = 0;
   for (int64_t row = 0; row < tokens; row++) {
-    reference_layer(&host, row_of(&input, row, SIDE), row_of(&logits, row, experts), expected);
-    worst = fmax(worst, row_error(row_of(&output, row, SIDE), expected, SIDE));
+    const token_route route =
+        reference_route(&host, row_of(&logits, row, experts), row_of(&weights, row, experts));
+    reference_experts(&host, row_of(&input, row, SIDE), &route, expected);
+    worst = fmax(worst, typed_row_error(type, row_of(&output, row, SIDE), expected, SIDE));
   }
-  CHECK(worst <= FLOAT16_TOLERANCE);
-  release(&input), release(&logits), release(&output);
+  CHECK(worst <= tolerance_of(type));
+  release(&input), release(&logits), release(&weights), release(&output);
   free_layer(context, &device);
   free_layer(NULL, &host);
 }
 
 /* One group goes through MatMulNBits, and more through the grouped matmul. */
-static void test_matmul(int64_t rows, int64_t groups) {
+static void test_matmul(int64_t rows, int64_t groups, int32_t type) {
   enum { N = SIDE - 8 };
   rt_fc host = random_fc(&stream, &(fc_spec){groups, N, SIDE, 32, PACKED, .bias = true});
   rt_fc device = upload_fc(context, &host);
   int32_t *group_of = allocate((size_t)rows * sizeof *group_of);
   for (int64_t row = 0; row < rows; row++)
     group_of[row] = (int32_t)(random_bits(&stream) % (uint64_t)groups);
-  const mirror input = random_rows(rows, SIDE), output = random_rows(rows, N),
-               list = mirror_of(group_of, rows, sizeof *group_of);
-  const rt_matmul_nbits_args plain = {sizeof plain, HALF,          NULL,   rows,
+  const mirror input = random_rows(type, rows, SIDE), output = random_rows(type, rows, N),
+               list = mirror_of(group_of, RT_TYPE_INT32, rows);
+  const rt_matmul_nbits_args plain = {sizeof plain, type,          NULL,   rows,
                                       input.device, output.device, &device};
   const rt_grouped_matmul_args grouped = {
-      sizeof grouped, HALF, NULL, rows, groups, input.device, output.device, &device, list.device};
+      sizeof grouped, type, NULL, rows, groups, input.device, output.device, &device, list.device};
   CHECK((groups == 1 ? wrap_matmul_nbits(context, &plain) : hip_matmul_nbits(context, &grouped)) ==
         RT_OK);
   require(context, rt_copy_to_host(context, output.host, output.device, output.bytes));
 
   double values[SIDE], expected[N], worst = 0;
   for (int64_t row = 0; row < rows; row++) {
-    for (int i = 0; i < SIDE; i++) values[i] = rt_half_to_float(row_of(&input, row, SIDE)[i]);
+    for (int i = 0; i < SIDE; i++) values[i] = load_number(type, input.host, row * SIDE + i);
     reference_fc(&host, groups, group_of[row], values, expected);
-    worst = fmax(worst, row_error(row_of(&output, row, N), expected, N));
+    worst = fmax(worst, typed_row_error(type, row_of(&output, row, N), expected, N));
   }
-  CHECK(worst <= FLOAT16_TOLERANCE);
+  CHECK(worst <= tolerance_of(type));
   release(&input), release(&output), release(&list);
   free_fc(context, &device);
   free_fc(NULL, &host);
@@ -98,11 +106,29 @@ int main(int argc, char **argv) {
   }
   require(context, created);
   /* A chunk has at most 8192 tokens, and 65536 pairs of a token and an expert. */
-  test_qmoe(8193, 3, 2);
-  test_qmoe(2051, 33, 32);
-  test_matmul(8192, 1);
-  test_matmul(8193, 1);
-  test_matmul(16387, 5);
+  test_qmoe(8193, (layer_spec){.experts = 3, .top_k = 2, .zp_types = {PACKED, HALF}, .bias = true});
+  test_qmoe(2051,
+            (layer_spec){.experts = 33, .top_k = 32, .zp_types = {PACKED, HALF}, .bias = true});
+  /* Each tensor moves on from chunk to chunk by the size of its own elements. */
+  test_qmoe(8193, (layer_spec){.experts = 3,
+                               .top_k = 2,
+                               .unnormalized = true,
+                               .activation = RT_ACTIVATION_SWIGLU_FC3,
+                               .type = RT_TYPE_FLOAT32,
+                               .logit_type = HALF,
+                               .router_weights_type = RT_TYPE_BFLOAT16});
+  test_qmoe(8193, (layer_spec){.experts = 3,
+                               .top_k = 1,
+                               .unnormalized = true,
+                               .fc3 = true,
+                               .activation = RT_ACTIVATION_GELU,
+                               .type = RT_TYPE_BFLOAT16,
+                               .logit_type = RT_TYPE_FLOAT32,
+                               .router_weights_type = RT_TYPE_FLOAT32});
+  test_matmul(8192, 1, HALF);
+  test_matmul(8193, 1, HALF);
+  test_matmul(16387, 5, HALF);
+  test_matmul(8193, 5, RT_TYPE_FLOAT32);
   rt_context_destroy(context);
   return report_checks();
 }
