@@ -27,6 +27,9 @@ typedef struct rt_matrix {
   int32_t code_type, scale_type, zp_type, bias_type;
 } rt_matrix;
 
+/* The sparse mixer weighs an expert against those whose logits are within this share of its own. */
+#define RT_MIXER_BAND 0.02F
+
 typedef struct rt_routing {
   const void *logits;  /* [tokens, experts], or NULL if nothing is routed. */
   const void *weights; /* Likewise; NULL if they come from the logits. */

@@ -2,9 +2,6 @@
 #include "device.h"
 #include "onnx-to-hip/limits.h"
 
-/* The sparse mixer's rivals lie within this fraction of the winner. */
-#define MIXER_BAND 0.02
-
 /* NaN ranks below everything. */
 static bool outranks(float a, float b) { return a > b || (isnan(b) && !isnan(a)); }
 
@@ -35,7 +32,7 @@ static void weigh_by_sparse_mixer(const rt_routing *routing, float *logits, cons
     const double top = logits[chosen[slot]];
     double total = 0;
     for (int32_t i = 0; i < routing->experts; i++)
-      if (top - logits[i] <= MIXER_BAND * fmax(fabsf(logits[i]), top))
+      if (top - logits[i] <= RT_MIXER_BAND * fmax(fabsf(logits[i]), top))
         total += exp(logits[i] - top);
     mix[slot] = top == -INFINITY ? 0 : (float)(1 / total);
     logits[chosen[slot]] = -INFINITY;

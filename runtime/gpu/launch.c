@@ -71,17 +71,12 @@ int32_t rt_gpu_lds_bytes(const rt_gpu *gpu, const rt_matmul_kernel *kernel, int3
   return waves * (RT_GEMV_EXCHANGE_BYTES + window + (gpu->async_copies ? inbox : 0));
 }
 
-/* As many blocks as a window's rows have room for, with their zero points. That is a whole number
- * of units of both tensors, and of batches. */
 static uint32_t span_of(const rt_matmul_kernel *kernel, const rt_matrix *matrix) {
-  const rt_loading loading = loading_of(kernel, matrix->bits);
-  const int64_t unit = RT_UNIT_BYTES * INT64_C(8);
-  const int64_t scale_bits = 8 * rt_max(1, (int64_t)rt_type_size(matrix->scale_type));
-  const int64_t zp_bits =
-      matrix->zp_type == RT_TYPE_UINT8 ? matrix->bits : 8 * (int64_t)rt_type_size(matrix->zp_type);
-  const int64_t room = loading.span * INT64_C(16) - (zp_bits ? unit : 0);
-  const int64_t multiple = rt_max(unit / (zp_bits ? rt_min(scale_bits, zp_bits) : scale_bits), 8);
-  return (uint32_t)(room / (scale_bits + zp_bits) / multiple * multiple);
+  if (kernel->family == RT_GENERAL) return 0;
+  const int32_t scale_bits = 8 * (matrix->scales ? (int32_t)rt_type_size(matrix->scale_type) : 1);
+  const int32_t zp_bits =
+      matrix->zp_type == RT_TYPE_UINT8 ? matrix->bits : 8 * (int32_t)rt_type_size(matrix->zp_type);
+  return (uint32_t)RT_WINDOW_BLOCKS(loading_of(kernel, matrix->bits).span, scale_bits, zp_bits);
 }
 
 static int64_t power_of_two_within(int64_t value) {
@@ -142,7 +137,7 @@ rt_status rt_gpu_matmul(rt_device *device, int32_t row, const rt_matmul_job *job
       .waves = kernel->waves,
       .last_chunk = (uint32_t)(job->matrix.k - 1) / (uint32_t)chunk,
       .chunk_shift = (uint32_t)rt_max(0, job->matrix.block_shift - __builtin_ctz((uint32_t)chunk)),
-      .span = kernel->family == RT_GENERAL ? 0 : span_of(kernel, &job->matrix),
+      .span = span_of(kernel, &job->matrix),
       .per_input = divisor(job->rows_per_input)};
   if (kernel->family == RT_GEMV) split_gemv(gpu, kernel, row_tiles * column_tiles, &shape);
   const int32_t id = rt_matmul_kernel_id(row, rt_format_of(&job->matrix, job->input_type));

@@ -108,8 +108,7 @@ private:
 template <class Half, int kCodeBias, bool kRestored>
 struct Rebiased {
   static constexpr int kGap = Half::kBias - kCodeBias;
-  static_assert(kRestored || kGap < 32, "float32 sums could not make up for this");
-  static constexpr float kShortfall = kRestored ? 1 : 1U << kGap % 32;
+  static constexpr float kShortfall = 1 << (kRestored ? 0 : kGap);
 
   RT_DEVICE Words finish(Words pairs) {
     RT_UNROLL

@@ -15,7 +15,8 @@ RT_DEVICE void combineColumns(const rt_combine_job &job, int token, int column) 
   const int firstRow = token * job.top_k;
   const float *partial = job.partial + static_cast<size_t>(firstRow) * job.n + column;
   Floats sums = {};
-  _Pragma("unroll 4") for (int slot = 0; slot < job.top_k; slot++, partial += job.n) {
+  RT_UNROLL_4
+  for (int slot = 0; slot < job.top_k; slot++, partial += job.n) {
     const Floats values = *reinterpret_cast<const Floats *>(partial);
     const float mix = job.mix[firstRow + slot];
     RT_UNROLL

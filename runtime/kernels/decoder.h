@@ -10,10 +10,11 @@
 
 template <class Format>
 class Decoder {
-  /* Scaling lifts small codes out of the subnormals, unless the scale may itself be that small. */
-  using Codes =
-      typename CodesFor<Format, !arch::kKeepsSubnormals && Format::kChunkBlocks == 2>::Type;
   using Activation = typename Format::Activation;
+  static constexpr bool kThroughFloat32 = Format::kBFloat16 && !arch::kPairsOfBFloat16;
+  /* Scaling lifts small codes out of the subnormals, unless the scale may itself be that small. */
+  using Codes = typename CodesFor<Format, kThroughFloat32 ||
+                                              (Format::kNvfp4 && !arch::kKeepsSubnormals)>::Type;
 
 public:
   static constexpr bool kHasGain =
@@ -23,26 +24,32 @@ public:
     float ofWeights = 1, ofSums = 1;
   };
 
-  /* Whether gainFor needs the row's largest scale. */
+  /* Whether gainFor needs the largest sizeOf in the row. NVFP4's scales have a narrow range. */
   RT_DEVICE bool needsLargestScale(const rt_matrix &matrix) {
     const bool inRange = Format::kIntegers && matrix.scale_type == RT_TYPE_FLOAT16;
-    return kHasGain && !Format::kBFloat16 && Format::kChunkBlocks == 1 &&
-           Format::hasScales(matrix) && !inRange;
+    return kHasGain && !Format::kBFloat16 && !Format::kNvfp4 && Format::hasScales(matrix) &&
+           !inRange;
+  }
+
+  /* A scale's magnitude, raised as far as a zero point outside the codes raises the weights. */
+  RT_DEVICE float sizeOf(const rt_matrix &matrix, const BlockValues &values) {
+    constexpr float kPerCode = 1.F / ((1 << Format::kBits) - 1);
+    return magnitude(Format::scale(matrix, values.scaleBits, 0)) *
+           (1 + magnitude(values.remainder) * kPerCode);
   }
 
   RT_DEVICE Gain gainFor(const rt_matrix &matrix, float globalScale, float largestScale) {
     if (Format::kBFloat16) {
-      const float gain = powerWithin(globalScale);
-      return {gain, globalScale * inverse(gain) * Codes::kShortfall};
+      const float gain = least(powerWithin(globalScale), 0x1p126F);
+      return {gain, globalScale * ratio(1, gain)};
     }
-    /* The largest scale goes just above the top, which leaves room for the largest code, or for a
-     * float zero point far outside the codes' range. */
-    const float top = Format::hasFloatZeroPoints(matrix)
-                          ? 0x1p3F
-                          : least(Codes::kMostScale * Codes::kShortfall, 0x1p15F);
-    const float assumed = Format::kIntegers ? top : Format::kChunkBlocks == 2 ? 0x1p8F : 1;
-    const float power = needsLargestScale(matrix) ? powerWithin(largestScale) : assumed;
-    return {top * inverse(power), globalScale * power * (Codes::kShortfall * inverse(top))};
+    /* The largest scale goes just above the top, which leaves room for the largest code. */
+    constexpr float kWanted = Codes::kMostScale * Codes::kShortfall,
+                    kTop = kWanted < 0x1p15F ? kWanted : 0x1p15F;
+    constexpr float kPowerWithinE4m3 = 0x1p8F;
+    constexpr float kAssumed = Format::kIntegers ? kTop : Format::kNvfp4 ? kPowerWithinE4m3 : 1;
+    const float power = needsLargestScale(matrix) ? powerWithin(largestScale) : kAssumed;
+    return {ratio(kTop, power), globalScale * power * (Codes::kShortfall / kTop)};
   }
 
   Decoder() = default;
@@ -77,7 +84,6 @@ public:
   }
 
 private:
-  static constexpr bool kThroughFloat32 = Format::kBFloat16 && !arch::kPairsOfBFloat16;
   static constexpr bool kRemainders =
       Format::kZpType != RT_TYPE_NONE && Format::kZpType != RT_TYPE_UINT8;
 
@@ -96,14 +102,16 @@ private:
                           arch::bitCast<float>(offset));
   }
 
-  /* The power of two at or below a magnitude, but one that can be inverted and then raised. */
+  /* The power of two at or below a magnitude, but not so small that a gain would overflow. */
   RT_DEVICE float powerWithin(float value) {
     return arch::clamp(arch::bitCast<float>(arch::bitCast<uint32_t>(value) & 0x7F800000), 0x1p-112F,
-                       0x1p126F);
+                       0x1p127F);
   }
 
-  RT_DEVICE float inverse(float power) {
-    return arch::bitCast<float>(0x7F000000 - arch::bitCast<uint32_t>(power));
+  /* Of two powers of two. */
+  RT_DEVICE float ratio(float a, float b) {
+    return arch::bitCast<float>(arch::bitCast<uint32_t>(a) + arch::bitCast<uint32_t>(1.F) -
+                                arch::bitCast<uint32_t>(b));
   }
 };
 

@@ -21,6 +21,7 @@ RT_DEVICE T most(T a, T b) {
   return a > b ? a : b;
 }
 
+RT_DEVICE float magnitude(float value) { return __builtin_fabsf(value); }
 RT_DEVICE float notANumber() { return arch::bitCast<float>(0x7FC00000); }
 
 /* ---- float16, bfloat16 and float32. Loading is apart from converting, which has to wait. ---- */

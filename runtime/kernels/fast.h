@@ -14,25 +14,31 @@ RT_FP8_FORMATS(RT_NAME_FORMAT)
 } // namespace format
 
 template <class Format, rt_family kFamily, int kOwnRows, int kOwnWaves, int kOwnStages,
-          int kResident, int... kLoadings>
+          int kResident, int kDepth4, int kAhead4, int kSpan4, int kDepth8, int kAhead8, int kSpan8>
 struct FastKernel {
-  static constexpr int kColumns[] = {kLoadings...}, kFirst = Format::kBits == 8 ? 3 : 0;
   static constexpr int kRows = kOwnRows, kWaves = kOwnWaves, kStages = kOwnStages;
-  static constexpr int kDepth = kColumns[kFirst], kAhead = kColumns[kFirst + 1],
-                       kSpan = kColumns[kFirst + 2];
+  static constexpr int kDepth = Format::kBits == 4 ? kDepth4 : kDepth8;
+  static constexpr int kAhead = Format::kBits == 4 ? kAhead4 : kAhead8;
+  static constexpr int kSpan = Format::kBits == 4 ? kSpan4 : kSpan8;
   static constexpr bool kAlone = kResident == kWaves;
 
   RT_DEVICE void run(const rt_matmul_launch &launch) {
     if constexpr (kFamily == RT_WMMA) {
       Wmma<FastKernel, Format>::run(launch);
     } else {
-
-      /* GEMV is small enough to come twice, and short of registers. */
-      if constexpr (Format::kZpType == RT_TYPE_ANY)
-        if (launch.job.matrix.zp_type == RT_TYPE_NONE)
-          return Gemv<FastKernel, typename Format::WithoutZeroPoints>::run(launch);
-      Gemv<FastKernel, Format>::run(launch);
+      /* GEMV is short of registers, and small enough to come once for each kind of zero point. */
+      if constexpr (Format::kZpType == RT_TYPE_ANY) {
+        if (launch.job.matrix.zp_type == RT_TYPE_NONE) return gemvWith<RT_TYPE_NONE>(launch);
+        if (launch.job.matrix.zp_type == RT_TYPE_UINT8) return gemvWith<RT_TYPE_UINT8>(launch);
+      }
+      gemvWith<Format::kZpType>(launch);
     }
+  }
+
+private:
+  template <int kZpType>
+  RT_DEVICE void gemvWith(const rt_matmul_launch &launch) {
+    Gemv<FastKernel, typename Format::template WithZeroPoints<kZpType>>::run(launch);
   }
 };
 

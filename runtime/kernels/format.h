@@ -12,9 +12,11 @@ struct Format {
   static constexpr int kScaleType = kOwnScaleType, kZpType = kOwnZpType;
   static constexpr bool kIntegers = kCodeType == RT_TYPE_NONE;
   static constexpr bool kBFloat16 = kActivationType == RT_TYPE_BFLOAT16;
-  static constexpr int kChunkBlocks = kScaleType == RT_TYPE_FLOAT8E4M3FN ? 2 : 1;
+  static constexpr bool kNvfp4 = kScaleType == RT_TYPE_FLOAT8E4M3FN;
+  static constexpr int kChunkBlocks = kNvfp4 ? 2 : 1;
 
-  using WithoutZeroPoints = Format<kBits, kCodeType, kActivationType, kScaleType, RT_TYPE_NONE>;
+  template <int kType>
+  using WithZeroPoints = Format<kBits, kCodeType, kActivationType, kScaleType, kType>;
   using Activation = arch::Either<kBFloat16, BFloat16, Float16>;
   /* What codes are decoded to, before they are scaled. */
   using Exact = arch::Either<kBFloat16 && arch::kPairsOfBFloat16, BFloat16, Float16>;
@@ -43,7 +45,7 @@ struct Format {
   /* From the bits that a chunk's scales are stored as. */
   RT_DEVICE float scale(const rt_matrix &matrix, uint32_t bits, int block) {
     if constexpr (kScaleType == RT_TYPE_FLOAT8E8M0) return fromE8m0(bits);
-    if constexpr (kScaleType == RT_TYPE_FLOAT8E4M3FN) return fromE4m3(bits >> (8 * block));
+    if constexpr (kNvfp4) return fromE4m3(bits >> (8 * block));
     /* A mask, because a branch here would let the compiler pile up a whole batch in registers. */
     const uint32_t kept = hasScales(matrix) ? UINT32_MAX : 0;
     return floatOf((bits & kept) | (arch::bitCast<uint32_t>(1.F) & ~kept), scaleType(matrix));

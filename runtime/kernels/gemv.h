@@ -15,21 +15,26 @@ public:
     const rt_matmul_job &job = launch.job;
     const Place place = placeOf(launch);
     Gemv wave(launch, place.columnTile * kColumns);
-    enter(job);
-    const rt_tile tile = tileAt(launch, place.rowTile);
-    if (!tile.count) return;
-    const int row = rowAt(job.rows, tile, 0);
+    if (place.rowTile >= launch.row_tiles) return;
 
     /* When it combines, the tile is a token, with a row for each slot. */
     const bool combines = job.epilogue == RT_STORE_COMBINED;
     const int topK = job.routing.top_k, slots = combines ? topK : 1;
-    Choice choice = {tile.group, 1};
+    int row = place.rowTile;
+    Choice choice = {};
     if (job.routing.logits) {
       const int token = combines ? row : divide(row, launch.per_input);
       const int last = combines ? topK - 1 : row - token * topK;
+      enter(job);
       choice = job.follows_matmul ? Router<false>(job.routing, token).choose(last + 1, combines)
                                   : Router<true>(job.routing, token).choose(last + 1, false);
       if (!combines) choice = {arch::broadcast(choice.expert, last), 1};
+    } else {
+      enter(job);
+      const rt_tile tile = tileAt(launch, place.rowTile);
+      if (!tile.count) return;
+      row = rowAt(job.rows, tile, 0);
+      choice = {tile.group, 1};
     }
 
     for (int task = arch::wave(); task < slots * launch.k_parts; task += launch.waves) {

@@ -8,7 +8,7 @@
 /* One row of one group's matrix. */
 class WeightRow {
 public:
-  static constexpr int kRun = 4; /* Whole bytes, and within one block. */
+  static constexpr int kRun = 4; /* A run lies within one block. */
 
   RT_METHOD WeightRow(const rt_matrix &matrix, int group, uint32_t row)
       : matrix(matrix), codes(codesOf(matrix, group, row)), group(group), row(row),

@@ -18,8 +18,8 @@ struct Place {
 };
 
 RT_DEVICE Place placeOf(const rt_matmul_launch &launch) {
-  const int x = arch::groupX(), column = x >> launch.band_shift;
-  return {((arch::groupY() - column) * (1 << launch.band_shift)) + x, column};
+  const int x = arch::groupX(), band = 1 << launch.band_shift;
+  return {arch::groupY() * band + (x & (band - 1)), x >> launch.band_shift};
 }
 
 /* A matmul that follows another puts off waiting until it needs its input. */
@@ -103,8 +103,8 @@ RT_DEVICE float activated(const rt_matmul_job &job, uint32_t at, float sum) {
   return job.gates ? job.gates[at] * upOf(job.activator, sum) : gateOf(job.activator, sum);
 }
 
-/* Stores an even column and the next, unstaged. The type is the output's, which a kernel may know
- * in advance for every epilogue but RT_STORE_ACTIVATED. */
+/* Stores an even column and the next, unstaged. The type is the output's. GEMV knows it in
+ * advance: it combines by itself, so only activated gates are ever float32. */
 RT_DEVICE void storeColumnPair(const rt_matmul_job &job, int32_t type, int row, int column,
                                float even, float odd) {
   if (column >= job.matrix.n) return;

@@ -143,14 +143,20 @@ private:
     const bool chosen = arch::lane() < routing.top_k;
     if (__builtin_expect(routing.weights != nullptr, 0)) {
       const float weight = chosen ? loadValue(routing.weights, routing.weight_type, own.expert) : 0;
-      const float total = routing.normalize ? arch::waveSum(weight) : 1;
-      return total == 0 ? 0 : weight / total;
+      if (!routing.normalize) return weight;
+      double total = 0; /* Weights may be negative, and cancel. */
+      RT_NO_UNROLL
+      for (int slot = 0; slot < routing.top_k; slot++) total += arch::broadcast(weight, slot);
+      return total == 0 ? 0 : weight / static_cast<float>(total);
     }
     if (__builtin_expect(routing.sparse_mixer, 0)) {
       const float firstShare = shareOfRivals(arch::broadcast(own.logit, 0), -1);
       const float secondShare =
           shareOfRivals(arch::broadcast(own.logit, 1), arch::broadcast(own.expert, 0));
-      return arch::reciprocal(arch::lane() == 0 ? firstShare : secondShare);
+      const bool masked = own.logit == -__builtin_huge_valf();
+      return arch::lane() == 0 ? arch::reciprocal(firstShare)
+             : masked          ? 0
+                               : arch::reciprocal(secondShare);
     }
     const float top = arch::broadcast(own.logit, 0);
     const float weight = chosen ? arch::exponential(own.logit - top) : 0;
@@ -161,13 +167,13 @@ private:
   /* The sum of exp(logit - top) over all experts but one. The mixer counts only those near the top.
    */
   RT_METHOD float shareOfRivals(float top, int leftOut) const {
-    constexpr float kMixerBand = 0.02F;
+
     float share = 0;
     RT_NO_UNROLL
     for (int expert = arch::lane(); expert < routing.experts; expert += kLanes) {
       const float logit = loadValue(routing.logits, routing.logit_type, expert);
-      const bool far = top - logit > kMixerBand * most(most(logit, -logit), top);
-      if (expert != leftOut && !(routing.sparse_mixer && far))
+      const bool near = top - logit <= RT_MIXER_BAND * most(magnitude(logit), top);
+      if (expert != leftOut && (near || !routing.sparse_mixer))
         share += arch::exponential(logit - top);
     }
     return arch::waveSum(share);

@@ -94,8 +94,9 @@ private:
   static constexpr int kColumns = RT_WAVE_COLUMNS, kPitch = RT_WINDOW_PITCH(kSpan);
   static constexpr int kRowLanes = 8, kRowsAtOnce = arch::kLanes / kRowLanes;
   static constexpr int kPasses = (kPitch / 16 + kRowLanes - 1) / kRowLanes;
-  static_assert(kSpan % 16 == 0 && kSpan >= (Format::kBits == 4 ? 80 : 48),
-                "whole units and batches, and room for a unit of zero points beside wide scales");
+  static_assert(kSpan % 16 == 0 && RT_WINDOW_BLOCKS(kSpan, 32, Format::kBits) &&
+                    RT_WINDOW_BLOCKS(kSpan, 32, 32),
+                "whole units, and room for the widest scales beside any zero points");
 
   const rt_matrix &matrix;
   const int group;

@@ -108,27 +108,27 @@ private:
   /* In lane i, that of column i. It takes the spans last to first, so the first stays loaded. */
   RT_METHOD float findLargestScale() const {
     const rt_matrix &matrix = launch.job.matrix;
-    const uint32_t blocks = matrix.blocks;
+    constexpr int kColumnLanes = arch::kLanes / RT_WAVE_COLUMNS;
+    const int blocks = matrix.blocks, span = static_cast<int>(window.span);
     const typename Window::Row own = window.locate(arch::lane() % RT_WAVE_COLUMNS, 0);
-    /* Magnitudes order as their bits do. */
-    const uint32_t magnitude = Format::scaleType(matrix) == RT_TYPE_FLOAT32 ? 0x7FFFFFFF : 0x7FFF;
-    uint32_t largest = 0, first = 0;
-    while (first + window.span < blocks) first += window.span;
+    int first = 0;
+    while (first + span < blocks) first += span;
+    float largest = 0;
     RT_NO_UNROLL
-    for (; first < blocks; first -= window.span) {
+    for (; first >= 0; first -= span) {
       window.fill(first, blocks - 1);
       arch::closeBatchOfLoads();
       arch::awaitLoadsBut<0>();
       arch::waveBarrier();
-      const uint32_t count = least(window.span, blocks - first);
-      _Pragma("unroll 4") for (uint32_t block = arch::lane() / RT_WAVE_COLUMNS; block < count;
-                               block += arch::kLanes / RT_WAVE_COLUMNS) largest =
-          most(largest, window.readScale(own, block) & magnitude);
+      const int count = least(span, blocks - first);
+      RT_UNROLL_4
+      for (int block = arch::lane() / RT_WAVE_COLUMNS; block < count; block += kColumnLanes)
+        largest = most(Weights::sizeOf(matrix, window.read(own, block)), largest);
     }
     RT_UNROLL
     for (int distance = RT_WAVE_COLUMNS; distance < arch::kLanes; distance *= 2)
       largest = most(largest, arch::shuffle(largest, arch::lane() ^ distance));
-    return Format::scale(matrix, largest, 0);
+    return largest;
   }
 
   /* Of this lane's i-th chunk in a batch, from its first. */

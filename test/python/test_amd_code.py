@@ -13,13 +13,13 @@ from kernel_figures import Figures
 
 MOST_LDS_BYTES = 64 << 10
 MOST_ALU_PER_WEIGHT = 3
-# By the start of a target's name: the wave size and the matrix instruction.
+# By the start of a target's name: the wave size and the matrix instruction, less its type.
 FAMILIES = {
-    "gfx11": (32, "v_wmma_f32_16x16x16_f16"),
-    "gfx12": (32, "v_wmma_f32_16x16x16_f16"),
-    "gfx90a": (64, "v_mfma_f32_16x16x16f16"),
-    "gfx942": (64, "v_mfma_f32_16x16x16_f16"),
-    "gfx950": (64, "v_mfma_f32_16x16x32_f16"),
+    "gfx11": (32, "v_wmma_f32_16x16x16_{}"),
+    "gfx12": (32, "v_wmma_f32_16x16x16_{}"),
+    "gfx90a": (64, "v_mfma_f32_16x16x16{}(_1k)?"),
+    "gfx942": (64, "v_mfma_f32_16x16x16_{}"),
+    "gfx950": (64, "v_mfma_f32_16x16x32_{}"),
 }
 
 
@@ -32,7 +32,7 @@ def built(amd_build):
     """Each code object, with the launches that the host code may make of it."""
     if missing := missing_tools():
         pytest.skip(f"the AMD code objects are unchecked without {' and '.join(missing)}")
-    objects = read_code_objects(amd_build)
+    objects = read_code_objects(amd_build, re.compile(""))
     assert objects
     return [(code, read_launches(amd_build, family_of(code.target)[0])) for code in objects]
 
@@ -64,7 +64,7 @@ def test_driver_accepts_just_the_built_targets(built, amd_build):
 
 
 def test_code_object_version_is_5(built):
-    assert {code.version for code, _ in built} == {5}
+    assert all(code.versions == {5} for code, _ in built)
 
 
 def test_wave_and_workgroup_sizes(built):
@@ -77,7 +77,9 @@ def test_wave_and_workgroup_sizes(built):
 def test_wmma_kernels_use_the_matrix_instruction(built):
     for figures in kernels(built, "wmma"):
         used = {name for loop in figures.loops() for name in matching(MATRIX_PRODUCT, loop.steady)}
-        assert used == {family_of(figures.target)[1]}, (figures.target, figures.name)
+        expected = family_of(figures.target)[1].format("bf16" if "bf16" in figures.name else "f16")
+        assert len(used) == 1, (figures.target, figures.name)
+        assert re.fullmatch(expected, used.pop()), (figures.target, figures.name)
 
 
 def test_inner_loops_load_16_bytes_at_a_time(built):
@@ -102,15 +104,15 @@ def test_lds_is_dynamic_and_fits(built):
 
 
 def test_one_token_loop_is_lean(built):
-    costs = {f.target: f.alu_per_weight() for f in kernels(built) if f.name == "rt_gemv_1"}
+    costs = {f.target: f.alu_per_weight() for f in kernels(built) if f.name == "rt_gemv_1_int4"}
     assert len(costs) == len(built)
     assert max(costs.values()) <= MOST_ALU_PER_WEIGHT, costs
 
 
 def test_table_has_a_row_for_each_target(built, amd_build):
     tool = [sys.executable, ROOT / "tools/amd/kernel_figures.py", "--build", amd_build]
-    table = subprocess.check_output([*tool, "--kernels", "gemv_1$"], text=True)
-    rows = re.findall(r"^\| (\w+) \| gemv_1 \| \d\.\d\d \|", table, re.MULTILINE)
+    table = subprocess.check_output([*tool, "--kernels", "gemv_1_int4$"], text=True)
+    rows = re.findall(r"^\| (\w+) \| gemv_1_int4 \| \d\.\d\d \|", table, re.MULTILINE)
     assert rows == [code.target for code, _ in built]
 
 

@@ -11,6 +11,9 @@ target_sources(kernels_test PRIVATE
 add_test(NAME arguments COMMAND arguments_test)
 add_test(NAME chunks-cpu COMMAND chunks_test cpu)
 add_test(NAME kernels-cpu COMMAND kernels_test cpu)
+add_test(NAME kernels-cpu-portable COMMAND kernels_test cpu)
+set_tests_properties(kernels-cpu-portable PROPERTIES
+  ENVIRONMENT GLIBC_TUNABLES=glibc.cpu.hwcaps=-AVX2)
 foreach(backend amd nvidia)
   add_test(NAME chunks-${backend} COMMAND chunks_test ${backend})
   add_test(NAME kernels-${backend} COMMAND kernels_test ${backend} table)

@@ -14,15 +14,10 @@
 #include "trials.h"
 #include "types.h"
 
-#ifndef RT_WITH_FP4
-#define RT_WITH_FP4 1
-#define RT_WITH_FP8 1
-#endif
-
 enum { NO_SUCH_DEVICE = 77 };
 
 static const char *backend, *selection, *forced = "auto";
-static bool forced_is_portable;
+static bool forced_may_be_absent;
 static rt_context *context;
 static char title[256];
 static int passed, failed, left_out;
@@ -34,7 +29,7 @@ static bool open_context(void) {
   const rt_status status = rt_context_create(&options, &context);
   if (status == RT_OK) return true;
   const bool no_such_kernel =
-      !forced_is_portable && strstr(rt_context_error(context), "cannot run");
+      forced_may_be_absent && strstr(rt_context_error(context), "cannot run");
   if (status != RT_UNAVAILABLE && !no_such_kernel) require(context, status);
   printf("skipped kernel %s: %s\n", forced, rt_context_error(context));
   if (status == RT_UNAVAILABLE) exit(NO_SUCH_DEVICE);
@@ -114,7 +109,9 @@ static void test_table(void) {
   for (int row = 0; row < RT_MATMUL_KERNEL_COUNT; row++) {
     const rt_matmul_kernel *kernel = &rt_matmul_kernels[row];
     forced = kernel->name;
-    forced_is_portable = row < RT_PORTABLE_KERNEL_COUNT;
+    /* An NVIDIA GPU has one of the two sets of WMMA rows, and any other the portable set. */
+    forced_may_be_absent = kernel->family == RT_WMMA &&
+                           (row >= RT_PORTABLE_KERNEL_COUNT || strcmp(backend, "nvidia") == 0);
     setenv(RT_KERNEL_VARIABLE, forced, 1);
     test_all(kernel,
              row == 0 || row == RT_PORTABLE_KERNEL_COUNT || kernel->family != kernel[-1].family);

@@ -116,8 +116,31 @@ static void apply_change(const qmoe_case *test, qmoe_data *data) {
   if (own->change) change_logits(test, data, own->change);
 }
 
+static void leave_one_expert(const qmoe_case *test, qmoe_data *data) {
+  for (int64_t i = 0; i < test->tokens * EXPERTS; i++)
+    if (i % EXPERTS != 3) store_number(F16, data->logits, i, -INFINITY);
+}
+
+/* The first token's sum is 0, but not in float32. */
+static void cancel_weights(const qmoe_case *test, qmoe_data *data) {
+  static const double weights[EXPERTS] = {1, 0x1p-24, 0x1p-24, 0, -1 - 0x1p-23};
+  (void)test;
+  for (int i = 0; i < EXPERTS; i++) {
+    store_number(F16, data->logits, i, -i);
+    store_number(F32, data->router_weights, i, weights[i]);
+  }
+}
+
+static void test_degenerate_weights(void) {
+  const layer_spec mixer = {SIDE, SIDE, EXPERTS, 2, 32, .sparse_mixer = true};
+  const layer_spec given = {SIDE, SIDE, EXPERTS, EXPERTS, 32, .router_weights_type = F32};
+  test_qmoe(&(qmoe_case){"one expert left to the mixer", mixer, 2, .prepare = leave_one_expert});
+  test_qmoe(&(qmoe_case){"router weights that cancel", given, 2, .prepare = cancel_weights});
+}
+
 void test_routing(void) {
   test_modes();
+  test_degenerate_weights();
   for (int i = 0; i < COUNT(logit_cases); i++) {
     const struct logit_case *own = &logit_cases[i];
     const layer_spec spec = {SIDE,

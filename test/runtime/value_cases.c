@@ -91,8 +91,13 @@ static void nan_scales(const matmul_case *test, matmul_data *data) {
   store_number(fc->scale_type, bytes_of(fc->scales), 9 * blocks - 1, NAN);
 }
 
+static void highest_scales(const matmul_case *test, matmul_data *data) {
+  (void)test;
+  fill(data->fc.scale_type, data->fc.scales, 0x1p127);
+}
+
 static void far_zero_points(const matmul_case *test, matmul_data *data) {
-  static const double values[] = {-40.25, 0.001, 300.5, -0.5, 1500, 7.4};
+  static const double values[] = {-40.25, 0.001, 300.5, -0.5, 15000, 7.4};
   const rt_fc *fc = &data->fc;
   for (int64_t i = 0; i < count_of(fc->zp_type, fc->zero_points); i++)
     store_number(fc->zp_type, bytes_of(fc->zero_points), i, values[i / (test->spec.k / 32) % 6]);
@@ -118,6 +123,7 @@ static const value_case value_cases[] = {
     {"tiny input", BF16, {.weights = INT8, .scale_type = BF16}, {-66, 66}},
     {"huge input", BF16, {.weights = MXFP4}, {66, -66}},
     {"tiny input", BF16, {.weights = MXFP4}, {-66, 66}},
+    {"smallest normal weights", BF16, {.weights = MXFP4}, {100, -116}},
     {"huge input", BF16, {.weights = NVFP4}, {66, .global = -66}},
     {"tiny input", BF16, {.weights = FP8}, {-66, .global = 66}},
     {"huge input", BF16, {.weights = FP8_BLOCKS, .scale_type = F32}, {66, -66}},
@@ -135,6 +141,7 @@ static const value_case value_cases[] = {
 
     {"lowest scales", NONE, {.weights = MXFP4}, {0, -121, 121}},
     {"scales near 2^100", NONE, {.weights = MXFP4}, {0, 104, -104}},
+    {"highest scales", NONE, {.weights = MXFP4}, {.global = -126}, highest_scales},
     {"subnormal scales", NONE, {.weights = NVFP4}, {.global = 15}, subnormal_scales},
     {"subnormal codes", NONE, {.weights = FP8}, {.global = 13}, subnormal_codes},
     {"subnormal codes", NONE, {.weights = FP8_BLOCKS}, {.scales = 13}, subnormal_codes},

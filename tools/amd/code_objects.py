@@ -36,9 +36,9 @@ class Kernel:
 
 
 @dataclass
-class CodeObject:
+class TargetCode:
     target: str
-    version: int
+    versions: set[int]  # Of its code objects.
     kernels: dict[str, Kernel]
 
 
@@ -50,16 +50,18 @@ def output_of(*command: str | Path) -> str:
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
-def unbundle(library: bytes) -> dict[str, bytes]:
-    start = library.index(BUNDLE_MAGIC)
-    (count,) = struct.unpack_from("<Q", library, start + len(BUNDLE_MAGIC))
-    at = start + len(BUNDLE_MAGIC) + 8
-    objects = {}
-    for _ in range(count):
-        offset, size, name_size = struct.unpack_from("<3Q", library, at)
-        at += 24 + name_size
-        if target := re.search(r"gfx\w+", library[at - name_size : at].decode()):
-            objects[target[0]] = library[start + offset : start + offset + size]
+def unbundle(library: bytes) -> dict[str, list[bytes]]:
+    """Each target's code objects, one from each module."""
+    objects: dict[str, list[bytes]] = {}
+    for bundle in re.finditer(BUNDLE_MAGIC, library):
+        (count,) = struct.unpack_from("<Q", library, bundle.end())
+        at = bundle.end() + 8
+        for _ in range(count):
+            offset, size, name_size = struct.unpack_from("<3Q", library, at)
+            at += 24 + name_size
+            if target := re.search(r"gfx\w+", library[at - name_size : at].decode()):
+                start = bundle.start() + offset
+                objects.setdefault(target[0], []).append(library[start : start + size])
     return objects
 
 
@@ -86,19 +88,24 @@ def parse_disassembly(text: str) -> dict[str, list[Instruction]]:
     return functions
 
 
-def read_code_object(target: str, elf: bytes) -> CodeObject:
+def read_kernels(elf: bytes, wanted: re.Pattern[str]) -> dict[str, Kernel]:
     with tempfile.NamedTemporaryFile() as file:
         Path(file.name).write_bytes(elf)
         metadata = parse_metadata(output_of(READELF, "--notes", file.name))
-        code = parse_disassembly(output_of(OBJDUMP, "--disassemble", file.name))
-    version = elf[8] + 2  # EI_ABIVERSION counts from code object version 2.
-    kernels = {name: Kernel(fields, code[name]) for name, fields in metadata.items()}
-    return CodeObject(target, version, kernels)
+        names = [name for name in metadata if wanted.search(name)]
+        option = f"--disassemble-symbols={','.join(names)}"
+        code = parse_disassembly(output_of(OBJDUMP, option, file.name)) if names else {}
+    return {name: Kernel(fields, code.get(name, [])) for name, fields in metadata.items()}
 
 
-def read_code_objects(build: Path) -> list[CodeObject]:
-    objects = unbundle((build / "lib/libruntime-amd.so").read_bytes())
-    return [read_code_object(target, objects[target]) for target in sorted(objects)]
+def read_code_objects(build: Path, wanted: re.Pattern[str]) -> list[TargetCode]:
+    """Only the wanted kernels have their instructions read, which is slow."""
+    targets = []
+    for target, modules in sorted(unbundle((build / "lib/libruntime-amd.so").read_bytes()).items()):
+        versions = {elf[8] + 2 for elf in modules}  # EI_ABIVERSION counts from version 2.
+        kernels = {n: kernel for elf in modules for n, kernel in read_kernels(elf, wanted).items()}
+        targets.append(TargetCode(target, versions, kernels))
+    return targets
 
 
 def read_launches(build: Path, lanes: int) -> dict[str, Launch]:

@@ -15,12 +15,15 @@ from inner_loops import (
     MATRIX_PRODUCT,
     MEMORY_LOAD,
     VECTOR_ALU,
+    WIDENED_PRODUCT,
     Loop,
     inner_loops,
     matching,
 )
 
 PRODUCTS = {"gemv": DOT_PRODUCT, "wmma": MATRIX_PRODUCT}
+# With float zero points or bfloat16, a dot product in the loop does not stand for two weights.
+COUNTED = re.compile(r"rt_gemv_1_(int4|int4_packed_zp|mxfp4|nvfp4|fp8)")
 WEIGHTS_PER_LOAD = 32
 SIMDS = 4  # That share one LDS: those of CDNA's compute unit, or of RDNA's workgroup processor.
 
@@ -50,7 +53,9 @@ class Figures:
     launch: Launch
 
     def loops(self) -> list[Loop]:
-        return inner_loops(self.kernel.instructions, PRODUCTS[self.launch.family])
+        widens = self.launch.family == "gemv" and self.name.endswith("_bf16")
+        product = WIDENED_PRODUCT if widens else PRODUCTS[self.launch.family]
+        return inner_loops(self.kernel.instructions, product)
 
     def alu_per_weight(self) -> float:
         """In a GEMV's whole loop. Each dot product takes two weights."""
@@ -79,8 +84,7 @@ class Figures:
 
     def cells(self) -> dict[str, object]:
         used = self.kernel.metadata
-        # With float zero points, not every dot product in the loop stands for two more weights.
-        counted = self.launch.family == "gemv" and not self.name.endswith("_float_zp")
+        counted = COUNTED.fullmatch(self.name)
         return {
             "Target": self.target,
             "Kernel": self.name.removeprefix("rt_"),
@@ -104,7 +108,7 @@ def main() -> None:
     try:
         rows = [
             Figures(code.target, name, code.kernels[name], launch).cells()
-            for code in read_code_objects(args.build)
+            for code in read_code_objects(args.build, args.kernels)
             for name, launch in read_launches(args.build, chip_of(code.target).lanes).items()
             if args.kernels.search(name)
         ]

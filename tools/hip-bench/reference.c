@@ -145,7 +145,7 @@ static void weigh_by_logits(const layer_spec *spec, const double *logits, token_
     for (int64_t other = 0; other < spec->experts; other++)
       if (is_rival(spec, logits, route->experts, slot, other))
         total += exp(logits[other] - logits[route->experts[slot]]);
-    route->weights[slot] = 1 / total;
+    route->weights[slot] = logits[route->experts[slot]] == -INFINITY ? 0 : 1 / total;
   }
 }
 

@@ -9,7 +9,7 @@ namespace arch {
 constexpr bool kPairsOfBFloat16 = false, kConvertsE4m3 = false;
 /* Whether products take float16 subnormals. gfx90a's do not, and the others are unconfirmed. */
 constexpr bool kKeepsSubnormals = false;
-__device__ Pair halvesOfE4m3(uint32_t codes);
+__device__ Pair halvesOfE4m3(uint32_t codes); /* Named only in code that is left out here. */
 
 /* Bytes 0 to 3 are the first operand's. */
 template <int k0, int k1, int k2, int k3>
