@@ -75,15 +75,15 @@ inline float dot2(Vector<_Float16, 2> a, Vector<_Float16, 2> b, float sum) {
 }
 
 template <int kCount>
-Vector<float, kCount> widened(Vector<_Float16, kCount> halves) {
-  return __builtin_convertvector(halves, Vector<float, kCount>);
+void widen(Vector<_Float16, kCount> halves, Vector<float, kCount> &floats) {
+  floats = __builtin_convertvector(halves, Vector<float, kCount>);
 }
 
 /* The builtins take bfloat16 as short. */
 template <int kCount>
-Vector<float, kCount> widened(Vector<short, kCount> bits) {
-  return __builtin_bit_cast(Vector<float, kCount>,
-                            __builtin_convertvector(bits, Vector<uint32_t, kCount>) << 16);
+void widen(Vector<short, kCount> bits, Vector<float, kCount> &floats) {
+  floats = __builtin_bit_cast(Vector<float, kCount>,
+                              __builtin_convertvector(bits, Vector<uint32_t, kCount>) << 16);
 }
 
 /* D = A B + C. Lane l holds row l % 16 of A and column l % 16 of B and D. A and B give an element
@@ -96,7 +96,10 @@ Vector<float, kResults> matrix(const char *instruction, Vector<Element, kOperand
   struct Operands {
     Floats a, b;
   };
-  const Gathered all(instruction, Operands{widened<kOperands>(a), widened<kOperands>(b)});
+  Operands own;
+  widen<kOperands>(a, own.a);
+  widen<kOperands>(b, own.b);
+  const Gathered all(instruction, own);
   constexpr bool kDuplicated = kOperands == 16;
   if (kDuplicated && memcmp(&all[lane()], &all[lane() ^ 16], sizeof(Operands)) != 0) // NOLINT
     sim_fault("both halves of the wave must hold the same operands");
