@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from code_objects import Instruction
 
 DOT_PRODUCT = r"v_(dual_)?dot2"
-WIDENED_PRODUCT = r"v_(dual_|pk_)?fmac?_(mix_)?f32"  # Stands in for it with bfloat16.
+PAIR_ARITHMETIC = r"v_pk_\w+_f16"  # Decoding, which marks a loop that has no dot product.
 MATRIX_PRODUCT = r"v_(wmma|mfma)_"
 VECTOR_ALU = r"v_"
 MEMORY_LOAD = r"(global|flat|buffer)_load"

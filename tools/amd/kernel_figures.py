@@ -14,8 +14,8 @@ from inner_loops import (
     DOT_PRODUCT,
     MATRIX_PRODUCT,
     MEMORY_LOAD,
+    PAIR_ARITHMETIC,
     VECTOR_ALU,
-    WIDENED_PRODUCT,
     Loop,
     inner_loops,
     matching,
@@ -54,7 +54,7 @@ class Figures:
 
     def loops(self) -> list[Loop]:
         widens = self.launch.family == "gemv" and self.name.endswith("_bf16")
-        product = WIDENED_PRODUCT if widens else PRODUCTS[self.launch.family]
+        product = PAIR_ARITHMETIC if widens else PRODUCTS[self.launch.family]
         return inner_loops(self.kernel.instructions, product)
 
     def alu_per_weight(self) -> float:

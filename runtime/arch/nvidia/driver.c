@@ -32,15 +32,18 @@ static cudaError_t find_kernels(rt_gpu *gpu) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, load_libraries);
   cudaError_t result = library_result;
+  /* A target has one of two sets of WMMA rows. Asking for the other would be an error to tools. */
+  unsigned count = 0;
+  if (result == cudaSuccess)
+    result = cudaLibraryGetKernelCount(&count, libraries[RT_MODULE_COUNT - 1]);
+  const bool portable = count == RT_PORTABLE_KERNEL_COUNT - 1;
   for (int id = 0; id < RT_KERNEL_COUNT && result == cudaSuccess; id++) {
     cudaKernel_t kernel = NULL;
     const rt_kernel_info info = rt_describe_kernel(id);
-    result = cudaLibraryGetKernel(&kernel, libraries[info.module], info.symbol);
-    if (result == cudaErrorSymbolNotFound && info.row) { /* Each target has only some rows. */
-      cudaGetLastError();
-      result = cudaSuccess;
+    if (rt_matmul_kernels[info.row].family == RT_WMMA &&
+        portable != (info.row < RT_PORTABLE_KERNEL_COUNT))
       continue;
-    }
+    result = cudaLibraryGetKernel(&kernel, libraries[info.module], info.symbol);
     gpu->kernels[id] = kernel;
     if (result == cudaSuccess)
       result =
