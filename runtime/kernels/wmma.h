@@ -84,12 +84,12 @@ private:
     for (int i = 0; i < kCopies; i++)
       inputUnits[i] = rowAt(job.rows, tile, copiedRow + i * kRowsPerCopy);
     const int outputRow = rowAt(job.rows, tile, arch::thread());
+    bias = loadBias(job.matrix, tile.group, columns.ownWeightRow);
     codes.begin(0, launch.last_chunk);
     const float globalScale = Format::globalScale(job.matrix, tile.group);
     const bool scans = Weights::needsLargestScale(job.matrix);
     if (!scans) window.fill(0, job.matrix.blocks - 1);
     if (kAhead > 1) beginCodes(4 * kBatch);
-    bias = loadBias(job.matrix, tile.group, columns.ownWeightRow);
     const auto gain = Weights::gainFor(job.matrix, globalScale, scans ? findLargestScale() : 0);
     if (Weights::kHasGain) gainOfSums = gain.ofSums;
     RT_UNROLL
