@@ -8,9 +8,10 @@
 #include "environment.h"
 #include "failure.h"
 #include "jobs.h"
+#include "op_jobs.h"
 
 /* Rises with any change to this header or to those it includes. */
-#define RT_BACKEND_VERSION 4
+#define RT_BACKEND_VERSION 5
 
 /* A back end's own state starts with this. The core owns the error and sets the stream. */
 typedef struct rt_device {
@@ -61,10 +62,28 @@ typedef struct rt_backend {
   rt_status (*time)(rt_device *device, rt_work *work, void *argument, int32_t count,
                     double *microseconds);
 
+  /* Records work, which has run before and only enqueues. Without graphs, *graph becomes NULL. */
+  rt_status (*record)(rt_device *device, rt_work *work, void *argument, void **graph);
+  rt_status (*replay)(rt_device *device, void *graph);
+  void (*discard)(rt_device *device, void *graph);
+
   rt_plan (*plan)(const rt_device *device, const rt_problem *problem);
   rt_status (*group)(rt_device *device, const rt_group_job *job);
   rt_status (*matmul)(rt_device *device, int32_t kernel, const rt_matmul_job *job);
   rt_status (*combine)(rt_device *device, const rt_combine_job *job);
+
+  rt_status (*norm)(rt_device *device, const rt_norm_args *job);
+  rt_status (*map)(rt_device *device, const rt_map_job *job);
+  /* A sum's length may be 0. */
+  rt_status (*axis)(rt_device *device, const rt_axis_args *job);
+  rt_status (*gather)(rt_device *device, const rt_gather_job *job);
+  /* Its k may be 0. */
+  rt_status (*dense)(rt_device *device, const rt_dense_args *job);
+  rt_status (*fill)(rt_device *device, const rt_fill_job *job);
+  rt_status (*best)(rt_device *device, const rt_best_job *job);
+  /* Goes by sizes alone, since a dry pass has no addresses. */
+  size_t (*attention_workspace)(const rt_device *device, const rt_attention_job *job);
+  rt_status (*attention)(rt_device *device, const rt_attention_job *job);
 } rt_backend;
 
 /* Built into libruntime. */

@@ -10,4 +10,9 @@
 #define RT_MAX_MATRIX_SIDE (INT64_C(1) << 20)    /* An FC's n, k and block size. */
 #define RT_MAX_MATRIX_WEIGHTS (INT64_C(1) << 32) /* n times k, padding included, of one expert. */
 
+#define RT_MAX_HEAD_SIZE 512
+#define RT_MAX_HEADS 1024
+#define RT_MAX_SEQUENCE (1 << 24) /* Tokens in one sequence of an attention, its past included. */
+#define RT_MAX_ATTENTION_BATCH 65535
+
 #endif

@@ -48,6 +48,12 @@ typedef struct rt_program_constant {
   const rt_program_load *load; /* NULL for RT_LOAD_AS_IS. */
 } rt_program_constant;
 
+/* An attention's past that is an input, and its present that is an output. Neither has another use.
+ * The input is [batch, heads, length, head size], and only the first and third are dynamic. */
+typedef struct rt_program_cache {
+  int32_t input, output;
+} rt_program_cache;
+
 /* One pass through a program's code. Every pointer in it to a tensor's data is a device pointer. */
 typedef struct rt_frame {
   rt_context *context;
@@ -65,10 +71,13 @@ struct rt_program {
   /* For new input shapes libruntime first makes a dry pass, in which operators only check their
    * arguments and buffers only note their sizes. So this code never touches a tensor's data. */
   rt_status (*run)(rt_frame *frame);
+  const rt_program_cache *caches;
+  int64_t cache_count;
 };
 
 static_assert(sizeof(rt_program_file) == 16 && sizeof(rt_program_load) == 40 &&
-                  sizeof(rt_program_constant) == 48 && sizeof(rt_program) == 64,
+                  sizeof(rt_program_constant) == 48 && sizeof(rt_program_cache) == 8 &&
+                  sizeof(rt_program) == 80,
               "compiled models depend on these layouts");
 
 /* Memory for an intermediate tensor. Tensors whose lives do not overlap may share a slot. */
