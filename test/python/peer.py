@@ -3,19 +3,69 @@
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
+from onnx import TensorProto, helper, numpy_helper
 
 from builders import Tensors
 from dequantize import Array
 
 VERSION: str = onnxruntime.__version__
 
+_HALF_TYPES = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
+# The first makes it quantize activations, and the second makes it want a window-sized past.
+_DROPPED_ATTRIBUTES = ("accuracy_level", "sliding_window_cache")
+
+
+def widened(value: Array) -> Array:
+    return value.astype(np.float32) if value.dtype.name in ("float16", "bfloat16") else value
+
+
+def _state_block_size(node: onnx.NodeProto, shapes: dict[str, list[int]]) -> None:
+    """Some exports leave it to the shape of QMoE's scales."""
+    attributes = {item.name: helper.get_attribute_value(item) for item in node.attribute}
+    weights, scales = shapes[node.input[2]], shapes[node.input[3]]
+    if len(scales) == 3 and "block_size" not in attributes:
+        k = weights[2] * 8 // attributes.get("expert_weight_bits", 4)
+        node.attribute.append(helper.make_attribute("block_size", k // scales[2]))
+
+
+def float32_copy(source: Path) -> onnx.ModelProto:
+    """The same model, in the form that ONNX Runtime computes most exactly."""
+    model = onnx.load(source)
+    graph = model.graph
+    del graph.value_info[:]
+    for value in (*graph.input, *graph.output):
+        if value.type.tensor_type.elem_type in _HALF_TYPES:
+            value.type.tensor_type.elem_type = TensorProto.FLOAT
+    for tensor in graph.initializer:
+        if tensor.data_type in _HALF_TYPES:
+            values = widened(numpy_helper.to_array(tensor))
+            tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
+    shapes = {tensor.name: list(tensor.dims) for tensor in graph.initializer}
+    for node in graph.node:
+        for item in list(node.attribute):
+            if item.name in _DROPPED_ATTRIBUTES:
+                node.attribute.remove(item)
+            elif node.op_type == "Cast" and item.name == "to" and item.i in _HALF_TYPES:
+                item.i = TensorProto.FLOAT
+        if node.op_type == "QMoE":
+            _state_block_size(node, shapes)
+    return model
+
 
 class OnnxRuntime:
-    def __init__(self, model: Path, threads: int = 1) -> None:
+    def __init__(self, model: Path | onnx.ModelProto, threads: int = 1) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
-        self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        source = model if isinstance(model, Path) else model.SerializeToString()
+        self._session = onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
 
     def run(self, feeds: Tensors) -> Array:
         return np.asarray(self._session.run(["y"], feeds)[0])
+
+    def run_widened(self, feeds: Tensors) -> Tensors:
+        """All outputs of a float32 copy, from the inputs of its original."""
+        names = [output.name for output in self._session.get_outputs()]
+        results = self._session.run(names, {name: widened(x) for name, x in feeds.items()})
+        return dict(zip(names, map(np.asarray, results), strict=True))
