@@ -14,6 +14,7 @@ add_library(runtime SHARED
   context.c
   environment.c
   failure.c
+  faults.c
   format.c
   matmul_nbits.c
   matrix.c
@@ -30,6 +31,7 @@ set_target_properties(runtime PROPERTIES SOVERSION 1 LINK_DEPENDS
 
 add_subdirectory(cpu)
 add_subdirectory(model)
+add_subdirectory(ops)
 add_subdirectory(gpu)
 add_subdirectory(arch/amd)
 add_subdirectory(arch/nvidia)

@@ -24,6 +24,7 @@ rt_status rt_context_create(const rt_context_options *options, rt_context **cont
 void rt_context_destroy(rt_context *context) {
   if (context && context->device) {
     rt_buffer_release(context, &context->scratch);
+    rt_buffer_release(context, &context->faults.record);
     context->backend->close(context->device);
   }
   free(context);
@@ -45,7 +46,7 @@ rt_status rt_context_set_stream(rt_context *context, void *stream) {
 
 rt_status rt_context_synchronize(rt_context *context) {
   RT_TRY(rt_context_check(context));
-  return context->backend->synchronize(context->device);
+  return rt_wait(context);
 }
 
 rt_status rt_device_alloc(rt_context *context, uint64_t bytes, void **memory) {
@@ -69,6 +70,8 @@ static rt_status copy_and_wait(rt_context *context, void *to, const void *from, 
     return rt_fail(&context->error, RT_INVALID_ARGUMENT, "the %s of a copy is NULL",
                    to ? "source" : "destination");
   RT_TRY(context->backend->copy(context->device, to, from, bytes, direction));
+  /* Results that a fault has spoiled must not look good. */
+  if (direction == RT_TO_HOST) return rt_wait(context);
   return context->backend->synchronize(context->device);
 }
 

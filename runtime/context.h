@@ -3,12 +3,14 @@
 
 #include "backend.h"
 #include "buffer.h"
+#include "faults.h"
 
 struct rt_context {
   rt_error error;
   const rt_backend *backend;
   rt_device *device; /* NULL if creation failed. */
   rt_buffer scratch;
+  rt_faults faults;
   /* While set, operators check their arguments and reserve scratch, but enqueue nothing. */
   bool dry_run;
   rt_context_info info;

@@ -41,6 +41,10 @@ static inline bool rt_is_float(int32_t type) {
   return type == RT_TYPE_FLOAT16 || type == RT_TYPE_BFLOAT16 || type == RT_TYPE_FLOAT32;
 }
 
+static inline bool rt_is_integer(int32_t type) {
+  return type == RT_TYPE_INT32 || type == RT_TYPE_INT64;
+}
+
 /* The bytes of an array, which is also the offset of its element number count. */
 static inline int64_t rt_bytes_of(int32_t type, int64_t count) {
   return count * (int64_t)rt_type_size(type);

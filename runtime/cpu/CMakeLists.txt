@@ -1,4 +1,5 @@
-target_sources(runtime PRIVATE backend.c combine.c group.c matmul.c pool.c portable.c route.c)
+target_sources(runtime PRIVATE attention.c axis.c backend.c combine.c dense.c gather.c group.c map.c
+  matmul.c norm.c pool.c portable.c route.c spread.c)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
   # Only these files may hold AVX2 code: the rest has to run on any x86-64.

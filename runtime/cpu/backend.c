@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "device.h"
+#include "ops.h"
 
 #if defined(__x86_64__) && __has_include(<sys/platform/x86.h>)
 #include <sys/platform/x86.h>
@@ -117,6 +118,13 @@ static rt_status time_work(rt_device *device, rt_work *work, void *argument, int
   return RT_OK;
 }
 
+/* With no graphs to give, it needs no way to replay or discard one. */
+static rt_status record(rt_device *device, rt_work *work, void *argument, void **graph) {
+  (void)device, (void)work, (void)argument;
+  *graph = NULL;
+  return RT_OK;
+}
+
 const rt_backend rt_cpu_backend = {
     .version = RT_BACKEND_VERSION,
     .open = open_device,
@@ -127,8 +135,18 @@ const rt_backend rt_cpu_backend = {
     .synchronize = synchronize,
     .is_capturing = is_capturing,
     .time = time_work,
+    .record = record,
     .plan = rt_cpu_plan,
     .group = rt_cpu_group,
     .matmul = rt_cpu_matmul,
     .combine = rt_cpu_combine,
+    .norm = rt_cpu_norm,
+    .map = rt_cpu_map,
+    .axis = rt_cpu_axis,
+    .gather = rt_cpu_gather,
+    .dense = rt_cpu_dense,
+    .fill = rt_cpu_fill,
+    .best = rt_cpu_best,
+    .attention_workspace = rt_cpu_attention_workspace,
+    .attention = rt_cpu_attention,
 };

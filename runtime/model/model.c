@@ -81,6 +81,7 @@ void rt_model_destroy(rt_model *model) {
   if (!model) return;
   rt_context *context = model->frame.context;
   const rt_program *program = model->program;
+  rt_save_fault(context);
   release(context, model->input_storage, program->input_count);
   release(context, model->output_storage, program->output_count);
   release(context, model->slots, program->buffer_count);

@@ -164,11 +164,9 @@ static rt_status run_and_wait(rt_model *model, const rt_run_args *args) {
     return rt_fail(&context->error, RT_INVALID_ARGUMENT,
                    "a run with host tensors cannot be captured in a graph; use device tensors");
   const rt_status status = enqueue(model, args);
-  if (status == RT_OK) return rt_context_synchronize(context);
+  if (status == RT_OK) return rt_wait(context);
   /* The caller may free its memory next, so no copy may be left in flight. */
-  const rt_error first = context->error;
-  rt_context_synchronize(context);
-  context->error = first;
+  rt_wait_after_failure(context);
   return status;
 }
 

@@ -1,0 +1,83 @@
+#include "faults.h"
+
+#include <inttypes.h>
+
+#include "context.h"
+
+static rt_status clear_record(rt_context *context) {
+  const rt_fault none = {.kind = RT_NO_FAULT};
+  return rt_copy_to_device(context, context->faults.record.data, &none, sizeof none);
+}
+
+rt_status rt_arm_fault(rt_context *context, rt_fault **record) {
+  rt_faults *faults = &context->faults;
+  const bool is_new = !faults->record.data;
+  RT_TRY(rt_buffer_reserve(context, &faults->record, sizeof(rt_fault)));
+  const rt_status status = is_new ? clear_record(context) : RT_OK;
+  if (status != RT_OK) rt_buffer_release(context, &faults->record);
+  faults->armed |= status == RT_OK && !context->dry_run;
+  *record = faults->record.data;
+  return status;
+}
+
+static rt_status describe(rt_error *error, const rt_fault *fault) {
+  const int64_t found = fault->found, limit = fault->limit;
+  const rt_status status = RT_INVALID_ARGUMENT;
+  switch (fault->kind) {
+  case RT_FAULT_INDEX:
+    return rt_fail(error, status, "an index is %" PRId64 ", expected %" PRId64 " to %" PRId64,
+                   found, -limit, limit - 1);
+  case RT_FAULT_POSITION:
+    return rt_fail(error, status, "seqlens_k holds %" PRId64 ", expected 0 to %" PRId64, found,
+                   limit - 1);
+  case RT_FAULT_ROTARY:
+    return rt_fail(error, status,
+                   "a token is at position %" PRId64 ", but the rotary caches have %" PRId64
+                   " positions",
+                   found, limit);
+  default:
+    return rt_fail(error, status,
+                   "total_sequence_length is %" PRId64 ", expected %" PRId64
+                   ": the past's length plus the new tokens",
+                   found, limit);
+  }
+}
+
+static bool may_have_faulted(const rt_faults *faults) {
+  return faults->armed || faults->record.captured;
+}
+
+static rt_status wait_and_collect(rt_context *context) {
+  rt_faults *faults = &context->faults;
+  rt_fault fault = {.kind = RT_NO_FAULT};
+  if (may_have_faulted(faults))
+    RT_TRY(context->backend->copy(context->device, &fault, faults->record.data, sizeof fault,
+                                  RT_TO_HOST));
+  RT_TRY(context->backend->synchronize(context->device));
+  faults->armed = false;
+  if (fault.kind == RT_NO_FAULT) return RT_OK;
+  if (!faults->unreported) rt_locate(&faults->found, describe(&faults->found, &fault), fault.name);
+  faults->unreported = true;
+  return clear_record(context);
+}
+
+rt_status rt_wait(rt_context *context) {
+  RT_TRY(wait_and_collect(context));
+  if (!context->faults.unreported) return RT_OK;
+  context->faults.unreported = false;
+  context->error = context->faults.found;
+  return RT_INVALID_ARGUMENT;
+}
+
+void rt_wait_after_failure(rt_context *context) {
+  const rt_error first = context->error;
+  rt_wait(context);
+  context->error = first;
+}
+
+void rt_save_fault(rt_context *context) {
+  if (!may_have_faulted(&context->faults)) return;
+  const rt_error last = context->error;
+  wait_and_collect(context);
+  context->error = last;
+}

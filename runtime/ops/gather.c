@@ -1,0 +1,67 @@
+#include <inttypes.h>
+
+#include "arithmetic.h"
+#include "operands.h"
+
+static rt_status check_codes(rt_error *error, const rt_gather_args *args) {
+  if (args->bits != 2 && args->bits != 4 && args->bits != 8)
+    return rt_fail(error, RT_UNSUPPORTED, "bits is %" PRId32 ", expected 0, 2, 4 or 8", args->bits);
+  RT_TRY(rt_check_float(error, "type", args->type));
+  RT_TRY(rt_check_range(error, "is_signed", args->is_signed, 0, 1));
+  const int32_t lowest = args->is_signed ? -(1 << (args->bits - 1)) : 0;
+  RT_TRY(rt_check_range(error, "default_zero_point", args->default_zero_point, lowest,
+                        lowest + (1 << args->bits) - 1));
+  RT_TRY(rt_check_range(error, "block_size", args->block_size, 1, RT_MAX_AXIS));
+  if (!args->inner) return RT_OK;
+  RT_TRY(rt_check_range(error, "row_width", args->row_width, 1, RT_MAX_AXIS));
+  RT_TRY(rt_check_multiple(error, "inner", args->inner, args->row_width));
+  if (!args->zero_points) return RT_OK;
+  return rt_check_range(error, "zp_pitch", args->zp_pitch,
+                        rt_ceil_div(args->row_width, args->block_size), RT_MAX_AXIS);
+}
+
+static rt_status check_gather(rt_error *error, const rt_gather_args *args) {
+  RT_TRY(rt_check_integer(error, "index_type", args->index_type));
+  RT_TRY(rt_check_axis(error, "outer", args->outer));
+  RT_TRY(rt_check_axis(error, "length", args->length));
+  RT_TRY(rt_check_axis(error, "inner", args->inner));
+  RT_TRY(rt_check_axis(error, "index_count", args->index_count));
+  RT_TRY(rt_check_axis(error, "outer times index_count", args->outer * args->index_count));
+  if (args->bits) return check_codes(error, args);
+  if (rt_type_size(args->type)) return RT_OK;
+  return rt_fail(error, RT_INVALID_ARGUMENT, "type is %s, expected one of whole bytes",
+                 rt_type_name(args->type));
+}
+
+/* Too many codes stay too many, for the operand's check to find. */
+static int64_t packed_bytes(int64_t codes, int32_t bits) {
+  return codes > RT_MAX_ELEMENTS ? codes : rt_ceil_div(codes * bits, 8);
+}
+
+static rt_status enqueue_gather(rt_context *context, const rt_gather_args *args) {
+  RT_TRY(check_gather(&context->error, args));
+  const int64_t entries = rt_elements(args->outer, args->length, args->inner);
+  rt_operand table = {"table", args->table, args->type, entries};
+  int64_t scale_count = 0, zero_point_bytes = 0;
+  if (args->bits && entries) {
+    const int64_t rows = entries / args->row_width;
+    table = (rt_operand){"table", args->table, RT_TYPE_UINT8, packed_bytes(entries, args->bits)};
+    scale_count = rows * rt_ceil_div(args->row_width, args->block_size);
+    if (args->zero_points)
+      zero_point_bytes = packed_bytes(rt_elements(rows, args->zp_pitch), args->bits);
+  }
+  const int64_t count = rt_elements(args->outer, args->index_count, args->inner);
+  const rt_operand operands[] = {
+      {"output", args->output, args->type, count},
+      table,
+      {"indices", args->indices, args->index_type, args->index_count},
+      {"scales", args->scales, args->type, scale_count},
+      {"zero_points", args->zero_points, RT_TYPE_UINT8, zero_point_bytes}};
+  RT_TRY(rt_check_operands(context, operands, RT_COUNT(operands), 1));
+  if (!count) return RT_OK;
+  rt_gather_job job = {.args = *args};
+  RT_TRY(rt_arm_fault(context, &job.fault));
+  return context->dry_run ? RT_OK : context->backend->gather(context->device, &job);
+}
+
+RT_DEFINE_OP(gather, zero_points)

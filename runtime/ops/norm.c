@@ -1,0 +1,33 @@
+#include "operands.h"
+
+static rt_status check_norm(rt_error *error, const rt_norm_args *args) {
+  RT_TRY(rt_check_float(error, "type", args->type));
+  RT_TRY(rt_check_float(error, "gain_type", args->gain_type));
+  RT_TRY(rt_check_axis(error, "rows", args->rows));
+  RT_TRY(rt_check_axis(error, "width", args->width));
+  RT_TRY(rt_check_range(error, "centered", args->centered, 0, 1));
+  RT_TRY(rt_check_not_negative(error, "epsilon", args->epsilon));
+  RT_TRY(rt_check_range(error, "reserved", args->reserved, 0, 0));
+  if (!args->skip || !args->rows) return RT_OK;
+  RT_TRY(rt_check_range(error, "skip_rows", args->skip_rows, 1, RT_MAX_AXIS));
+  return rt_check_multiple(error, "rows", args->rows, args->skip_rows);
+}
+
+static rt_status enqueue_norm(rt_context *context, rt_norm_args *args) {
+  RT_TRY(check_norm(&context->error, args));
+  if (!args->skip || !args->rows) args->skip_rows = args->rows;
+  const int64_t count = rt_elements(args->rows, args->width);
+  const rt_operand operands[] = {
+      {"output", args->output, args->type, count},
+      rt_optional("sum", args->sum, args->type, count),
+      {"input", args->input, args->type, count},
+      rt_optional("skip", args->skip, args->type, rt_elements(args->skip_rows, args->width)),
+      rt_optional("bias", args->bias, args->type, args->width),
+      {"gain", args->gain, args->gain_type, args->width},
+      rt_optional("shift", args->shift, args->gain_type, args->width)};
+  RT_TRY(rt_check_operands(context, operands, RT_COUNT(operands), 2));
+  if (context->dry_run || !count) return RT_OK;
+  return context->backend->norm(context->device, args);
+}
+
+RT_DEFINE_OP(norm, reserved)

@@ -1,0 +1,59 @@
+#include "operands.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+int64_t rt_product(const int64_t *sizes, int32_t rank) {
+  int64_t product = 1;
+  for (int32_t i = 0; i < rank; i++)
+    if (__builtin_mul_overflow(product, sizes[i], &product) || product > RT_MAX_ELEMENTS)
+      product = RT_MAX_ELEMENTS + 1;
+  return product;
+}
+
+static rt_span span_of(const rt_operand *operand) {
+  return rt_array_span(operand->data, operand->type, operand->count);
+}
+
+rt_status rt_check_operands(rt_context *context, const rt_operand *operands, int32_t count,
+                            int32_t output_count) {
+  rt_error *error = &context->error;
+  for (int32_t i = 0; i < count; i++) {
+    const rt_operand *operand = &operands[i];
+    if (operand->count > RT_MAX_ELEMENTS)
+      return rt_fail(error, RT_UNSUPPORTED, "%s has more than the limit of %" PRId64 " elements",
+                     operand->name, RT_MAX_ELEMENTS);
+    RT_TRY(rt_check_pointer(error, operand->name, span_of(operand), rt_type_size(operand->type)));
+    /* In a dry run, all have the same address. */
+    for (int32_t j = 0; j < i && j < output_count && !context->dry_run; j++)
+      if (rt_overlap(span_of(&operands[j]), span_of(operand)))
+        return rt_fail(error, RT_INVALID_ARGUMENT, "%s overlaps %s", operands[j].name,
+                       operand->name);
+  }
+  return RT_OK;
+}
+
+rt_status rt_check_axis(rt_error *error, const char *what, int64_t size) {
+  return rt_check_range(error, what, size, 0, RT_MAX_AXIS);
+}
+
+static rt_status refuse_type(rt_error *error, const char *what, int32_t type,
+                             const char *expected) {
+  return rt_fail(error, type == RT_TYPE_NONE ? RT_INVALID_ARGUMENT : RT_UNSUPPORTED,
+                 "%s is %s, expected %s", what, rt_type_name(type), expected);
+}
+
+rt_status rt_check_integer(rt_error *error, const char *what, int32_t type) {
+  return rt_is_integer(type) ? RT_OK : refuse_type(error, what, type, "int32 or int64");
+}
+
+rt_status rt_check_number(rt_error *error, const char *what, int32_t type) {
+  if (rt_is_integer(type) || rt_is_float(type)) return RT_OK;
+  return refuse_type(error, what, type, "float16, bfloat16, float32, int32 or int64");
+}
+
+rt_status rt_check_not_negative(rt_error *error, const char *what, float value) {
+  if (value >= 0 && isfinite(value)) return RT_OK;
+  return rt_fail(error, RT_INVALID_ARGUMENT, "%s is %g, expected a finite number from 0", what,
+                 value);
+}
