@@ -1,5 +1,5 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test)
-foreach(test arguments chunks kernels)
+foreach(test arguments chunks kernels op_arguments ops)
   add_executable(${test}_test ${test}_test.c)
   target_link_libraries(${test}_test PRIVATE synthetic-layers)
   # Cases list a spec's first fields by position, and leave the rest at zero.
@@ -7,8 +7,12 @@ foreach(test arguments chunks kernels)
 endforeach()
 target_sources(kernels_test PRIVATE
   format_cases.c routing_cases.c shape_cases.c trials.c value_cases.c)
+target_sources(ops_test PRIVATE
+  attention_cases.c attention_trial.c gather_cases.c map_cases.c op_trials.c reduction_cases.c)
 
 add_test(NAME arguments COMMAND arguments_test)
+add_test(NAME op-arguments COMMAND op_arguments_test)
+add_test(NAME ops-cpu COMMAND ops_test cpu)
 add_test(NAME chunks-cpu COMMAND chunks_test cpu)
 add_test(NAME kernels-cpu COMMAND kernels_test cpu)
 add_test(NAME kernels-cpu-portable COMMAND kernels_test cpu)
@@ -17,5 +21,7 @@ set_tests_properties(kernels-cpu-portable PROPERTIES
 foreach(backend amd nvidia)
   add_test(NAME chunks-${backend} COMMAND chunks_test ${backend})
   add_test(NAME kernels-${backend} COMMAND kernels_test ${backend} table)
-  set_tests_properties(chunks-${backend} kernels-${backend} PROPERTIES SKIP_RETURN_CODE 77)
+  add_test(NAME ops-${backend} COMMAND ops_test ${backend})
+  set_tests_properties(chunks-${backend} kernels-${backend} ops-${backend}
+    PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()

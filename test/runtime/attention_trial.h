@@ -1,0 +1,26 @@
+/* One attention on random tensors, compared with a float64 reference that stores every score. */
+#ifndef TEST_RUNTIME_ATTENTION_TRIAL_H
+#define TEST_RUNTIME_ATTENTION_TRIAL_H
+
+#include "op_trials.h"
+
+enum { MOST_SEQUENCES = 3 };
+
+typedef struct attention_case {
+  const char *name;
+  int64_t length, past_length, group, kv_heads, head_size;
+  int64_t batch;                    /* 0 is 1. */
+  int32_t short_by[MOST_SEQUENCES]; /* Each sequence has this many fewer tokens than fit. */
+  int64_t window, rotary_width;
+  float softcap;
+  double deviation; /* Of queries and keys. 0 is 1. */
+  double sinks;     /* Their deviation. None for 0. */
+  bool in_place, separate, interleaved, smooth_softmax, unaligned;
+  /* With a fault, only its message and the guards around the outputs are checked. */
+  const char *fault;
+  int32_t wrong_total_by, rotary_short_by;
+} attention_case;
+
+void try_attention(const attention_case *test, int32_t type);
+
+#endif
