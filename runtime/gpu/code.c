@@ -11,7 +11,9 @@
           ".incbin \"" RT_GPU_CODE_FOLDER "/" #name ".code\"\n"                                    \
           ".popsection");
 RT_EMBED(shared, )
+RT_EMBED(ops, )
 RT_FORMATS(RT_EMBED)
 
 #define RT_ADDRESS(name, ...) rt_code_##name,
-const char *const rt_gpu_modules[RT_MODULE_COUNT] = {rt_code_shared, RT_FORMATS(RT_ADDRESS)};
+const char *const rt_gpu_modules[RT_MODULE_COUNT] = {rt_code_shared, rt_code_ops,
+                                                     RT_FORMATS(RT_ADDRESS)};

@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "gpu.h"
+#include "graph.h"
 
 rt_status rt_gpu_check(const rt_gpu *gpu, int code, const char *what) {
   if (code == RT_HIP_SUCCESS) return RT_OK;
@@ -107,7 +108,19 @@ const rt_backend rt_loadable_backend = {.version = RT_BACKEND_VERSION,
                                         .synchronize = synchronize,
                                         .is_capturing = is_capturing,
                                         .time = rt_gpu_time,
+                                        .record = rt_gpu_record,
+                                        .replay = rt_gpu_replay,
+                                        .discard = rt_gpu_discard,
                                         .plan = rt_gpu_plan,
                                         .group = rt_gpu_group,
                                         .matmul = rt_gpu_matmul,
-                                        .combine = rt_gpu_combine};
+                                        .combine = rt_gpu_combine,
+                                        .norm = rt_gpu_norm,
+                                        .map = rt_gpu_map,
+                                        .axis = rt_gpu_axis,
+                                        .gather = rt_gpu_gather,
+                                        .dense = rt_gpu_dense,
+                                        .fill = rt_gpu_fill,
+                                        .best = rt_gpu_best,
+                                        .attention_workspace = rt_gpu_attention_workspace,
+                                        .attention = rt_gpu_attention};

@@ -47,10 +47,33 @@ rt_status rt_gpu_select(const rt_gpu *gpu);
 int32_t rt_gpu_lds_bytes(const rt_gpu *gpu, const rt_matmul_kernel *kernel, int32_t bits,
                          int32_t waves);
 
+static inline bool rt_is_unit_aligned(const void *address) {
+  return (uintptr_t)address % RT_UNIT_BYTES == 0;
+}
+
+rt_status rt_gpu_launch(const rt_gpu *gpu, int32_t kernel, int64_t groups_x, int64_t groups_y,
+                        int32_t threads, int32_t lds_bytes, const void *argument);
+
+/* An operator's kernel loops if there is more work than this many workgroups. */
+#define RT_OP_GROUPS(wanted) ((int32_t)rt_min(wanted, 1 << 20))
+#define RT_LAUNCH_OP(device, name, job, groups, threads)                                           \
+  rt_gpu_launch((const rt_gpu *)(device), RT_OP_##name, RT_OP_GROUPS(groups), 1, threads,          \
+                rt_fixed_needs[RT_OP_##name].lds_bytes,                                            \
+                &(rt_##name##_call){*(job), {RT_OP_GROUPS(groups), threads}})
+
 rt_plan rt_gpu_plan(const rt_device *device, const rt_problem *problem);
 rt_status rt_gpu_group(rt_device *device, const rt_group_job *job);
 rt_status rt_gpu_matmul(rt_device *device, int32_t row, const rt_matmul_job *job);
 rt_status rt_gpu_combine(rt_device *device, const rt_combine_job *job);
+rt_status rt_gpu_norm(rt_device *device, const rt_norm_args *job);
+rt_status rt_gpu_map(rt_device *device, const rt_map_job *job);
+rt_status rt_gpu_axis(rt_device *device, const rt_axis_args *job);
+rt_status rt_gpu_gather(rt_device *device, const rt_gather_job *job);
+rt_status rt_gpu_dense(rt_device *device, const rt_dense_args *job);
+rt_status rt_gpu_fill(rt_device *device, const rt_fill_job *job);
+rt_status rt_gpu_best(rt_device *device, const rt_best_job *job);
+size_t rt_gpu_attention_workspace(const rt_device *device, const rt_attention_job *job);
+rt_status rt_gpu_attention(rt_device *device, const rt_attention_job *job);
 rt_status rt_gpu_time(rt_device *device, rt_work *work, void *argument, int32_t count,
                       double *microseconds);
 

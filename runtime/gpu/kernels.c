@@ -3,6 +3,8 @@
 #include <stdbool.h>
 #include <stdio.h>
 
+#include "kernels/launch.h"
+
 typedef struct format {
   const char *name;
   int32_t bits, code_type, activation_type, scale_type, zp_type;
@@ -10,6 +12,13 @@ typedef struct format {
 
 #define RT_FORMAT_ROW(name, bits, ...) {#name, bits, RT_FORMAT_TYPES(__VA_ARGS__)},
 static const format formats[] = {RT_FORMATS(RT_FORMAT_ROW)};
+
+#define RT_OP_NEEDS(name, Job, threads, resident, lds_bytes) [RT_OP_##name] = {threads, lds_bytes},
+const rt_kernel_needs rt_fixed_needs[RT_FIRST_FAST] = {
+    [RT_ROUTE] = {RT_ROUTE_THREADS, 0},
+    [RT_GROUP] = {RT_GROUP_THREADS, RT_GROUP_LDS_BYTES},
+    [RT_COMBINE] = {RT_COMBINE_THREADS, 0},
+    RT_OP_KERNELS(RT_OP_NEEDS)};
 
 static bool admits(int32_t listed, int32_t type) { return listed == RT_TYPE_ANY || listed == type; }
 
@@ -27,15 +36,17 @@ int32_t rt_matmul_kernel_id(int32_t row, int32_t format) {
   return row ? RT_FIRST_FAST + format * RT_FAST_ROWS + row - 1 : RT_GENERAL_MATMUL;
 }
 
+#define RT_OP_NAME(name, ...) #name,
 rt_kernel_info rt_describe_kernel(int32_t id) {
-  static const char *const shared[RT_FIRST_FAST] = {"route", "group", "combine", "general"};
-  rt_kernel_info info = {0};
+  static const char *const names[RT_FIRST_FAST] = {"route", "group", "combine", "general",
+                                                   RT_OP_KERNELS(RT_OP_NAME)};
+  rt_kernel_info info = {.module = id <= RT_GENERAL_MATMUL ? RT_SHARED_MODULE : RT_OPS_MODULE};
   if (id < RT_FIRST_FAST) {
-    snprintf(info.symbol, sizeof info.symbol, "rt_%s", shared[id]);
+    snprintf(info.symbol, sizeof info.symbol, "rt_%s", names[id]);
     return info;
   }
   const int32_t index = (id - RT_FIRST_FAST) / RT_FAST_ROWS;
-  info.module = 1 + index;
+  info.module = RT_FIRST_FORMAT_MODULE + index;
   info.row = 1 + (id - RT_FIRST_FAST) % RT_FAST_ROWS;
   info.bits = formats[index].bits;
   snprintf(info.symbol, sizeof info.symbol, "rt_%s_%s", rt_matmul_kernels[info.row].name,

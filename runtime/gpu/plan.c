@@ -3,22 +3,20 @@
 
 #include "gpu.h"
 
-static bool is_aligned(const void *address) { return (uintptr_t)address % 16 == 0; }
-
 /* The fast kernels load whole chunks, each with one scale, or with the two of NVFP4. */
 static bool suits_fast_kernels(const rt_matrix *matrix, int32_t activation_type) {
   const bool whole_blocks =
       1 << matrix->block_shift >= RT_CHUNK_CODES || matrix->code_type == RT_TYPE_FLOAT4E2M1;
   return rt_format_of(matrix, activation_type) != RT_NO_FORMAT && !matrix->block_index &&
-         whole_blocks && matrix->k % RT_CHUNK_CODES == 0 && is_aligned(matrix->weights) &&
-         is_aligned(matrix->scales) && is_aligned(matrix->zero_points);
+         whole_blocks && matrix->k % RT_CHUNK_CODES == 0 && rt_is_unit_aligned(matrix->weights) &&
+         rt_is_unit_aligned(matrix->scales) && rt_is_unit_aligned(matrix->zero_points);
 }
 
 static bool can_run(const rt_matmul_kernel *kernel, const rt_problem *problem) {
   if (kernel->family == RT_GENERAL) return true;
   for (int i = 0; i < 3 && problem->matrices[i]; i++)
     if (!suits_fast_kernels(problem->matrices[i], problem->type)) return false;
-  return kernel->family != RT_GEMV || is_aligned(problem->input);
+  return kernel->family != RT_GEMV || rt_is_unit_aligned(problem->input);
 }
 
 /* The tile size to look for, if tokens choose their groups evenly. Only the device knows the real

@@ -52,6 +52,12 @@ RT_DEVICE void storeFloat(void *array, uint32_t index, int32_t type, float value
     static_cast<uint16_t *>(array)[index] = sixteenBitsOf(value, type);
 }
 
+/* A rank orders as its float does, with NaN last. None is 0. */
+RT_DEVICE uint32_t rankOf(uint32_t bits, uint32_t sign, uint32_t infinity) {
+  const uint32_t size = bits & (sign - 1);
+  return size > infinity ? 1 : bits >= sign ? sign - size : sign + size;
+}
+
 /* ---- The small floats ---- */
 
 /* Code 0 is the subnormal 2^-127. Code 255 lands on infinity, which times zero is NaN. */

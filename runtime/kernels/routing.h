@@ -49,12 +49,7 @@ private:
                    type);
   }
 
-  /* A rank orders as its float does, with NaN last. None is 0, which marks no expert. */
-  RT_DEVICE uint32_t rankOf(uint32_t bits, uint32_t sign, uint32_t infinity) {
-    const uint32_t size = bits & (sign - 1);
-    return size > infinity ? 1 : bits >= sign ? sign - size : sign + size;
-  }
-
+  /* Undoes rankOf. A rank of 0 marks an expert that does not exist. */
   RT_DEVICE uint32_t bitsOf(uint32_t rank, uint32_t sign) {
     return rank >= sign ? rank - sign : 2 * sign - rank;
   }

@@ -33,6 +33,7 @@ foreach(family rdna3 rdna4 cdna)
   target_link_libraries(runtime-sim-${family} PRIVATE simulator)
   set_target_properties(runtime-sim-${family} PROPERTIES LINKER_LANGUAGE C)
   add_test(NAME kernels-sim-${family} COMMAND kernels_test sim-${family} table)
+  add_test(NAME ops-sim-${family} COMMAND ops_test sim-${family})
 
   # Never built: it only gives clang-tidy the command above, and with it the kernels' headers.
   add_library(lint-sim-${family} OBJECT EXCLUDE_FROM_ALL kernels.cpp)

@@ -2,7 +2,8 @@
 #include "builtins.h"
 
 #include "kernels/fast.h"
-#include "kernels/shared.hip" // NOLINT(bugprone-suspicious-include)
+#include "kernels/ops/ops.hip" // NOLINT(bugprone-suspicious-include)
+#include "kernels/shared.hip"  // NOLINT(bugprone-suspicious-include)
 
 #include "kernels.h"
 
@@ -26,13 +27,15 @@ namespace {
     for (sim_kernel *const kernel : kernels) family.kernels[id++] = kernel;
   }
 
+#define SIM_OP(name, ...) call<rt_##name##_call, rt_##name>,
 #define SIM_FORMAT(name, ...) addFormat<format::name>(family, formats++);
 
   constexpr sim_family thisFamily() {
     sim_family family = {SIM_FAMILY,
                          arch::kLanes,
                          {call<rt_group_job, rt_route>, call<rt_group_launch, rt_group>,
-                          call<rt_combine_job, rt_combine>, call<rt_matmul_launch, rt_general>}};
+                          call<rt_combine_job, rt_combine>, call<rt_matmul_launch, rt_general>,
+                          RT_OP_KERNELS(SIM_OP)}};
     int formats = 0;
     RT_FORMATS(SIM_FORMAT)
     return family;

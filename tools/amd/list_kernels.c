@@ -13,15 +13,13 @@ int main(int argc, char **argv) {
     return 1;
   }
 
-  static const int threads[RT_GENERAL_MATMUL] = {[RT_ROUTE] = RT_ROUTE_THREADS,
-                                                 [RT_GROUP] = RT_GROUP_THREADS,
-                                                 [RT_COMBINE] = RT_COMBINE_THREADS};
   puts("name,family,threads,lds_bytes");
   for (int id = 0; id < RT_KERNEL_COUNT; id++) {
     const rt_kernel_info info = rt_describe_kernel(id);
     const rt_matmul_kernel *kernel = &rt_matmul_kernels[info.row];
-    if (id < RT_GENERAL_MATMUL)
-      printf("%s,,%d,%d\n", info.symbol, threads[id], id == RT_GROUP ? RT_GROUP_LDS_BYTES : 0);
+    if (id < RT_FIRST_FAST && id != RT_GENERAL_MATMUL)
+      printf("%s,,%d,%d\n", info.symbol, rt_fixed_needs[id].most_threads,
+             rt_fixed_needs[id].lds_bytes);
     else if (info.row < RT_PORTABLE_KERNEL_COUNT)
       printf("%s,%s,%d,%d\n", info.symbol, families[kernel->family], kernel->waves * gpu.lanes,
              rt_gpu_lds_bytes(&gpu, kernel, info.bits, kernel->waves));

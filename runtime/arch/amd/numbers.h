@@ -24,7 +24,10 @@ RT_DEVICE uint32_t andOr(uint32_t value, uint32_t mask, uint32_t set) {
 /* The bits of a where the mask has ones, and else those of b. */
 RT_DEVICE uint32_t select(uint32_t mask, uint32_t a, uint32_t b) { return b ^ (mask & (a ^ b)); }
 
-RT_DEVICE float exponential(float value) { return __builtin_exp2f(value * 1.44269504F); }
+RT_DEVICE float powerOfTwo(float value) { return __builtin_exp2f(value); }
+RT_DEVICE float logarithmOfTwo(float value) { return __builtin_log2f(value); }
+RT_DEVICE float exponential(float value) { return powerOfTwo(value * 1.44269504F); }
+RT_DEVICE float reciprocalRoot(float value) { return 1 / __builtin_sqrtf(value); }
 RT_DEVICE float reciprocal(float value) { return __builtin_amdgcn_rcpf(value); }
 /* A NaN gives the lower bound. */
 RT_DEVICE float clamp(float value, float low, float high) {

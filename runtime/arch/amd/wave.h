@@ -65,6 +65,13 @@ RT_DEVICE int32_t ldsAdd(int32_t *counter, int32_t amount) {
   return __atomic_fetch_add(counter, amount, __ATOMIC_RELAXED);
 }
 
+/* Sets a word of device memory if it is still 0, and says whether it did. */
+RT_DEVICE bool claim(int32_t *word, int32_t value) {
+  int32_t expected = 0;
+  return __atomic_compare_exchange_n(word, &expected, value, false, __ATOMIC_RELAXED,
+                                     __ATOMIC_RELAXED);
+}
+
 /* ---- Loads that overlap other work. They wait in registers, and the compiler counts them. ---- */
 
 RT_DEVICE Words loadUnit(const Words *from) {

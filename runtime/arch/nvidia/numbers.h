@@ -40,6 +40,13 @@ RT_DEVICE uint32_t andOr(uint32_t value, uint32_t mask, uint32_t set) {
 /* The bits of a where the mask has ones, and else those of b. */
 RT_DEVICE uint32_t select(uint32_t mask, uint32_t a, uint32_t b) { return logic<0xE2>(a, mask, b); }
 
+RT_DEVICE float powerOfTwo(float value) {
+  float power;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(value));
+  return power;
+}
+RT_DEVICE float logarithmOfTwo(float value) { return __log2f(value); }
+RT_DEVICE float reciprocalRoot(float value) { return rsqrtf(value); }
 RT_DEVICE float exponential(float value) { return __expf(value); }
 RT_DEVICE float reciprocal(float value) { return __fdividef(1, value); }
 /* A NaN gives the lower bound. */
@@ -61,12 +68,16 @@ struct PairArithmetic {
 
 struct Float16 : Float16Fields, PairArithmetic<__half2> {
   RT_DEVICE uint16_t from(float value) { return __half_as_ushort(__float2half_rn(value)); }
-  RT_DEVICE Pair twice(float value) { return bitCast<Pair>(__floats2half2_rn(value, value)); }
+  RT_DEVICE Pair pair(float low, float high) { return bitCast<Pair>(__floats2half2_rn(low, high)); }
+  RT_DEVICE Pair twice(float value) { return pair(value, value); }
 };
 
 struct BFloat16 : BFloat16Fields, PairArithmetic<__nv_bfloat162> {
   RT_DEVICE uint16_t from(float value) { return __bfloat16_as_ushort(__float2bfloat16_rn(value)); }
-  RT_DEVICE Pair twice(float value) { return bitCast<Pair>(__floats2bfloat162_rn(value, value)); }
+  RT_DEVICE Pair pair(float low, float high) {
+    return bitCast<Pair>(__floats2bfloat162_rn(low, high));
+  }
+  RT_DEVICE Pair twice(float value) { return pair(value, value); }
 };
 
 /* An instruction's types are part of its text. This picks INSTRUCTION(".f16.f16", ...) or the

@@ -66,6 +66,11 @@ RT_DEVICE T *pinned(T *address) {
 
 RT_DEVICE int32_t ldsAdd(int32_t *counter, int32_t amount) { return atomicAdd(counter, amount); }
 
+/* Sets a word of device memory if it is still 0, and says whether it did. */
+RT_DEVICE bool claim(int32_t *word, int32_t value) { return atomicCAS(word, 0, value) == 0; }
+
+RT_DEVICE Words loadUnit(const Words *from) { return *from; }
+
 /* ---- Loads that overlap other work. They land in LDS: for loads into registers, a wave can only
  * wait all at once. ---- */
 
