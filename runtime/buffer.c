@@ -20,7 +20,7 @@ static rt_status set_aside(rt_context *context, rt_buffer *buffer) {
 rt_status rt_buffer_reserve(rt_context *context, rt_buffer *buffer, size_t bytes) {
   const bool capturing = context->backend->is_capturing(context->device);
   if (bytes <= buffer->bytes) {
-    buffer->captured |= capturing;
+    buffer->captured |= capturing && !context->recording;
     return RT_OK;
   }
   if (capturing)
@@ -28,6 +28,7 @@ rt_status rt_buffer_reserve(rt_context *context, rt_buffer *buffer, size_t bytes
                    "working memory cannot grow to %zu bytes while the stream is being captured; "
                    "make the same call once before the capture",
                    bytes);
+  context->growths++;
   RT_TRY(set_aside(context, buffer));
   RT_TRY(rt_device_alloc(context, bytes, &buffer->data));
   buffer->bytes = bytes;

@@ -11,7 +11,7 @@
 typedef struct rt_buffer {
   void *data;
   size_t bytes;
-  bool captured;              /* A graph may point at data, so growing must not free it. */
+  bool captured;              /* A caller's graph may point at data, so growing keeps it. */
   struct rt_buffer *outgrown; /* Those kept for that reason. */
 } rt_buffer;
 

@@ -10,10 +10,17 @@
 /* Too small is invalid; too large is past a limit, so unsupported. */
 rt_status rt_check_range(rt_error *error, const char *what, int64_t value, int64_t least,
                          int64_t most);
+/* For a range that is no limit, so that either side of it is invalid. */
+rt_status rt_check_within(rt_error *error, const char *what, int64_t value, int64_t least,
+                          int64_t most);
 rt_status rt_check_equal(rt_error *error, const char *what, int64_t found, int64_t expected);
 rt_status rt_check_multiple(rt_error *error, const char *what, int64_t value, int64_t factor);
 /* float16, bfloat16 or float32. */
 rt_status rt_check_float(rt_error *error, const char *what, int32_t type);
+/* int32 or int64. */
+rt_status rt_check_integer(rt_error *error, const char *what, int32_t type);
+/* One of those five. */
+rt_status rt_check_number(rt_error *error, const char *what, int32_t type);
 /* An empty tensor may have any address. */
 rt_status rt_check_pointer(rt_error *error, const char *what, rt_span tensor, size_t alignment);
 /* A span that is empty or has no data overlaps nothing. */

@@ -15,6 +15,8 @@ rt_status rt_context_create(const rt_context_options *options, rt_context **cont
     RT_TRY(rt_read_sized(&created->error, "rt_context_options", options,
                          RT_SIZE_THROUGH(rt_context_options, backend), &own, sizeof own));
   RT_TRY(rt_open_backend(created, own.backend, own.device));
+  created->load_progress = own.load_progress;
+  created->user_data = own.user_data;
   created->info = (rt_context_info){.backend = created->backend_name,
                                     .device = created->device->name,
                                     .notice = created->notice.message};

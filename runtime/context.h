@@ -13,6 +13,12 @@ struct rt_context {
   rt_faults faults;
   /* While set, operators check their arguments and reserve scratch, but enqueue nothing. */
   bool dry_run;
+  /* While set, a capture is libruntime's own, and pins no buffer: it is made anew after a growth.
+   */
+  bool recording;
+  uint64_t growths; /* Of any rt_buffer. */
+  void (*load_progress)(void *user_data, uint64_t loaded_bytes, uint64_t total_bytes);
+  void *user_data;
   rt_context_info info;
   char backend_name[32];
   rt_error notice;

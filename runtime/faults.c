@@ -20,6 +20,10 @@ rt_status rt_arm_fault(rt_context *context, rt_fault **record) {
   return status;
 }
 
+void rt_rearm_fault(rt_context *context) {
+  context->faults.armed = context->faults.record.data != NULL;
+}
+
 static rt_status describe(rt_error *error, const rt_fault *fault) {
   const int64_t found = fault->found, limit = fault->limit;
   const rt_status status = RT_INVALID_ARGUMENT;
@@ -69,10 +73,12 @@ rt_status rt_wait(rt_context *context) {
   return RT_INVALID_ARGUMENT;
 }
 
-void rt_wait_after_failure(rt_context *context) {
+rt_status rt_wait_after(rt_context *context, rt_status enqueued) {
+  if (enqueued == RT_OK) return rt_wait(context);
   const rt_error first = context->error;
   rt_wait(context);
   context->error = first;
+  return enqueued;
 }
 
 void rt_save_fault(rt_context *context) {

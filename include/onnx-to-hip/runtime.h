@@ -46,6 +46,9 @@ typedef struct rt_context_options {
   uint32_t struct_size;
   int32_t device;      /* Which of the back end's GPUs. */
   const char *backend; /* "amd", "nvidia" or "cpu". NULL or "auto" takes a GPU if there is one. */
+  /* Optional. rt_model_create calls it, on the calling thread, as the weights reach the device. */
+  void (*load_progress)(void *user_data, uint64_t loaded_bytes, uint64_t total_bytes);
+  void *user_data;
 } rt_context_options;
 
 typedef struct rt_context_info {

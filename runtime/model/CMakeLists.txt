@@ -1,1 +1,2 @@
-target_sources(runtime PRIVATE frame.c load.c model.c rearrange.c run.c tensors.c weights.c)
+target_sources(runtime PRIVATE decoder.c decoder_roles.c decoder_step.c frame.c load.c model.c
+  rearrange.c run.c tensors.c weights.c)

@@ -29,9 +29,8 @@ rt_status rt_model_describe(rt_context *context, const rt_program *program, rt_m
                         .input_count = program->input_count,
                         .output_count = program->output_count,
                         .inputs = program->inputs,
-                        .outputs = program->outputs};
-  for (int32_t i = 0; i < program->constant_count; i++)
-    own.weight_bytes += program->constants[i].bytes;
+                        .outputs = program->outputs,
+                        .weight_bytes = rt_weight_bytes(program)};
   memcpy(info, &own, own.struct_size < sizeof own ? own.struct_size : sizeof own);
   return RT_OK;
 }

@@ -163,11 +163,12 @@ static rt_status run_and_wait(rt_model *model, const rt_run_args *args) {
   if (context->backend->is_capturing(context->device))
     return rt_fail(&context->error, RT_INVALID_ARGUMENT,
                    "a run with host tensors cannot be captured in a graph; use device tensors");
-  const rt_status status = enqueue(model, args);
-  if (status == RT_OK) return rt_wait(context);
-  /* The caller may free its memory next, so no copy may be left in flight. */
-  rt_wait_after_failure(context);
-  return status;
+  return rt_wait_after(context, enqueue(model, args));
+}
+
+rt_status rt_bind_tensors(rt_model *model, const rt_run_args *args) {
+  RT_TRY(plan(model, args));
+  return reserve_memory(model, args);
 }
 
 rt_status rt_model_prepare(rt_model *model, const rt_run_args *args) {

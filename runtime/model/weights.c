@@ -60,6 +60,24 @@ static rt_status open_file(rt_error *error, const rt_program *program, int32_t i
   return status;
 }
 
+uint64_t rt_weight_bytes(const rt_program *program) {
+  uint64_t bytes = 0;
+  for (int32_t i = 0; i < program->constant_count; i++) bytes += program->constants[i].bytes;
+  return bytes;
+}
+
+typedef struct loader {
+  rt_context *context;
+  uint64_t loaded_bytes, total_bytes;
+} loader;
+
+static void advance(loader *loading, uint64_t bytes) {
+  const rt_context *context = loading->context;
+  loading->loaded_bytes += bytes;
+  if (context->load_progress)
+    context->load_progress(context->user_data, loading->loaded_bytes, loading->total_bytes);
+}
+
 /* One constant on its way to the device. */
 typedef struct upload {
   rt_context *context;
@@ -97,8 +115,9 @@ static rt_status read_and_send_piece(const upload *job, int64_t first, int64_t p
   return status;
 }
 
-static rt_status upload_constant(rt_context *context, const rt_program_constant *constant,
+static rt_status upload_constant(loader *loading, const rt_program_constant *constant,
                                  const data_file *file, void **device) {
+  rt_context *context = loading->context;
   if (file && (constant->offset > file->bytes || constant->bytes > file->bytes - constant->offset))
     return rt_fail(&context->error, RT_FILE_ERROR, "it lies outside data file %s", file->path);
   upload job = {.context = context, .constant = constant, .file = file};
@@ -114,8 +133,11 @@ static rt_status upload_constant(rt_context *context, const rt_program_constant 
     if (!job.rearranged) return rt_fail(&context->error, RT_OUT_OF_MEMORY, "out of host memory");
   }
   rt_status status = RT_OK;
-  for (int64_t first = 0; first < plan->parts && status == RT_OK; first += step)
-    status = read_and_send_piece(&job, first, rt_min(step, plan->parts - first));
+  for (int64_t first = 0; first < plan->parts && status == RT_OK; first += step) {
+    const int64_t parts = rt_min(step, plan->parts - first);
+    status = read_and_send_piece(&job, first, parts);
+    if (status == RT_OK) advance(loading, parts * plan->device_bytes);
+  }
   free(job.rearranged);
   return status;
 }
@@ -126,13 +148,13 @@ static rt_status at_constant(rt_context *context, const rt_program_constant *con
 }
 
 /* Uploads the constants of one source: a file's index, or RT_EMBEDDED with no file. */
-static rt_status upload_from(rt_context *context, const rt_program *program, int32_t source,
+static rt_status upload_from(loader *loading, const rt_program *program, int32_t source,
                              const data_file *file, void **constants) {
   for (int32_t i = 0; i < program->constant_count; i++) {
     const rt_program_constant *constant = &program->constants[i];
     if (constant->file == source)
-      RT_TRY(
-          at_constant(context, constant, upload_constant(context, constant, file, &constants[i])));
+      RT_TRY(at_constant(loading->context, constant,
+                         upload_constant(loading, constant, file, &constants[i])));
   }
   return RT_OK;
 }
@@ -149,11 +171,13 @@ rt_status rt_upload_weights(rt_context *context, const rt_program *program, void
     RT_TRY(open_file(&context->error, program, i, &file));
     close(file.descriptor);
   }
+  loader loading = {.context = context, .total_bytes = rt_weight_bytes(program)};
+  advance(&loading, 0);
   for (int32_t i = 0; i < program->file_count; i++) {
     RT_TRY(open_file(&context->error, program, i, &file));
-    const rt_status status = upload_from(context, program, i, &file, constants);
+    const rt_status status = upload_from(&loading, program, i, &file, constants);
     close(file.descriptor);
     RT_TRY(status);
   }
-  return upload_from(context, program, RT_EMBEDDED, NULL, constants);
+  return upload_from(&loading, program, RT_EMBEDDED, NULL, constants);
 }

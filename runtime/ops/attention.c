@@ -25,7 +25,7 @@ static rt_status check_rotary(rt_error *error, const rt_attention_args *args) {
   RT_TRY(check_paired(error, "cosines and sines", args->cosines, args->sines));
   if (!args->cosines) return RT_OK;
   RT_TRY(rt_check_range(error, "rotary_positions", args->rotary_positions, 1, RT_MAX_AXIS));
-  RT_TRY(rt_check_range(error, "rotary_width", args->rotary_width, 2, args->head_size));
+  RT_TRY(rt_check_within(error, "rotary_width", args->rotary_width, 2, args->head_size));
   RT_TRY(rt_check_multiple(error, "rotary_width", args->rotary_width, 2));
   return rt_check_range(error, "rotary_interleaved", args->rotary_interleaved, 0, 1);
 }

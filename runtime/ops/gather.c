@@ -9,8 +9,8 @@ static rt_status check_codes(rt_error *error, const rt_gather_args *args) {
   RT_TRY(rt_check_float(error, "type", args->type));
   RT_TRY(rt_check_range(error, "is_signed", args->is_signed, 0, 1));
   const int32_t lowest = args->is_signed ? -(1 << (args->bits - 1)) : 0;
-  RT_TRY(rt_check_range(error, "default_zero_point", args->default_zero_point, lowest,
-                        lowest + (1 << args->bits) - 1));
+  RT_TRY(rt_check_within(error, "default_zero_point", args->default_zero_point, lowest,
+                         lowest + (1 << args->bits) - 1));
   RT_TRY(rt_check_range(error, "block_size", args->block_size, 1, RT_MAX_AXIS));
   if (!args->inner) return RT_OK;
   RT_TRY(rt_check_range(error, "row_width", args->row_width, 1, RT_MAX_AXIS));

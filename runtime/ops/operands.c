@@ -37,21 +37,6 @@ rt_status rt_check_axis(rt_error *error, const char *what, int64_t size) {
   return rt_check_range(error, what, size, 0, RT_MAX_AXIS);
 }
 
-static rt_status refuse_type(rt_error *error, const char *what, int32_t type,
-                             const char *expected) {
-  return rt_fail(error, type == RT_TYPE_NONE ? RT_INVALID_ARGUMENT : RT_UNSUPPORTED,
-                 "%s is %s, expected %s", what, rt_type_name(type), expected);
-}
-
-rt_status rt_check_integer(rt_error *error, const char *what, int32_t type) {
-  return rt_is_integer(type) ? RT_OK : refuse_type(error, what, type, "int32 or int64");
-}
-
-rt_status rt_check_number(rt_error *error, const char *what, int32_t type) {
-  if (rt_is_integer(type) || rt_is_float(type)) return RT_OK;
-  return refuse_type(error, what, type, "float16, bfloat16, float32, int32 or int64");
-}
-
 rt_status rt_check_not_negative(rt_error *error, const char *what, float value) {
   if (value >= 0 && isfinite(value)) return RT_OK;
   return rt_fail(error, RT_INVALID_ARGUMENT, "%s is %g, expected a finite number from 0", what,

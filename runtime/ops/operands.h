@@ -47,10 +47,6 @@ rt_status rt_check_operands(rt_context *context, const rt_operand *operands, int
                             int32_t output_count);
 
 rt_status rt_check_axis(rt_error *error, const char *what, int64_t size);
-/* int32 or int64. */
-rt_status rt_check_integer(rt_error *error, const char *what, int32_t type);
-/* One of those, or a float type. */
-rt_status rt_check_number(rt_error *error, const char *what, int32_t type);
 rt_status rt_check_not_negative(rt_error *error, const char *what, float value);
 
 #endif

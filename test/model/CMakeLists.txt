@@ -7,6 +7,13 @@ add_executable(model-test model_test.c rig.c)
 add_test(NAME model COMMAND model-test)
 add_executable(load-test load_test.c rig.c)
 add_test(NAME load COMMAND load-test)
+add_executable(decoder-test decoder_test.c mock_graphs.c rig.c toy_decoder.c)
+target_link_libraries(decoder-test m)
+target_compile_options(decoder-test PRIVATE -Wno-missing-field-initializers)
+foreach(backend cpu amd nvidia)
+  add_test(NAME decoder-${backend} COMMAND decoder-test ${backend})
+  set_tests_properties(decoder-${backend} PROPERTIES SKIP_RETURN_CODE 77)
+endforeach()
 
 # For the tests in test/python.
 add_executable(cpu-name cpu_name.c)

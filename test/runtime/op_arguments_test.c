@@ -137,7 +137,7 @@ static void test_gather(void) {
   REFUSED(gather, a.bits = 3, UNSUPPORTED, "bits is 3, expected 0, 2, 4 or 8");
   REFUSED(gather, a.type = INT32, UNSUPPORTED, "type is int32");
   REFUSED(gather, (a.bits = 0, a.type = RT_TYPE_FLOAT4E2M1), INVALID, "one of whole bytes");
-  REFUSED(gather, a.is_signed = 1, UNSUPPORTED, "default_zero_point is 8, expected -8 to 7");
+  REFUSED(gather, a.is_signed = 1, INVALID, "default_zero_point is 8, expected -8 to 7");
   REFUSED(gather, a.block_size = 0, INVALID, "block_size is 0");
   REFUSED(gather, a.row_width = 0, INVALID, "row_width is 0");
   REFUSED(gather, a.row_width = 24, INVALID, "inner is 32, expected a multiple of 24");
@@ -156,7 +156,7 @@ static void test_attention(void) {
   REFUSED(attention, a.head_size = 513, UNSUPPORTED, "head_size is 513, expected 1 to 512");
   REFUSED(attention, a.key = zeros, INVALID, "one of key and value is NULL");
   REFUSED(attention, a.sines = NULL, INVALID, "one of cosines and sines is NULL");
-  REFUSED(attention, a.rotary_width = 10, UNSUPPORTED, "rotary_width is 10, expected 2 to 8");
+  REFUSED(attention, a.rotary_width = 10, INVALID, "rotary_width is 10, expected 2 to 8");
   REFUSED(attention, a.rotary_width = 3, INVALID, "rotary_width is 3, expected a multiple of 2");
   REFUSED(attention, a.rotary_positions = 0, INVALID, "rotary_positions is 0");
   REFUSED(attention, a.window = -1, INVALID, "window is -1");

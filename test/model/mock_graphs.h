@@ -1,0 +1,17 @@
+/* Gives a CPU context graphs. Like a GPU's, they keep the addresses that they were recorded with.
+ */
+#ifndef TEST_MODEL_MOCK_GRAPHS_H
+#define TEST_MODEL_MOCK_GRAPHS_H
+
+#include "onnx-to-hip/runtime.h"
+
+typedef struct graph_counts {
+  int recordings, replays, live_graphs, copies;
+} graph_counts;
+
+extern graph_counts graphs;
+
+/* They can hold the jobs of the toy decoder. */
+void add_mock_graphs(rt_context *context);
+
+#endif
