@@ -4,11 +4,7 @@
 
 #include "checks.h"
 #include "context.h"
-
-static int ascending(const void *left, const void *right) {
-  const double a = *(const double *)left, b = *(const double *)right;
-  return (a > b) - (a < b);
-}
+#include "median.h"
 
 rt_status rt_private_time(rt_context *context, rt_status (*work)(void *argument), void *argument,
                           int32_t count, double *median_microseconds) {
@@ -19,8 +15,7 @@ rt_status rt_private_time(rt_context *context, rt_status (*work)(void *argument)
   double *times = calloc((size_t)count, sizeof *times);
   if (!times) return rt_fail(&context->error, RT_OUT_OF_MEMORY, "out of host memory");
   const rt_status status = context->backend->time(context->device, work, argument, count, times);
-  qsort(times, (size_t)count, sizeof *times, ascending);
-  *median_microseconds = (times[(count - 1) / 2] + times[count / 2]) / 2;
+  *median_microseconds = rt_median(times, count);
   free(times);
   return status;
 }

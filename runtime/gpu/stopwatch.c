@@ -1,26 +1,17 @@
-/* Timing with events, on a stream of its own since the default one cannot be captured. */
+/* Timing with events, on a stream of its own. */
 #include "gpu.h"
+#include "graph.h"
 
 typedef struct stopwatch {
   rt_gpu *gpu;
   rt_work *work;
   void *argument;
-  void *stream, *start, *stop, *graph, *replay;
+  void *stream, *start, *stop, *graph;
 } stopwatch;
 
-static rt_status capture(stopwatch *watch) {
-  const rt_gpu *gpu = watch->gpu;
-  RT_TRY(RT_HIP(gpu, StreamBeginCapture, watch->stream, RT_HIP_CAPTURE_THREAD_LOCAL));
-  const rt_status status = watch->work(watch->argument);
-  const int ended = gpu->hip.StreamEndCapture(watch->stream, &watch->graph);
-  RT_TRY(status);
-  RT_TRY(rt_gpu_check(gpu, ended, "StreamEndCapture"));
-  return RT_HIP(gpu, GraphInstantiateWithFlags, &watch->replay, watch->graph, 0);
-}
-
 static rt_status enqueue(const stopwatch *watch) {
-  if (!watch->replay) return watch->work(watch->argument);
-  return RT_HIP(watch->gpu, GraphLaunch, watch->replay, watch->stream);
+  if (!watch->graph) return watch->work(watch->argument);
+  return rt_gpu_replay(&watch->gpu->device, watch->graph);
 }
 
 static rt_status measure(stopwatch *watch, int32_t count, double *microseconds) {
@@ -30,7 +21,7 @@ static rt_status measure(stopwatch *watch, int32_t count, double *microseconds) 
   RT_TRY(RT_HIP(gpu, EventCreate, &watch->start));
   RT_TRY(RT_HIP(gpu, EventCreate, &watch->stop));
   gpu->device.stream = watch->stream;
-  if (gpu->hip.GraphLaunch) RT_TRY(capture(watch));
+  RT_TRY(rt_gpu_record(&gpu->device, watch->work, watch->argument, &watch->graph));
   for (int32_t i = 0; i < count; i++) {
     /* The first run keeps the GPU busy while the host enqueues the timed one. */
     RT_TRY(enqueue(watch));
@@ -54,8 +45,7 @@ rt_status rt_gpu_time(rt_device *device, rt_work *work, void *argument, int32_t 
 
   const rt_hip_calls *hip = &watch.gpu->hip;
   if (watch.stream) hip->StreamSynchronize(watch.stream);
-  if (watch.replay) hip->GraphExecDestroy(watch.replay);
-  if (watch.graph) hip->GraphDestroy(watch.graph);
+  if (watch.graph) rt_gpu_discard(device, watch.graph);
   if (watch.stop) hip->EventDestroy(watch.stop);
   if (watch.start) hip->EventDestroy(watch.start);
   if (watch.stream) hip->StreamDestroy(watch.stream);

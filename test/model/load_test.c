@@ -120,7 +120,32 @@ static void test_refused_loads(void) {
   CHECK(counts.allocations == before);
 }
 
+typedef struct progress {
+  uint64_t calls, loaded, total;
+  bool in_order;
+} progress;
+
+static void note_progress(void *user_data, uint64_t loaded_bytes, uint64_t total_bytes) {
+  progress *seen = user_data;
+  const bool in_order = seen->calls ? seen->in_order && loaded_bytes > seen->loaded : !loaded_bytes;
+  *seen = (progress){seen->calls + 1, loaded_bytes, total_bytes, in_order};
+}
+
+/* One large constant must not make the bar stand still. */
+static void test_progress(void) {
+  enum { BYTES = 70 << 20 };
+  progress seen = {0};
+  const rt_context_options options = {sizeof options, 0, "cpu", note_progress, &seen};
+  CHECK(rt_context_create(&options, &context) == RT_OK && write_data_file(BYTES));
+  constant = (rt_program_constant){"w", NULL, 0, 0, BYTES, NULL};
+  file.bytes = BYTES;
+  CHECK(load_constant(NULL) == RT_OK && write_data_file(0));
+  CHECK(seen.in_order && seen.calls == 4 && seen.loaded == BYTES && seen.total == BYTES);
+  rt_context_destroy(context);
+}
+
 int main(void) {
+  test_progress();
   context = open_counted_context();
   if (!context) return EXIT_FAILURE;
   test_order((rt_program_load){RT_LOAD_FP4_ALONG_N, 4, 16, 16, 16, 0}, 1);

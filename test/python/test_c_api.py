@@ -1,4 +1,4 @@
-"""Builds the C program of docs/c-api.md against a compiled model, and checks what it prints."""
+"""Builds the C programs of docs/c-api.md against compiled models, and checks what they print."""
 
 import os
 import re
@@ -7,23 +7,33 @@ import subprocess
 
 import numpy as np
 
+import gpt_oss_graph
 from builders import qmoe
 from conftest import ROOT
+from decoder_driver import open_decoder
 from reference import TOLERANCE, worst_row_error
 
 
-def test_documented_program(tools, tmp_path, rng, backend):
-    manual = (ROOT / "docs/c-api.md").read_text()
-    (tmp_path / "example.c").write_text(re.search(r"```c\n(#include.*?)```", manual, re.DOTALL)[1])
-    layer = qmoe(rng)
-    model = tools.compile(layer.save(tmp_path, external=True))
+def build_example(tools, folder, header, model):
+    """The manual's program that includes this header."""
+    programs = re.findall(
+        r"```c\n(#include.*?)```", (ROOT / "docs/c-api.md").read_text(), re.DOTALL
+    )
+    [source] = [program for program in programs if f"<onnx-to-hip/{header}>" in program]
+    (folder / "example.c").write_text(source)
     libraries = tools.bin.parent / "lib"
     compiler = [os.environ.get("CC", "cc"), *shlex.split(os.environ.get("CFLAGS", ""))]
     flags = ["-std=c11", "-Wall", "-Wextra", "-Werror", f"-I{ROOT}/include", "-o", "example"]
     linked = [model, f"-L{libraries}", "-lruntime", f"-Wl,-rpath,{libraries}"]
-    subprocess.run([*compiler, *flags, "example.c", *linked], cwd=tmp_path, check=True)
+    subprocess.run([*compiler, *flags, "example.c", *linked], cwd=folder, check=True)
+    return folder / "example"
 
-    printed = tools.call(tmp_path / "example", backend).stdout.splitlines()
+
+def test_documented_program(tools, tmp_path, rng, backend):
+    layer = qmoe(rng)
+    model = tools.compile(layer.save(tmp_path, external=True))
+    example = build_example(tools, tmp_path, "model.h", model)
+    printed = tools.call(example, backend).stdout.splitlines()
     feeds = {
         "input": np.arange(2 * 128).reshape(2, 128) % 7 - 3,
         "router_probs": np.arange(2 * 8).reshape(2, 8) % 5,
@@ -33,3 +43,16 @@ def test_documented_program(tools, tmp_path, rng, backend):
     got = np.array([line.split()[1:] for line in printed], float)
     assert worst_row_error(got[:2], expected) <= TOLERANCE
     np.testing.assert_array_equal(got[2:], got[:2])
+
+
+def test_documented_generation(tools, decoder_driver, tmp_path, backend):
+    model = tools.compile(gpt_oss_graph.write(tmp_path, gpt_oss_graph.TINY, filled=True))
+    prompt = [97, 9, 32]
+    example = build_example(tools, tmp_path, "decoder.h", model)
+    printed = [int(line) for line in tools.call(example, backend, *map(str, prompt)).stdout.split()]
+    with open_decoder(decoder_driver, model, backend, len(prompt) + 32) as decoder:
+        expected = [decoder.step(prompt).argmax()]
+        while len(expected) < 32:
+            expected.append(decoder.step(expected[-1:]).argmax())
+    assert printed == expected
+    assert len(set(printed)) > 1

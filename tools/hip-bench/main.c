@@ -1,8 +1,10 @@
-/* hip-bench: checks whole MoE layers against a reference, and then times them. */
+/* hip-bench: checks whole MoE layers against a reference, and then times them. Or it times a
+ * decoder. */
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "arithmetic.h"
+#include "generation.h"
 #include "options.h"
 #include "workload.h"
 
@@ -40,10 +42,19 @@ static bool bench(rt_context *context, const options *chosen, const model *shape
   return right;
 }
 
+static bool bench_layers(rt_context *context, const options *chosen) {
+  puts(chosen->csv ? "model,tokens,us,active_mb,gb_per_s,tflop_per_s,error"
+                   : "model             tokens         us  active MB    GB/s  TFLOP/s    error");
+  bool right = true;
+  for (int i = 0; i < chosen->model_count; i++) right &= bench(context, chosen, &chosen->models[i]);
+  return right;
+}
+
 int main(int argc, char **argv) {
   const options chosen = parse_options(argc, argv);
 
-  const rt_context_options wanted = {.struct_size = sizeof wanted, .backend = chosen.backend};
+  progress_bar bar = {0};
+  const rt_context_options wanted = options_with_progress(chosen.backend, &bar);
   rt_context *context = NULL;
   const rt_status created = rt_context_create(&wanted, &context);
   require(context, created);
@@ -51,10 +62,8 @@ int main(int argc, char **argv) {
   if (*info->notice) fprintf(stderr, "hip-bench: %s\n", info->notice);
   fprintf(stderr, "hip-bench: back end %s, %s\n", info->backend, info->device);
 
-  puts(chosen.csv ? "model,tokens,us,active_mb,gb_per_s,tflop_per_s,error"
-                  : "model             tokens         us  active MB    GB/s  TFLOP/s    error");
-  bool right = true;
-  for (int i = 0; i < chosen.model_count; i++) right &= bench(context, &chosen, &chosen.models[i]);
+  const bool right =
+      chosen.decoder ? bench_decoder(context, &chosen, &bar) : bench_layers(context, &chosen);
   rt_context_destroy(context);
   return !right;
 }

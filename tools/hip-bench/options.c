@@ -11,6 +11,7 @@
 static const char usage[] =
     "Usage: hip-bench [OPTION]...\n"
     "Checks QMoE layers with random weights, then prints the time of one layer.\n"
+    "With --decoder, prints the tokens a second of a compiled decoder.\n"
     "\n"
     "  --csv                 print comma-separated values\n"
     "  --backend NAME        auto (the default), amd, nvidia or cpu\n"
@@ -26,7 +27,10 @@ static const char usage[] =
     "  --bias                give each FC a bias\n"
     "  --fc3                 take silu(FC1) * FC3 in place of SwiGLU\n"
     "  --skewed              route every token to expert 0, among others\n"
-    "  --repeat N            take the median of N replays; 15 by default\n"
+    "  --repeat N            take the median of N runs; 15 by default, or 5 with --decoder\n"
+    "  --decoder MODEL.so    time this decoder, in place of layers\n"
+    "  --prefill N           the tokens of its timed prompt; 2048 by default\n"
+    "  --context N           the tokens before its 128 timed steps; 512 by default\n"
     "  --help, --version\n";
 
 enum { MOST_TOKENS = 1 << 20 };
@@ -168,11 +172,19 @@ static void parse(int argc, char **argv, options *chosen) {
       {"fc3", no_argument, NULL, '3'},
       {"skewed", no_argument, NULL, 's'},
       {"repeat", required_argument, NULL, 'r'},
+      {"decoder", required_argument, NULL, 'd'},
+      {"prefill", required_argument, NULL, 'P'},
+      {"context", required_argument, NULL, 'C'},
       {"help", no_argument, NULL, 'h'},
       {"version", no_argument, NULL, 'v'},
       {0},
   };
-  for (int flag; (flag = getopt_long(argc, argv, "h", flags, NULL)) != -1;) {
+  const char *for_layers = NULL, *for_decoder = NULL;
+  for (int flag, index = 0; (flag = getopt_long(argc, argv, "h", flags, &index)) != -1;) {
+    if (strchr("PC", flag))
+      for_decoder = flags[index].name;
+    else if (!strchr("cbrd", flag))
+      for_layers = flags[index].name;
     switch (flag) {
     case 'c':
       chosen->csv = true;
@@ -219,6 +231,15 @@ static void parse(int argc, char **argv, options *chosen) {
     case 'r':
       chosen->repeats = (int32_t)parse_number("--repeat", optarg, 1, 100000);
       break;
+    case 'd':
+      chosen->decoder = optarg;
+      break;
+    case 'P':
+      chosen->prefill = parse_number("--prefill", optarg, 1, MOST_TOKENS);
+      break;
+    case 'C':
+      chosen->context = parse_number("--context", optarg, 1, MOST_TOKENS);
+      break;
     case 'h':
       fputs(usage, stdout);
       exit(0);
@@ -230,16 +251,23 @@ static void parse(int argc, char **argv, options *chosen) {
     }
   }
   if (optind < argc) refuse("an argument", argv[optind], "only options");
+  const char *misplaced = chosen->decoder ? for_layers : for_decoder;
+  if (!misplaced) return;
+  fprintf(stderr, "hip-bench: --%s applies only %s --decoder\n", misplaced,
+          chosen->decoder ? "without" : "with");
+  exit(1);
 }
 
 options parse_options(int argc, char **argv) {
   options chosen = {.format.block_size = -1,
-                    .repeats = 15,
+                    .context = 512,
+                    .prefill = 2048,
                     .models = {known_models[0], known_models[1], known_models[2]},
                     .model_count = 3,
                     .tokens = {1, 8, 64, 512, 4096},
                     .token_count = 5};
   parse(argc, argv, &chosen);
   settle_format(&chosen.format);
+  if (!chosen.repeats) chosen.repeats = chosen.decoder ? 5 : 15;
   return chosen;
 }

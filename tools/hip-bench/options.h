@@ -13,6 +13,8 @@ typedef struct model {
 
 typedef struct options {
   const char *backend;
+  const char *decoder; /* The path of a model.so, or NULL to time layers. */
+  int64_t context, prefill;
   bool csv, skewed;
   layer_spec format;
   int32_t repeats;

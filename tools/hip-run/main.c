@@ -1,12 +1,13 @@
 /* hip-run: runs a compiled model on .npy files. */
-#include <dlfcn.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "model_file.h"
 #include "npy.h"
 #include "options.h"
+#include "progress_bar.h"
 #include "report.h"
 #include "timing.h"
 
@@ -19,8 +20,8 @@ typedef struct side {
 
 /* Starts zeroed, and can be closed at any stage. */
 typedef struct invocation {
-  void *library;
-  const rt_program *program;
+  model_file file;
+  progress_bar bar;
   rt_context *context;
   rt_model_info info;
   side inputs, outputs;
@@ -31,24 +32,8 @@ static bool succeeded(const invocation *run, rt_status status) {
   return status == RT_OK || FAIL("%s", rt_context_error(run->context));
 }
 
-static bool load_program(invocation *run, const char *path) {
-  /* Without a slash, dlopen would search the system's folders and not this one. */
-  char *anchored = NULL;
-  if (asprintf(&anchored, "%s%s", strchr(path, '/') ? "" : "./", path) < 0)
-    return FAIL("out of memory");
-  /* Lazily, so that a model that needs a newer libruntime gets as far as the version check. */
-  run->library = dlopen(anchored, RTLD_LAZY | RTLD_LOCAL);
-  free(anchored);
-  if (!run->library) return FAIL("cannot load a compiled model: %s", dlerror());
-  const rt_program *(*entry)(void) = NULL;
-  *(void **)&entry = dlsym(run->library, "onnx_to_hip_program");
-  if (!entry) return FAIL("%s is not a compiled model: it has no onnx_to_hip_program", path);
-  run->program = entry();
-  return true;
-}
-
 static bool open_context(invocation *run, const char *backend) {
-  const rt_context_options options = {.struct_size = sizeof options, .backend = backend};
+  const rt_context_options options = options_with_progress(backend, &run->bar);
   if (!succeeded(run, rt_context_create(&options, &run->context))) return false;
   const rt_context_info *info = rt_context_describe(run->context);
   if (*info->notice) fprintf(stderr, "hip-run: notice: %s\n", info->notice);
@@ -70,7 +55,7 @@ static bool open_side(side *side, const assignments *given, const char *role,
 static bool assign_files(invocation *run, const options *options) {
   rt_model_info *info = &run->info;
   info->struct_size = sizeof *info;
-  if (!succeeded(run, rt_model_describe(run->context, run->program, info)) ||
+  if (!succeeded(run, rt_model_describe(run->context, run->file.program, info)) ||
       !open_side(&run->inputs, &options->inputs, "input", info->inputs, info->input_count) ||
       !open_side(&run->outputs, &options->outputs, "output", info->outputs, info->output_count))
     return false;
@@ -130,9 +115,9 @@ static bool prepare(invocation *run) {
   for (int32_t i = 0; i < run->inputs.count; i++)
     if (!read_input(run, i)) return false;
   const rt_run_args args = run_args(run);
-  if (!succeeded(run, rt_model_create(run->context, run->program, &run->model)) ||
-      !succeeded(run, rt_model_prepare(run->model, &args)))
-    return false;
+  const rt_status loaded = rt_model_create(run->context, run->file.program, &run->model);
+  erase_progress_bar(&run->bar);
+  if (!succeeded(run, loaded) || !succeeded(run, rt_model_prepare(run->model, &args))) return false;
   for (int32_t i = 0; i < run->outputs.count; i++) {
     rt_tensor *output = &run->outputs.tensors[i];
     if (run->outputs.files[i] &&
@@ -179,13 +164,14 @@ static void close_side(rt_context *context, const side *side) {
 
 static bool run_model(const options *options) {
   invocation run = {0};
-  const bool done = load_program(&run, options->model) && open_context(&run, options->backend) &&
-                    assign_files(&run, options) && prepare(&run) && execute(&run, options->repeat);
+  const bool done = open_model_file(options->model, &run.file) &&
+                    open_context(&run, options->backend) && assign_files(&run, options) &&
+                    prepare(&run) && execute(&run, options->repeat);
   rt_model_destroy(run.model);
   close_side(run.context, &run.inputs);
   close_side(run.context, &run.outputs);
   rt_context_destroy(run.context);
-  if (run.library) dlclose(run.library);
+  close_model_file(&run.file);
   return done;
 }
 

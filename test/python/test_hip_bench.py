@@ -1,0 +1,51 @@
+"""hip-bench --decoder, on a tiny gpt-oss."""
+
+import csv
+
+import pytest
+
+import gpt_oss_graph
+from builders import qmoe
+
+SMALL = ["--prefill", "20", "--context", "3", "--repeat", "1", "--backend", "cpu"]
+
+
+@pytest.fixture
+def decoder(tools, tmp_path):
+    return tools.compile(gpt_oss_graph.write(tmp_path, gpt_oss_graph.TINY, filled=True))
+
+
+def test_both_phases(tools, decoder):
+    printed = tools.call("hip-bench", "--decoder", decoder, "--csv", *SMALL).stdout
+    rows = list(csv.DictReader(printed.splitlines()))
+    sizes = [(row["phase"], row["context"], row["tokens"]) for row in rows]
+    assert sizes == [("prefill", "0", "20"), ("decode", "3", "128")]
+    for row in rows:
+        milliseconds = 1e3 * int(row["tokens"]) / float(row["tokens_per_s"])
+        assert milliseconds == pytest.approx(float(row["ms"]), rel=0.01, abs=0.01)
+
+
+def test_logits_must_be_finite(tools, decoder):
+    for data in decoder.parent.glob("*data*"):
+        data.write_bytes(b"\xff" * data.stat().st_size)
+    done = tools.call("hip-bench", "--decoder", decoder, *SMALL, status=1)
+    assert "expected a finite number" in done.stderr
+    assert "prefill" not in done.stdout
+
+
+def test_a_layer_is_no_decoder(tools, tmp_path, rng):
+    model = tools.compile(qmoe(rng).save(tmp_path))
+    assert "not a decoder" in tools.call("hip-bench", "--decoder", model, *SMALL, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--context", "5"], "--context applies only with --decoder"),
+        (["--decoder", "a.so", "--tokens", "5"], "--tokens applies only without --decoder"),
+        (["--decoder", "a.so", "--prefill", "0"], "expected 1 to"),
+        (["--decoder", "missing.so", "--backend", "cpu"], "cannot load a compiled model"),
+    ],
+)
+def test_refused_options(tools, arguments, words):
+    assert words in tools.call("hip-bench", *arguments, status=1).stderr

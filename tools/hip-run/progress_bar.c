@@ -1,0 +1,31 @@
+#include "progress_bar.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+static const char full[] = "####################";
+enum { BAR_WIDTH = sizeof full - 1, LINE_WIDTH = 60 };
+
+static void draw(void *user_data, uint64_t loaded_bytes, uint64_t total_bytes) {
+  progress_bar *bar = user_data;
+  if (!total_bytes) return;
+  const int percent = (int)((double)loaded_bytes / (double)total_bytes * 100);
+  if (bar->visible && percent == bar->percent) return;
+  *bar = (progress_bar){true, percent};
+  const bool large = total_bytes >= 1000000000;
+  fprintf(stderr, "\rloading weights [%-*.*s] %3d%% of %.1f %s", BAR_WIDTH,
+          percent * BAR_WIDTH / 100, full, percent, (double)total_bytes / (large ? 1e9 : 1e6),
+          large ? "GB" : "MB");
+}
+
+rt_context_options options_with_progress(const char *backend, progress_bar *bar) {
+  return (rt_context_options){.struct_size = sizeof(rt_context_options),
+                              .backend = backend,
+                              .load_progress = isatty(STDERR_FILENO) ? draw : NULL,
+                              .user_data = bar};
+}
+
+void erase_progress_bar(progress_bar *bar) {
+  if (bar->visible) fprintf(stderr, "\r%*s\r", LINE_WIDTH, "");
+  bar->visible = false;
+}
