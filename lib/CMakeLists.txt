@@ -4,12 +4,18 @@ add_library(compiler-ir STATIC
   Conversion/HipToLLVM/ProgramBuilder.cpp
   Conversion/HipToLLVM/ProgramTables.cpp
   Conversion/OnnxToHip/OnnxToHip.cpp
+  Conversion/OnnxToHip/Operators.cpp
   Conversion/RegisterDialects.cpp
   Dialect/Checker.cpp
   Dialect/Hip/Bufferization.cpp
   Dialect/Hip/HipOps.cpp
   Dialect/Hip/PlanMemory.cpp
+  Dialect/Onnx/Arithmetic.cpp
+  Dialect/Onnx/Attention.cpp
+  Dialect/Onnx/Indexing.cpp
+  Dialect/Onnx/Inference.cpp
   Dialect/Onnx/MatMulNBits.cpp
+  Dialect/Onnx/Normalization.cpp
   Dialect/Onnx/OnnxOps.cpp
   Dialect/Onnx/QMoE.cpp
   Dialect/Onnx/QMoEWeights.cpp
@@ -20,6 +26,7 @@ target_link_libraries(compiler-ir PUBLIC compiler-headers)
 add_library(compiler-import STATIC
   Import/Cut.cpp
   Import/Import.cpp
+  Import/OnnxMlir.cpp
   Import/TensorReader.cpp)
 target_link_libraries(compiler-import PUBLIC compiler-ir PRIVATE onnx_proto)
 

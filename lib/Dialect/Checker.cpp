@@ -5,6 +5,7 @@
 
 #include "mlir/IR/Operation.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/SmallString.h"
 #include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
@@ -94,6 +95,13 @@ void Checker::blockSize(const Twine &name, int64_t value) {
            "a power of two from " + Twine(kSmallestBlockSize) + " to " + Twine(RT_MAX_MATRIX_SIDE));
 }
 
+void Checker::notNegative(const Twine &name, const APFloat &value) {
+  SmallString<16> text;
+  value.toString(text);
+  if (!value.isFinite() || value.convertToFloat() < 0)
+    report(name + " is " + text, "a finite number from 0");
+}
+
 void Checker::present(const Operand &operand) {
   if (!operand.value) report(operand.name + " is missing", "a tensor");
 }
@@ -107,6 +115,12 @@ void Checker::type(const Operand &operand, ArrayRef<rt_type> allowed) {
   Type element = shapedType(operand.value).getElementType();
   if (!llvm::is_contained(allowed, runtimeType(element)))
     report(operand.name + " has type " + typeName(element), alternatives(allowed, runtimeTypeName));
+}
+
+void Checker::sameType(const Operand &operand, const Operand &model) {
+  if (!skips(operand) && operand.element() != model.element())
+    report(operand.name + " has type " + typeName(operand.element()),
+           typeName(model.element()) + ", the type of " + model.name);
 }
 
 void Checker::rank(const Operand &operand, int64_t least, int64_t most) {

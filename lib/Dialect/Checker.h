@@ -16,6 +16,8 @@ struct Operand {
   mlir::Value value;
 
   llvm::ArrayRef<int64_t> shape() const { return shapedType(value).getShape(); }
+  int64_t rank() const { return shapedType(value).getRank(); }
+  mlir::Type element() const { return shapedType(value).getElementType(); }
 };
 
 /// The tensors of one quantized matrix.
@@ -28,6 +30,12 @@ struct FcOperands {
 };
 
 constexpr rt_type kFloatTypes[] = {RT_TYPE_FLOAT16, RT_TYPE_BFLOAT16, RT_TYPE_FLOAT32};
+constexpr rt_type kIndexTypes[] = {RT_TYPE_INT32, RT_TYPE_INT64};
+constexpr rt_type kNumberTypes[] = {RT_TYPE_FLOAT16, RT_TYPE_BFLOAT16, RT_TYPE_FLOAT32,
+                                    RT_TYPE_INT32, RT_TYPE_INT64};
+constexpr rt_type kTensorTypes[] = {RT_TYPE_FLOAT16,      RT_TYPE_BFLOAT16,   RT_TYPE_FLOAT32,
+                                    RT_TYPE_FLOAT8E4M3FN, RT_TYPE_FLOAT8E8M0, RT_TYPE_UINT8,
+                                    RT_TYPE_INT32,        RT_TYPE_INT64};
 constexpr llvm::StringLiteral kIntegerWeights = "the weights are integers";
 
 /// ONNX's name for an element type, such as "float16".
@@ -58,12 +66,14 @@ public:
              llvm::ArrayRef<llvm::StringRef> allowed);
   void multipleOf(const llvm::Twine &name, int64_t value, int64_t step, const llvm::Twine &because);
   void blockSize(const llvm::Twine &name, int64_t value);
+  void notNegative(const llvm::Twine &name, const llvm::APFloat &value);
 
   void present(const Operand &operand);
   void absent(const Operand &operand, const llvm::Twine &because);
 
   // An absent operand passes all of the checks below.
   void type(const Operand &operand, llvm::ArrayRef<rt_type> allowed);
+  void sameType(const Operand &operand, const Operand &model);
   void rank(const Operand &operand, int64_t least, int64_t most);
   void staticShape(const Operand &operand);
   void shape(const Operand &operand, llvm::ArrayRef<Shape> allowed);

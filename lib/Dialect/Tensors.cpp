@@ -40,6 +40,10 @@ std::optional<int64_t> staticProduct(ArrayRef<int64_t> shape, int64_t factor) {
 }
 
 std::optional<int64_t> staticBytes(ShapedType type) {
+  if (isNibble(type.getElementType())) {
+    std::optional<int64_t> count = staticProduct(type.getShape());
+    return count ? *count / 2 + *count % 2 : count;
+  }
   return staticProduct(type.getShape(), type.getElementTypeBitWidth() / 8);
 }
 
@@ -55,6 +59,25 @@ rt_type runtimeType(Type element) {
   return RT_TYPE_NONE;
 }
 
+ArrayRef<char> storedBytes(ElementsAttr value) {
+  auto resource = dyn_cast<DenseResourceElementsAttr>(value);
+  return resource ? resource.getData() : cast<DenseElementsAttr>(value).getRawData();
+}
+
+std::string packedBytes(ElementsAttr value) {
+  ArrayRef<char> stored = storedBytes(value);
+  if (isa<DenseResourceElementsAttr>(value)) return {stored.begin(), stored.end()};
+  std::string bytes(staticBytes(value.getShapedType()).value_or(0), 0);
+  if (isNibble(value.getElementType())) {
+    // Dense elements give each nibble a byte.
+    for (int64_t i = 0, count = value.getNumElements(); i < count; ++i)
+      bytes[i / 2] |= (stored[i % stored.size()] & 0xF) << i % 2 * 4;
+  } else {
+    for (auto next = bytes.begin(); next != bytes.end();) next = llvm::copy(stored, next);
+  }
+  return bytes;
+}
+
 int64_t zeroPointElemSize(Value zeroPoints) {
   return zeroPoints ? shapedType(zeroPoints).getElementTypeBitWidth() / 8 : 0;
 }
@@ -63,7 +86,9 @@ LogicalResult verifyConstant(Operation *op, ElementsAttr value, StringAttr file,
   Checker check(op);
   ShapedType type = shapedType(op->getResult(0));
   Type element = type.getElementType();
-  if (!element.isIntOrFloat() || element.getIntOrFloatBitWidth() % 8 != 0)
+  // Only the onnx dialect has nibbles. The lowering turns them into bytes.
+  bool holdsNibbles = isNibble(element) && op->getName().getDialectNamespace() == "onnx";
+  if (!holdsNibbles && (!element.isIntOrFloat() || element.getIntOrFloatBitWidth() % 8 != 0))
     return check.refuse("the element type is " + typeName(element), "a number of whole bytes");
   std::optional<int64_t> bytes = staticBytes(type);
   if (!bytes) return check.refuse("the size in bytes overflows", "a smaller shape");

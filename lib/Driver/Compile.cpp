@@ -48,19 +48,22 @@ OwningOpRef<ModuleOp> load(MLIRContext &context, const CompileOptions &options,
     return nullptr;
   }
   StringRef bytes = (*file)->getBuffer();
+  bool isMlir = options.model.extension() == ".mlir";
+  if (isMlir) bytes.consume_front("\xEF\xBB\xBF"); // A byte-order mark.
 
-  if (options.model.extension() != ".mlir") {
+  if (!isMlir || isOnnxMlir(bytes)) {
     OwningOpRef<ModuleOp> module = ModuleOp::create(loc);
     stateWeightsLayout(*module, options.weightsLayout);
-    if (failed(importOnnx(bytes, options.model, options.cut, *module, dataFiles))) return nullptr;
+    if (failed(isMlir ? importOnnxMlir(bytes, options.model, options.cut, *module)
+                      : importOnnx(bytes, options.model, options.cut, *module, dataFiles)))
+      return nullptr;
     return module;
   }
 
   if (!options.cut.inputs.empty() || !options.cut.outputs.empty()) {
-    emitError(loc, "--input and --output apply only to ONNX files");
+    emitError(loc, "--input and --output apply only to ONNX files and to onnx-mlir's MLIR");
     return nullptr;
   }
-  bytes.consume_front("\xEF\xBB\xBF"); // A byte-order mark.
   // The verifier needs the weights layout first.
   ParserConfig config(&context, /*verifyAfterParse=*/false);
   OwningOpRef<ModuleOp> module = parseSourceString<ModuleOp>(bytes, config, options.model.string());

@@ -106,7 +106,9 @@ private:
 
 } // namespace
 
-GraphIndex::GraphIndex(const proto::GraphProto &graph) : graph(graph) {
+GraphIndex::GraphIndex(const proto::ModelProto &model) : graph(model.graph()) {
+  for (const proto::OperatorSetIdProto &set : model.opset_import())
+    if (set.domain().empty() || set.domain() == "ai.onnx") opset = set.version();
   llvm::StringSet<> defined;
   auto define = [&](const std::string &name) {
     if (!name.empty() && !defined.insert(name).second) ambiguous.insert(name);

@@ -15,12 +15,14 @@ namespace proto = ::onnx;
 
 /// A graph, and its tensors by name.
 struct GraphIndex {
-  explicit GraphIndex(const proto::GraphProto &graph);
+  explicit GraphIndex(const proto::ModelProto &model);
 
   /// A node without a name is called by its type and its position.
   mlir::Location locate(mlir::MLIRContext *context, int node) const;
 
   const proto::GraphProto &graph;
+  /// Of ONNX's own domain. A model that states none gets the newest.
+  int64_t opset = INT64_MAX;
   llvm::StringMap<int> producers;
   llvm::StringMap<const proto::TensorProto *> initializers;
   /// Without those that have an initializer.

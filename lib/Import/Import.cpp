@@ -1,11 +1,13 @@
 #include "onnx-to-hip/Import/Import.h"
 
 #include "Cut.h"
+#include "OnnxMlir.h"
 #include "TensorReader.h"
 #include "onnx-to-hip/Dialect/Onnx/OnnxOps.h"
 #include "onnx-to-hip/Dialect/Tensors.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "llvm/ADT/StringExtras.h"
 
 #include <climits>
 
@@ -52,33 +54,73 @@ Attribute readAttribute(Builder &builder, const ProtoAttribute &attribute) {
   }
 }
 
+/// The tensor that a Constant node's one attribute stands for, built in `storage` if need be.
+const proto::TensorProto *constantTensor(const ProtoAttribute &value, proto::TensorProto &storage) {
+  StringRef name = value.name();
+  if (value.has_t()) return &value.t();
+  storage.set_data_type(name.starts_with("value_int") ? proto::TensorProto::INT64
+                                                      : proto::TensorProto::FLOAT);
+  if (name == "value_int") {
+    storage.add_int64_data(value.i());
+  } else if (name == "value_float") {
+    storage.add_float_data(value.f());
+  } else if (name == "value_ints") {
+    storage.add_dims(value.ints_size());
+    *storage.mutable_int64_data() = value.ints();
+  } else if (name == "value_floats") {
+    storage.add_dims(value.floats_size());
+    *storage.mutable_float_data() = value.floats();
+  } else {
+    return nullptr;
+  }
+  return &storage;
+}
+
+bool isQMoE(const proto::NodeProto &node) {
+  return node.domain() == "com.microsoft" && node.op_type() == "QMoE";
+}
+
+std::string shellWord(StringRef text) {
+  auto isPlain = [](char c) { return llvm::isAlnum(c) || StringRef("%+,-./:@_").contains(c); };
+  if (llvm::all_of(text, isPlain)) return text.str();
+  std::string quoted = "'";
+  for (char c : text) quoted += c == '\'' ? StringRef("'\\''") : StringRef(&c, 1);
+  return quoted + "'";
+}
+
 class Importer {
 public:
   Importer(const GraphIndex &index, TensorReader &tensors, ModuleOp module)
       : index(index), tensors(tensors), module(module), builder(module.getContext()) {}
 
-  FailureOr<func::FuncOp> import(const CutPoints &points) {
+  LogicalResult import(const CutPoints &points) {
     FailureOr<Cut> cut = findCut(index, points, module.getLoc());
-    if (failed(cut) || failed(checkOperators(*cut))) return failure();
+    if (failed(cut)) return failure();
+    if (succeeded(checkOperators(*cut))) return importCut(*cut);
+    suggestCut(*cut);
+    return failure();
+  }
 
+private:
+  FailureOr<func::FuncOp> importCut(const Cut &cut) {
     builder.setInsertionPointToEnd(module.getBody());
     auto function =
         func::FuncOp::create(builder, module.getLoc(), "main", builder.getFunctionType({}, {}));
     Block *body = builder.createBlock(&function.getBody());
-    for (const std::string &name : cut->inputs) {
+    for (const std::string &name : cut.inputs) {
       Location loc = NameLoc::get(builder.getStringAttr(name));
-      FailureOr<RankedTensorType> type = inputType(name, loc);
+      FailureOr<RankedTensorType> type = inputType(name, cut, loc);
       if (failed(type)) return failure();
       values[name] = body->addArgument(*type, loc);
     }
     // Messages about a node name its inputs.
     function.setFunctionType(builder.getFunctionType(body->getArgumentTypes(), {}));
-    function.setAllArgAttrs(nameAttributes(cut->inputs));
-    for (int node : cut->nodes)
+    function.setAllArgAttrs(nameAttributes(cut.inputs));
+    for (int node : cut.nodes)
       if (failed(importNode(index.graph.node(node), index.locate(builder.getContext(), node))))
         return failure();
     SmallVector<Value> results;
-    for (const std::string &name : cut->outputs) {
+    for (const std::string &name : cut.outputs) {
       FailureOr<Value> value = lookUp(name);
       if (failed(value)) return failure();
       results.push_back(*value);
@@ -87,54 +129,128 @@ public:
 
     function.setFunctionType(
         builder.getFunctionType(body->getArgumentTypes(), ValueRange(results).getTypes()));
-    function.setAllResultAttrs(nameAttributes(cut->outputs));
+    function.setAllResultAttrs(nameAttributes(cut.outputs));
     return function;
   }
 
-private:
+  /// Imports a cut into a module that is thrown away, and gives its first output's type.
+  RankedTensorType importOnTrial(const CutPoints &points) {
+    OwningOpRef<ModuleOp> scratch = module.cloneWithoutRegions();
+    scratch->getBodyRegion().emplaceBlock();
+    FailureOr<Cut> cut = findCut(index, points, module.getLoc());
+    if (failed(cut) || failed(checkOperators(*cut))) return nullptr;
+    FailureOr<func::FuncOp> function = Importer(index, tensors, *scratch).importCut(*cut);
+    return failed(function) ? nullptr : cast<RankedTensorType>(function->getResultTypes()[0]);
+  }
+
   /// Reports each unsupported type once, at its first node.
   LogicalResult checkOperators(const Cut &cut) {
     llvm::MapVector<StringAttr, SmallVector<int>> unsupported;
-    for (int position : cut.nodes) {
+    SmallVector<int> positions(cut.nodes.begin(), cut.nodes.end());
+    llvm::sort(positions);
+    for (int position : positions) {
       const proto::NodeProto &node = index.graph.node(position);
-      if (isConstant(node) || findOperator(node, builder.getContext())) continue;
+      std::optional<KnownOperator> known = findOperator(node, builder.getContext());
+      if (isConstant(node) || (known && known->schema.firstOpset <= index.opset)) continue;
       StringRef domain = domainOf(node);
-      unsupported[builder.getStringAttr(domain + (domain.empty() ? "" : "::") + node.op_type())]
-          .push_back(position);
+      std::string type = (domain + (domain.empty() ? "" : "::") + node.op_type()).str();
+      if (known) type += " before opset " + std::to_string(known->schema.firstOpset);
+      unsupported[builder.getStringAttr(type)].push_back(position);
     }
-    for (const auto &[type, nodes] : unsupported) {
-      InFlightDiagnostic error =
-          emitError(index.locate(builder.getContext(), *llvm::min_element(nodes)),
-                    "operator " + type.strref() + " is not supported");
-      if (nodes.size() > 1) error << " (the first of " << nodes.size() << " nodes)";
-    }
-    if (unsupported.empty()) return success();
-    emitRemark(module.getLoc(), "--input and --output compile only a part of the graph");
-    return failure();
+    for (const auto &[type, nodes] : unsupported)
+      emitError(index.locate(builder.getContext(), nodes.front()),
+                "operator " + type.strref() + " is not supported (" +
+                    (nodes.size() > 1 ? "the first of " + std::to_string(nodes.size()) + " nodes)"
+                                      : "1 node)"));
+    return success(unsupported.empty());
   }
 
-  FailureOr<RankedTensorType> inputType(const std::string &name, Location loc) {
+  bool isWeight(StringRef name) const {
+    auto producer = index.producers.find(name);
+    return producer == index.producers.end() ? index.initializers.contains(name)
+                                             : isConstant(index.graph.node(producer->second));
+  }
+
+  /// Offers the options that compile the first QMoE alone, after trying them.
+  void suggestCut(const Cut &cut) {
+    int first = INT_MAX;
+    for (int position : cut.nodes)
+      if (isQMoE(index.graph.node(position))) first = std::min(first, position);
+    if (first == INT_MAX) {
+      emitRemark(module.getLoc(), "--input and --output compile only a part of the graph");
+      return;
+    }
+
+    const proto::NodeProto &node = index.graph.node(first);
+    CutPoints points{{}, {node.output(0)}};
+    std::string line;
+    for (const std::string &input : node.input()) {
+      if (input.empty() || isWeight(input) || llvm::is_contained(points.inputs, input)) continue;
+      points.inputs.push_back(input);
+      line += "--input " + shellWord(input) + " ";
+    }
+    line += "--output " + shellWord(node.output(0));
+    if (auto layout = module->getAttrOfType<StringAttr>(onnx::kWeightsLayoutAttr))
+      line += " --weights-layout=" + layout.str();
+
+    ScopedDiagnosticHandler onlyErrors(builder.getContext(), [](Diagnostic &diagnostic) {
+      return failure(diagnostic.getSeverity() == DiagnosticSeverity::Error ||
+                     diagnostic.getSeverity() == DiagnosticSeverity::Remark);
+    });
+    bool compiles = importOnTrial(points) != nullptr;
+    emitRemark(index.locate(builder.getContext(), first),
+               Twine(compiles ? "" : "once its error above is dealt with, ") +
+                   "these options compile this QMoE alone:\n  " + line);
+  }
+
+  FailureOr<RankedTensorType> inputType(const std::string &name, const Cut &cut, Location loc) {
     if (const proto::TensorProto *tensor = index.initializers.lookup(name))
       return readType(*tensor, loc);
     if (const proto::TypeProto *type = index.declaredTypes.lookup(name))
       return readType(*type, loc);
-    if (RankedTensorType type = index.producers.contains(name) ? inferType(name) : nullptr)
-      return type;
+    if (index.producers.contains(name)) {
+      if (RankedTensorType type = inferType(name)) return type;
+      if (RankedTensorType type = assumeType(name, cut, loc)) return type;
+    }
     return emitError(loc, "the model declares no tensor type and shape for this input");
   }
 
-  /// Imports, on trial, all that computes the tensor.
   RankedTensorType inferType(const std::string &name) {
     ScopedDiagnosticHandler silence(builder.getContext(), [](Diagnostic &) { return success(); });
-    OwningOpRef<ModuleOp> scratch = module.cloneWithoutRegions();
-    scratch->getBodyRegion().emplaceBlock();
-    FailureOr<func::FuncOp> function = Importer(index, tensors, *scratch).import({{}, {name}});
-    return failed(function) ? nullptr : cast<RankedTensorType>(function->getResultTypes()[0]);
+    return importOnTrial({{}, {name}});
+  }
+
+  /// QMoE takes its tokens, logits and routing weights as matrices of any float type. So it can be
+  /// cut out of a graph that declares no types.
+  RankedTensorType assumeType(const std::string &name, const Cut &cut, Location loc) {
+    constexpr int kInput = 0, kLogits = 1, kScales = 3, kRouterWeights = 14;
+    for (int position : cut.nodes) {
+      const proto::NodeProto &node = index.graph.node(position);
+      auto takesIt = [&](int input) {
+        return input < node.input_size() && node.input(input) == name;
+      };
+      if (!isQMoE(node) || node.input_size() <= kScales ||
+          !(takesIt(kInput) || takesIt(kLogits) || takesIt(kRouterWeights)))
+        continue;
+      const proto::TypeProto *output = index.declaredTypes.lookup(node.output(0));
+      const proto::TensorProto *scales = index.initializers.lookup(node.input(kScales));
+      int32_t like = output ? output->tensor_type().elem_type() : scales ? scales->data_type() : 0;
+      Type element = elementType(like, builder.getContext());
+      if (!isa_and_present<Float32Type, BFloat16Type>(element)) element = builder.getF16Type();
+      int rank = takesIt(kInput) && output && output->tensor_type().shape().dim_size() == 3 ? 3 : 2;
+      auto type = RankedTensorType::get(SmallVector<int64_t>(rank, ShapedType::kDynamic), element);
+      emitWarning(loc) << "the model declares no type for this input; taking " << type;
+      return type;
+    }
+    return nullptr;
   }
 
   /// Initializers are read on first use, so that the rest cost nothing.
   FailureOr<Value> lookUp(const std::string &name) {
-    if (Value value = values.lookup(name)) return value;
+    if (Value value = values.lookup(name)) {
+      if (isa<NoneType>(value.getType())) return onnx::refuseUncomputed(cast<OpResult>(value));
+      return value;
+    }
     FailureOr<Value> value = tensors.read(builder, *index.initializers.at(name), name);
     if (succeeded(value)) values[name] = *value;
     return value;
@@ -144,14 +260,15 @@ private:
     std::optional<KnownOperator> known = findOperator(node, builder.getContext());
     if (!known) return importConstant(node, loc);
     OperationState state(loc, known->name);
-    if (failed(checkCount(node, "inputs", node.input(), known->schema.inputCount, loc)) ||
-        failed(checkCount(node, "outputs", node.output(), known->schema.outputCount, loc)) ||
+    auto outputCount = static_cast<int>(known->schema.outputs.size());
+    if (failed(checkCount(node, "inputs", node.input(), known->schema.mostInputs, loc)) ||
+        failed(checkCount(node, "outputs", node.output(), outputCount, loc)) ||
         failed(addOperands(state, node, known->schema)) || failed(addAttributes(state, node)))
       return failure();
-    state.types.assign(known->schema.outputCount, builder.getNoneType());
+    state.types.assign(outputCount, builder.getNoneType());
 
-    auto op = cast<onnx::Operator>(builder.create(state));
-    FailureOr<SmallVector<Type>> types = op.inferResultTypes();
+    Operation *op = builder.create(state);
+    FailureOr<SmallVector<Type>> types = sizes.infer(op);
     if (failed(types)) return failure();
     for (auto [result, type] : llvm::zip_equal(op->getResults(), *types)) result.setType(type);
     for (auto [result, name] : llvm::zip(op->getResults(), node.output()))
@@ -171,7 +288,7 @@ private:
 
   LogicalResult addOperands(OperationState &state, const proto::NodeProto &node,
                             const onnx::Schema &schema) {
-    SmallVector<int32_t> isPresent(schema.inputCount);
+    SmallVector<int32_t> isPresent(schema.mostInputs);
     for (auto [position, name] : llvm::enumerate(node.input())) {
       if (name.empty()) continue;
       FailureOr<Value> value = lookUp(name);
@@ -179,7 +296,8 @@ private:
       state.addOperands(*value);
       isPresent[position] = 1;
     }
-    state.addAttribute("operandSegmentSizes", builder.getDenseI32ArrayAttr(isPresent));
+    if (state.name.hasTrait<OpTrait::AttrSizedOperandSegments>())
+      state.addAttribute("operandSegmentSizes", builder.getDenseI32ArrayAttr(isPresent));
     return success();
   }
 
@@ -204,9 +322,15 @@ private:
 
   LogicalResult importConstant(const proto::NodeProto &node, Location loc) {
     if (failed(checkCount(node, "outputs", node.output(), 1, loc))) return failure();
-    if (node.attribute_size() != 1 || !node.attribute(0).has_t())
-      return emitError(loc, "Constant: expected one attribute, the tensor 'value'");
-    FailureOr<Value> value = tensors.read(builder, node.attribute(0).t(), node.output(0));
+    if (node.attribute_size() != 1)
+      return emitError(loc, "Constant: expected one attribute, which holds its value");
+    proto::TensorProto storage;
+    const proto::TensorProto *tensor = constantTensor(node.attribute(0), storage);
+    if (!tensor)
+      return emitError(loc, "Constant: attribute '" + node.attribute(0).name() +
+                                "' is not supported; expected the tensor value, or value_int, "
+                                "value_ints, value_float or value_floats");
+    FailureOr<Value> value = tensors.read(builder, *tensor, node.output(0));
     if (failed(value)) return failure();
     values.try_emplace(node.output(0), *value);
     return success();
@@ -224,7 +348,15 @@ private:
   ModuleOp module;
   OpBuilder builder;
   llvm::StringMap<Value> values;
+  onnx::Sizes sizes;
 };
+
+LogicalResult importModel(const proto::ModelProto &model, TensorReader &tensors,
+                          const CutPoints &points, ModuleOp module) {
+  module.getContext()->loadDialect<func::FuncDialect, onnx::OnnxDialect>();
+  GraphIndex index(model);
+  return Importer(index, tensors, module).import(points);
+}
 
 } // namespace
 
@@ -244,10 +376,16 @@ LogicalResult importOnnx(StringRef bytes, const std::filesystem::path &modelPath
   for (const proto::NodeProto &node : model.graph().node())
     for (const ProtoAttribute &attribute : node.attribute())
       tensors.noteDataFile(attribute.t(), dataFiles);
+  return importModel(model, tensors, points, module);
+}
 
-  module.getContext()->loadDialect<func::FuncDialect, onnx::OnnxDialect>();
-  GraphIndex index(model.graph());
-  return Importer(index, tensors, module).import(points);
+LogicalResult importOnnxMlir(StringRef text, const std::filesystem::path &modelPath,
+                             const CutPoints &points, ModuleOp module) {
+  proto::ModelProto model;
+  if (failed(translateOnnxMlir(text, *module.getContext(), *model.mutable_graph())))
+    return failure();
+  TensorReader tensors(modelPath);
+  return importModel(model, tensors, points, module);
 }
 
 } // namespace onnx_to_hip

@@ -7,6 +7,7 @@
 #include "llvm/Support/SwapByteOrder.h"
 
 #include <cstring>
+#include <fstream>
 
 using namespace mlir;
 namespace fs = std::filesystem;
@@ -19,9 +20,10 @@ using Tensor = proto::TensorProto;
 static_assert(llvm::sys::IsLittleEndianHost, "ONNX's bytes are copied as they are");
 
 // Newer than the schema that we build with.
-constexpr int32_t kFloat8E4M3FN = 17, kFloat8E5M2 = 19, kFloat8E8M0 = 24;
+constexpr int32_t kFloat8E4M3FN = 17, kFloat8E5M2 = 19, kUint4 = 21, kInt4 = 22, kFloat8E8M0 = 24;
 
-/// Covers more types than any operator takes, so that the operator can say what it expects.
+} // namespace
+
 Type elementType(int32_t type, MLIRContext *context) {
   Builder builder(context);
   switch (type) {
@@ -39,6 +41,10 @@ Type elementType(int32_t type, MLIRContext *context) {
     return builder.getType<Float8E5M2Type>();
   case kFloat8E8M0:
     return builder.getType<Float8E8M0FNUType>();
+  case kInt4:
+    return builder.getI4Type();
+  case kUint4:
+    return builder.getIntegerType(4, /*isSigned=*/false);
   case Tensor::INT8:
     return builder.getI8Type();
   case Tensor::INT16:
@@ -60,25 +66,29 @@ Type elementType(int32_t type, MLIRContext *context) {
   }
 }
 
+namespace {
+
 FailureOr<RankedTensorType> tensorType(int32_t dataType, ArrayRef<int64_t> shape, Location loc) {
   Type element = elementType(dataType, loc.getContext());
   if (!element)
     return emitError(loc) << "the element type is " << dataType << " "
                           << Tensor::DataType_Name(dataType)
-                          << "; expected a float or integer of whole bytes";
+                          << "; expected a float or integer of whole bytes, int4 or uint4";
   auto type = RankedTensorType::get(shape, element);
   if (!staticBytes(type)) return emitError(loc) << "the size of " << type << " overflows";
   return type;
 }
 
-/// A typed field holds one number for each element, whose low bytes are the element's bits.
+/// A typed field holds one number for each element, whose low bytes are the element's bits. Two
+/// nibbles count as one element.
 template <typename Number>
 FailureOr<AsmResourceBlob> narrow(const google::protobuf::RepeatedField<Number> &numbers,
                                   RankedTensorType type, Location loc) {
-  if (numbers.size() != type.getNumElements())
+  size_t width = std::max(type.getElementTypeBitWidth() / 8, 1U);
+  int64_t expected = staticBytes(type).value_or(0) / static_cast<int64_t>(width);
+  if (numbers.size() != expected)
     return emitError(loc) << "the tensor holds " << numbers.size() << " elements; expected "
-                          << type.getNumElements() << " for " << type;
-  size_t width = type.getElementTypeBitWidth() / 8;
+                          << expected << " for " << type;
   AsmResourceBlob blob = HeapAsmResourceBlob::allocate(numbers.size() * width, alignof(uint64_t));
   char *next = blob.getMutableData().data();
   for (const Number &number : numbers) {
@@ -127,6 +137,21 @@ FailureOr<int64_t> externalNumber(const Tensor &tensor, StringRef key, int64_t f
     return emitError(loc, "the external data's " + key + " is '" + *text +
                               "'; expected a number from 0");
   return number;
+}
+
+FailureOr<AsmResourceBlob> readExternalBytes(const fs::path &file, int64_t offset, int64_t bytes,
+                                             Location loc) {
+  AsmResourceBlob blob = HeapAsmResourceBlob::allocate(bytes, alignof(uint64_t));
+  std::error_code error;
+  auto size = static_cast<int64_t>(fs::file_size(file, error));
+  if (error) return emitError(loc, "data file '" + file.string() + "': " + error.message());
+  if (size - bytes < offset || !std::ifstream(file, std::ios::binary)
+                                    .seekg(offset)
+                                    .read(blob.getMutableData().data(), bytes))
+    return emitError(loc, "data file '" + file.string() + "' has " + Twine(size) +
+                              " bytes; cannot read " + Twine(bytes) + " at offset " +
+                              Twine(offset));
+  return blob;
 }
 
 bool isInside(const fs::path &file, const fs::path &folder) {
@@ -183,13 +208,14 @@ FailureOr<Value> TensorReader::read(OpBuilder &builder, const Tensor &tensor, St
   if (failed(type)) return failure();
   int64_t bytes = staticBytes(*type).value_or(0);
 
-  if (tensor.data_location() != Tensor::EXTERNAL) {
-    FailureOr<AsmResourceBlob> blob = embeddedBytes(tensor, *type, bytes, loc);
+  auto embed = [&](FailureOr<AsmResourceBlob> blob) -> FailureOr<Value> {
     if (failed(blob)) return failure();
     auto value = DenseResourceElementsAttr::get(*type, "data" + std::to_string(embeddedCount++),
                                                 std::move(*blob));
     return onnx::ConstantOp::create(builder, loc, *type, name, value, /*file=*/nullptr).getResult();
-  }
+  };
+  if (tensor.data_location() != Tensor::EXTERNAL)
+    return embed(embeddedBytes(tensor, *type, bytes, loc));
 
   FailureOr<fs::path> file = locate(externalEntry(tensor, "location").value_or(""), loc);
   FailureOr<int64_t> offset = externalNumber(tensor, "offset", 0, loc);
@@ -198,6 +224,8 @@ FailureOr<Value> TensorReader::read(OpBuilder &builder, const Tensor &tensor, St
   if (*length != bytes)
     return emitError(loc) << "the external data's length is " << *length << "; expected " << bytes
                           << " for " << *type;
+  // These are shapes, axes and indices, whose values decide what is compiled.
+  if (onnx::fitsOnHost(*type)) return embed(readExternalBytes(*file, *offset, bytes, loc));
   return onnx::ConstantOp::create(builder, loc, *type, name, /*value=*/nullptr,
                                   builder.getStringAttr(file->string()), *offset)
       .getResult();

@@ -8,6 +8,10 @@
 
 namespace onnx_to_hip {
 
+/// Covers more types than any operator takes, so that the operator can say what it expects. Null
+/// for the rest.
+mlir::Type elementType(int32_t type, mlir::MLIRContext *context);
+
 /// Symbolic dimensions become dynamic. Both report their failures at `loc`.
 llvm::FailureOr<mlir::RankedTensorType> readType(const proto::TypeProto &type, mlir::Location loc);
 llvm::FailureOr<mlir::RankedTensorType> readType(const proto::TensorProto &tensor,

@@ -5,6 +5,10 @@ include "mlir/Pass/PassBase.td"
 
 def ConvertOnnxToHip : Pass<"convert-onnx-to-hip", "::mlir::ModuleOp"> {
   let summary = "Lower ONNX operators to destination-style hip ops on tensors";
+  let description = [{
+    Unused nodes are dropped, arithmetic on shapes becomes `index` arithmetic, and a bias Add joins
+    the MatMulNBits before it.
+  }];
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::tensor::TensorDialect",
                            "::onnx_to_hip::hip::HipDialect"];
 }

@@ -16,10 +16,14 @@ def ZeroByDefault : DefaultValuedOptionalAttr<Int64Attr, "0">;
 // Prints each operand that is present as `name(%value : type)`.
 class NamedOperands<dag operands> {
   list<string> names = !foreach(i, !range(!size(operands)), !getdagname(operands, i));
+  list<int> omissible = !filter(i, !range(names),
+      !or(!isa<Optional>(!getdagarg<Constraint>(operands, i)),
+          !isa<Variadic>(!getdagarg<Constraint>(operands, i))));
+  list<Trait> traits = !if(!gt(!size(omissible), 1), [AttrSizedOperandSegments], []<Trait>);
   string format = !interleave(!foreach(i, !range(names),
-      !if(!isa<Optional>(!getdagarg<Constraint>(operands, i)),
-          "(`" # names[i] # "` `(` $" # names[i] # "^ `:` type($" # names[i] # ") `)`)?",
-          "`" # names[i] # "` `(` $" # names[i] # " `:` type($" # names[i] # ") `)`")), " ");
+      !if(!empty(!filter(j, omissible, !eq(i, j))),
+          "`" # names[i] # "` `(` $" # names[i] # " `:` type($" # names[i] # ") `)`",
+          "(`" # names[i] # "` `(` $" # names[i] # "^ `:` type($" # names[i] # ") `)`)?")), " ");
 }
 
 class StoredConstantOp<Dialect dialect, string mnemonic, Type type, dag extra = (ins)>

@@ -33,6 +33,15 @@ std::optional<int64_t> staticBytes(mlir::ShapedType type);
 /// RT_TYPE_NONE for a type that libruntime does not know.
 rt_type runtimeType(mlir::Type element);
 
+/// int4 or uint4, of which a byte holds two.
+inline bool isNibble(mlir::Type element) { return element.isInteger(4); }
+
+/// The bytes of dense or resource elements. A splat has those of one element only.
+llvm::ArrayRef<char> storedBytes(mlir::ElementsAttr value);
+
+/// The elements as ONNX stores them: a splat is expanded, and nibbles are packed.
+std::string packedBytes(mlir::ElementsAttr value);
+
 /// What rt_fc.zp_elem_size is for this operand, which may be absent.
 int64_t zeroPointElemSize(mlir::Value zeroPoints);
 

@@ -16,11 +16,19 @@ struct CutPoints {
 };
 
 /// Adds the cut of a serialized ModelProto to `module`, as one function in the onnx dialect.
-/// External constants get absolute paths, and their files are not read.
+/// External constants get absolute paths, and of their files only short vectors of integers
+/// are read.
 /// `dataFiles` receives every file that the model names, inside the cut or not.
 llvm::LogicalResult importOnnx(llvm::StringRef bytes, const std::filesystem::path &modelPath,
                                const CutPoints &points, mlir::ModuleOp module,
                                std::set<std::filesystem::path> &dataFiles);
+
+/// Whether MLIR text has onnx-mlir's dialect `onnx`, and not ours.
+bool isOnnxMlir(llvm::StringRef text);
+
+/// Like importOnnx, for such text.
+llvm::LogicalResult importOnnxMlir(llvm::StringRef text, const std::filesystem::path &modelPath,
+                                   const CutPoints &points, mlir::ModuleOp module);
 
 } // namespace onnx_to_hip
 

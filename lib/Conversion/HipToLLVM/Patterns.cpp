@@ -2,7 +2,7 @@
 
 #include "onnx-to-hip/Dialect/Hip/HipOps.h"
 #include "onnx-to-hip/Dialect/Tensors.h"
-#include "onnx-to-hip/program.h"
+#include "onnx-to-hip/program_ops.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -24,8 +24,9 @@ public:
       : ProgramBuilder(rewriter, loc, state), rewriter(rewriter), state(state) {}
 
   SmallVector<Value> lower(hip::QMoEOp op, hip::QMoEOpAdaptor in) {
-    CStruct args = operatorArgs<rt_qmoe_args>(op, in);
-    args.set(RT_FIELD(rt_qmoe_args, tokens), in.getTokens())
+    CStruct args = operatorArgs<rt_qmoe_args>(op);
+    args.set(RT_FIELD(rt_qmoe_args, input), in.getInput())
+        .set(RT_FIELD(rt_qmoe_args, tokens), in.getTokens())
         .set(RT_FIELD(rt_qmoe_args, experts), op.getExperts())
         .set(RT_FIELD(rt_qmoe_args, top_k), op.getTopK())
         .set(RT_FIELD(rt_qmoe_args, router_logits), in.getRouterLogits())
@@ -46,12 +47,142 @@ public:
   }
 
   SmallVector<Value> lower(hip::MatMulNBitsOp op, hip::MatMulNBitsOpAdaptor in) {
-    CStruct args = operatorArgs<rt_matmul_nbits_args>(op, in);
-    args.set(RT_FIELD(rt_matmul_nbits_args, rows), in.getRows())
+    CStruct args = operatorArgs<rt_matmul_nbits_args>(op);
+    args.set(RT_FIELD(rt_matmul_nbits_args, input), in.getInput())
+        .set(RT_FIELD(rt_matmul_nbits_args, rows), in.getRows())
         .set(RT_FIELD(rt_matmul_nbits_args, fc), describe(op.getFc()));
     callOperator("wrap_matmul_nbits", args);
     return {};
   }
+
+  SmallVector<Value> lower(hip::AttentionOp op, hip::AttentionOpAdaptor) {
+    CStruct args = operatorArgs<rt_attention_args>(op);
+    args.set(RT_FIELD(rt_attention_args, batch), size(op.getBatch()))
+        .set(RT_FIELD(rt_attention_args, length), size(op.getLength()))
+        .set(RT_FIELD(rt_attention_args, past_length), size(op.getPastLength()))
+        .set(RT_FIELD(rt_attention_args, heads), op.getHeads())
+        .set(RT_FIELD(rt_attention_args, kv_heads), op.getKvHeads())
+        .set(RT_FIELD(rt_attention_args, head_size), op.getHeadSize())
+        .set(RT_FIELD(rt_attention_args, query), address(op.getQuery()))
+        .set(RT_FIELD(rt_attention_args, key), address(op.getKey()))
+        .set(RT_FIELD(rt_attention_args, value), address(op.getValue()))
+        .set(RT_FIELD(rt_attention_args, past_key), address(op.getPastKey()))
+        .set(RT_FIELD(rt_attention_args, past_value), address(op.getPastValue()))
+        .set(RT_FIELD(rt_attention_args, present_key), address(op.getPresentKey()))
+        .set(RT_FIELD(rt_attention_args, present_value), address(op.getPresentValue()))
+        .set(RT_FIELD(rt_attention_args, last_positions), address(op.getLastPositions()))
+        .set(RT_FIELD(rt_attention_args, total_length), address(op.getTotalLength()))
+        .set(RT_FIELD(rt_attention_args, cosines), address(op.getCosines()))
+        .set(RT_FIELD(rt_attention_args, sines), address(op.getSines()))
+        .set(RT_FIELD(rt_attention_args, rotary_positions), size(op.getRotaryPositions()))
+        .set(RT_FIELD(rt_attention_args, rotary_width), op.getRotaryWidth())
+        .set(RT_FIELD(rt_attention_args, sinks), address(op.getSinks()))
+        .set(RT_FIELD(rt_attention_args, window), op.getWindow())
+        .set(RT_FIELD(rt_attention_args, scale), real(op.getScale()))
+        .set(RT_FIELD(rt_attention_args, softcap), real(op.getSoftcap()))
+        .set(RT_FIELD(rt_attention_args, rotary_interleaved), op.getRotaryInterleaved())
+        .set(RT_FIELD(rt_attention_args, smooth_softmax), op.getSmoothSoftmax());
+    callOperator("rt_op_attention", args);
+    return {};
+  }
+
+  SmallVector<Value> lower(hip::NormOp op, hip::NormOpAdaptor) {
+    CStruct args = operatorArgs<rt_norm_args>(op);
+    args.set(RT_FIELD(rt_norm_args, rows), size(op.getRows()))
+        .set(RT_FIELD(rt_norm_args, width), op.getWidth())
+        .set(RT_FIELD(rt_norm_args, skip_rows), size(op.getSkipRows()))
+        .set(RT_FIELD(rt_norm_args, input), address(op.getInput()))
+        .set(RT_FIELD(rt_norm_args, skip), address(op.getSkip()))
+        .set(RT_FIELD(rt_norm_args, bias), address(op.getBias()))
+        .set(RT_FIELD(rt_norm_args, gain), address(op.getGain()))
+        .set(RT_FIELD(rt_norm_args, shift), address(op.getShift()))
+        .set(RT_FIELD(rt_norm_args, sum), address(op.getSum()))
+        .set(RT_FIELD(rt_norm_args, gain_type), elementType(op.getGain()))
+        .set(RT_FIELD(rt_norm_args, centered), op.getCentered())
+        .set(RT_FIELD(rt_norm_args, epsilon), real(op.getEpsilon()));
+    callOperator("rt_op_norm", args);
+    return {};
+  }
+
+  SmallVector<Value> lower(hip::MapOp op, hip::MapOpAdaptor in) {
+    int64_t rank = op.getOutput().getType().getRank();
+    ValueRange sizes = in.getSizes();
+    auto nextShape = [&](Value memref) {
+      ShapedType type = shapedType(memref);
+      SmallVector<int64_t> padded(rank - type.getRank(), 1);
+      llvm::append_range(padded, type.getShape());
+      Value result = shape(padded, sizes);
+      sizes = sizes.drop_front(type.getNumDynamicDims());
+      return result;
+    };
+    CStruct args = commonArgs<rt_map_args>(op);
+    for (auto [index, input] : llvm::enumerate(op.getInputs()))
+      args.set(RT_FIELD(rt_map_args, inputs).element(index, sizeof(void *)), address(input))
+          .set(RT_FIELD(rt_map_args, input_shapes).element(index, sizeof(void *)),
+               nextShape(input));
+    args.set(RT_FIELD(rt_map_args, function), static_cast<int64_t>(op.getFunction()))
+        .set(RT_FIELD(rt_map_args, input_type), elementType(op.getInputs().front()))
+        .set(RT_FIELD(rt_map_args, output_type), elementType(op.getOutput()))
+        .set(RT_FIELD(rt_map_args, rank), rank)
+        .set(RT_FIELD(rt_map_args, output_shape), nextShape(op.getOutput()));
+    callOperator("rt_op_map", args);
+    return {};
+  }
+
+  SmallVector<Value> lower(hip::AxisOp op, hip::AxisOpAdaptor) {
+    CStruct args = operatorArgs<rt_axis_args>(op);
+    args.set(RT_FIELD(rt_axis_args, function), static_cast<int64_t>(op.getFunction()))
+        .set(RT_FIELD(rt_axis_args, outer), size(op.getOuter()))
+        .set(RT_FIELD(rt_axis_args, length), size(op.getLength()))
+        .set(RT_FIELD(rt_axis_args, inner), size(op.getInner()))
+        .set(RT_FIELD(rt_axis_args, input), address(op.getInput()));
+    callOperator("rt_op_axis", args);
+    return {};
+  }
+
+  SmallVector<Value> lower(hip::GatherOp op, hip::GatherOpAdaptor) {
+    CStruct args = operatorArgs<rt_gather_args>(op);
+    args.set(RT_FIELD(rt_gather_args, outer), size(op.getOuter()))
+        .set(RT_FIELD(rt_gather_args, length), size(op.getLength()))
+        .set(RT_FIELD(rt_gather_args, inner), size(op.getInner()))
+        .set(RT_FIELD(rt_gather_args, index_count), size(op.getIndexCount()))
+        .set(RT_FIELD(rt_gather_args, table), address(op.getTable()))
+        .set(RT_FIELD(rt_gather_args, indices), address(op.getIndices()))
+        .set(RT_FIELD(rt_gather_args, index_type), elementType(op.getIndices()))
+        .set(RT_FIELD(rt_gather_args, bits), op.getBits())
+        .set(RT_FIELD(rt_gather_args, is_signed), op.getIsSigned())
+        .set(RT_FIELD(rt_gather_args, default_zero_point), op.getDefaultZeroPoint())
+        .set(RT_FIELD(rt_gather_args, row_width), op.getRowWidth())
+        .set(RT_FIELD(rt_gather_args, block_size), op.getBlockSize())
+        .set(RT_FIELD(rt_gather_args, zp_pitch), op.getZpPitch())
+        .set(RT_FIELD(rt_gather_args, scales), address(op.getScales()))
+        .set(RT_FIELD(rt_gather_args, zero_points), address(op.getZeroPoints()));
+    callOperator("rt_op_gather", args);
+    return {};
+  }
+
+  SmallVector<Value> lower(hip::DenseOp op, hip::DenseOpAdaptor) {
+    CStruct args = operatorArgs<rt_dense_args>(op);
+    args.set(RT_FIELD(rt_dense_args, batch), size(op.getBatch()))
+        .set(RT_FIELD(rt_dense_args, rows), size(op.getRows()))
+        .set(RT_FIELD(rt_dense_args, k), size(op.getK()))
+        .set(RT_FIELD(rt_dense_args, n), size(op.getN()))
+        .set(RT_FIELD(rt_dense_args, left), address(op.getLeft()))
+        .set(RT_FIELD(rt_dense_args, right), address(op.getRight()));
+    callOperator("rt_op_dense", args);
+    return {};
+  }
+
+  SmallVector<Value> lower(hip::FillOp op, hip::FillOpAdaptor in) {
+    SmallVector<Value> values = in.getValues();
+    CStruct args = operatorArgs<rt_fill_args>(op);
+    args.set(RT_FIELD(rt_fill_args, count), static_cast<int64_t>(values.size()))
+        .set(RT_FIELD(rt_fill_args, values), onStack(array(rewriter.getI64Type(), values)));
+    callOperator("rt_op_fill", args);
+    return {};
+  }
+
+  SmallVector<Value> lower(hip::ViewOp, hip::ViewOpAdaptor in) { return {in.getSource()}; }
 
   SmallVector<Value> lower(hip::RequireEqualOp op, hip::RequireEqualOpAdaptor in) {
     call("rt_frame_require_equal",
@@ -81,14 +212,14 @@ public:
   }
 
   SmallVector<Value> lower(hip::OutputOp op, hip::OutputOpAdaptor in) {
-    return {callForMemory("rt_frame_output",
-                          {frame(), int32(op.getIndex()), shape(op.getType(), in.getSizes())})};
+    return {callForMemory("rt_frame_output", {frame(), int32(op.getIndex()),
+                                              shape(op.getType().getShape(), in.getSizes())})};
   }
 
   SmallVector<Value> lower(hip::BufferOp op, hip::BufferOpAdaptor in) {
-    return {callForMemory("rt_frame_buffer",
-                          {frame(), int32(op.getIndex()), int32(elementType(op)),
-                           int32(op.getType().getRank()), shape(op.getType(), in.getSizes())})};
+    return {callForMemory("rt_frame_buffer", {frame(), int32(op.getIndex()), int32(elementType(op)),
+                                              int32(op.getType().getRank()),
+                                              shape(op.getType().getShape(), in.getSizes())})};
   }
 
 private:
@@ -96,15 +227,22 @@ private:
 
   Value address(Value memref) { return memref ? rewriter.getRemappedValue(memref) : null(); }
 
+  Value size(Value index) {
+    return index ? rewriter.getRemappedValue(index) : integer(0, sizeof(int64_t));
+  }
+
   /// The members that every operator's argument struct has.
   template <typename Args, typename Op>
-  CStruct operatorArgs(Op op, typename Op::Adaptor in) {
+  CStruct commonArgs(Op op) {
     return CStruct(*this, sizeof(Args))
         .set(RT_FIELD(Args, struct_size), sizeof(Args))
-        .set(RT_FIELD(Args, type), elementType(op.getInput()))
         .set(RT_FIELD(Args, name), string(nodeName(op)))
-        .set(RT_FIELD(Args, input), in.getInput())
-        .set(RT_FIELD(Args, output), in.getOutput());
+        .set(RT_FIELD(Args, output), address(op.getOutput()));
+  }
+
+  template <typename Args, typename Op>
+  CStruct operatorArgs(Op op) {
+    return commonArgs<Args>(op).set(RT_FIELD(Args, type), elementType(op.getOutput()));
   }
 
   void callOperator(StringRef function, CStruct &args) {
@@ -119,10 +257,10 @@ private:
     return load(pointerType(), arguments.back(), 0);
   }
 
-  Value shape(MemRefType type, ValueRange dynamicSizes) {
+  Value shape(ArrayRef<int64_t> dimensions, ValueRange dynamicSizes) {
     auto next = dynamicSizes.begin();
     SmallVector<Value> sizes;
-    for (int64_t size : type.getShape())
+    for (int64_t size : dimensions)
       sizes.push_back(ShapedType::isDynamic(size) ? *next++ : integer(size, sizeof size));
     return onStack(array(rewriter.getI64Type(), sizes));
   }

@@ -16,6 +16,7 @@ struct Field {
   size_t offset, size;
 
   Field within(Field outer) const { return {outer.offset + offset, size}; }
+  Field element(size_t index, size_t bytes) const { return {offset + index * bytes, bytes}; }
 };
 
 /// Where a member lies in one of libruntime's structs. Models are compiled for the host, so this

@@ -45,6 +45,23 @@ ElementsAttr asBytes(ElementsAttr value, int64_t size) {
   return DenseResourceElementsAttr::get(type, "constant", std::move(blob));
 }
 
+SmallVector<rt_program_cache> collectCaches(Block &body) {
+  SmallVector<rt_program_cache> caches;
+  auto add = [&](Value past, Value present) {
+    auto input = past ? past.getDefiningOp<hip::InputOp>() : nullptr;
+    auto output = present.getDefiningOp<hip::OutputOp>();
+    if (input && output)
+      caches.push_back(
+          {static_cast<int32_t>(input.getIndex()), static_cast<int32_t>(output.getIndex())});
+  };
+  for (auto attention : body.getOps<hip::AttentionOp>()) {
+    if (!attention.getKeepsCache()) continue;
+    add(attention.getPastKey(), attention.getPresentKey());
+    add(attention.getPastValue(), attention.getPresentValue());
+  }
+  return caches;
+}
+
 class TableBuilder {
 public:
   TableBuilder(OpBuilder &opBuilder, ProgramState &state)
@@ -73,6 +90,8 @@ public:
                [&](hip::ConstantOp op) { return describeConstant(op); });
       addTable(RT_FIELD(rt_program, file_count), RT_FIELD(rt_program, files), "program.files",
                files, [&](const auto &file) { return describeFile(file.first, file.second); });
+      addTable(RT_FIELD(rt_program, cache_count), RT_FIELD(rt_program, caches), "program.caches",
+               collectCaches(body), [&](rt_program_cache cache) { return describeCache(cache); });
       return program.set(RT_FIELD(rt_program, abi_version), RT_ABI_VERSION)
           .set(RT_FIELD(rt_program, buffer_count), bufferCount)
           .set(RT_FIELD(rt_program, run), builder.addressOf(kRunFunction))
@@ -148,6 +167,13 @@ private:
           .build();
     });
     return builder.addressOf(symbol);
+  }
+
+  Value describeCache(rt_program_cache cache) {
+    return CStruct(builder, sizeof cache)
+        .set(RT_FIELD(rt_program_cache, input), cache.input)
+        .set(RT_FIELD(rt_program_cache, output), cache.output)
+        .build();
   }
 
   Value describeFile(StringRef path, int64_t bytes) {

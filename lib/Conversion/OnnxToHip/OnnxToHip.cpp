@@ -1,13 +1,12 @@
+#include "Lowering.h"
+
 #include "onnx-to-hip/Conversion/Passes.h"
-#include "onnx-to-hip/Dialect/Hip/HipOps.h"
-#include "onnx-to-hip/Dialect/Onnx/OnnxOps.h"
 #include "onnx-to-hip/Dialect/Tensors.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/BuiltinOps.h"
-#include "mlir/IR/Iterators.h"
-#include "mlir/Transforms/DialectConversion.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
 
 using namespace mlir;
 
@@ -16,192 +15,46 @@ namespace onnx_to_hip {
 #define GEN_PASS_DEF_CONVERTONNXTOHIP
 #include "onnx-to-hip/Passes.h.inc"
 
+using onnx::Size;
+
 namespace {
 
-/// Builds the host's shape arithmetic for one node. Whatever is static folds away.
-class ShapeBuilder {
-public:
-  ShapeBuilder(OpBuilder &builder, Operation *node)
-      : builder(builder), node(node), loc(node->getLoc()) {}
+bool isNode(Operation *op) { return isa<onnx::Operator, onnx::ConstantOp>(op); }
 
-  Value constant(int64_t value) { return arith::ConstantIndexOp::create(builder, loc, value); }
-
-  Value size(Value tensor, int64_t axis) {
-    Value &known = sizes[{tensor, axis}];
-    if (!known) known = builder.createOrFold<tensor::DimOp>(loc, tensor, axis);
-    return known;
-  }
-
-  /// The product of all dimensions but the last, which must be `width`.
-  Value countRows(StringRef operand, Value tensor, int64_t width) {
-    int64_t last = shapedType(tensor).getRank() - 1;
-    requireEqual("last dimension", operand, tensor, size(tensor, last), constant(width));
-    Value rows = constant(1);
-    for (int64_t axis = 0; axis < last; ++axis)
-      rows = builder.createOrFold<arith::MulIOp>(loc, rows, size(tensor, axis));
-    return rows;
-  }
-
-  void requireEqual(StringRef what, StringRef operand, Value tensor, Value found, Value expected) {
-    if (isEqualConstantIntOrValue(found, expected)) return;
-    std::string message = (nodeName(node) + ": the " + what + " of " + operand).str();
-    if (std::string name = tensorName(tensor); name != operand) message += " (" + name + ")";
-    hip::RequireEqualOp::create(builder, loc, found, expected, message);
-  }
-
-  /// A destination whose dynamic dimensions are those of `like`.
-  Value empty(RankedTensorType type, Value like) {
-    SmallVector<Value> dynamic;
-    for (int64_t axis = 0; axis < type.getRank(); ++axis)
-      if (type.isDynamicDim(axis)) dynamic.push_back(size(like, axis));
-    return tensor::EmptyOp::create(builder, loc, type, dynamic);
-  }
-
-private:
-  OpBuilder &builder;
-  Operation *node;
-  Location loc;
-  DenseMap<std::pair<Value, int64_t>, Value> sizes;
-};
-
-/// A constant that the loader rearranges or checks becomes a hip.constant of its own, so that its
-/// other users still see the stored bytes. Users that ask for the same thing share one.
-class LoadedConstants {
-public:
-  Value weights(OpBuilder &builder, Value stored, rt_load_kind kind,
-                const QuantizedMatrix &matrix) {
-    if (kind == RT_LOAD_AS_IS) return stored;
-    return variant(builder, stored.getDefiningOp<hip::ConstantOp>(), [&](hip::ConstantOp op) {
-      op.setLoad(static_cast<hip::LoadKind>(kind));
-      op.setBits(matrix.bits);
-      op.setN(matrix.n);
-      op.setK(matrix.k);
-      op.setPaddedK(matrix.storedColumns());
-    });
-  }
-
-  Value blockIndices(OpBuilder &builder, Value stored, const QuantizedMatrix &matrix) {
-    auto constant = stored ? stored.getDefiningOp<hip::ConstantOp>() : nullptr;
-    if (!constant) return stored;
-    return variant(builder, constant, [&](hip::ConstantOp op) {
-      op.setLoad(hip::LoadKind::BlockIndices);
-      op.setK(matrix.k);
-      op.setBlocks(matrix.blocks());
-    });
-  }
-
-private:
-  Value variant(OpBuilder &builder, hip::ConstantOp stored,
-                function_ref<void(hip::ConstantOp)> describe) {
-    OwningOpRef<hip::ConstantOp> copy = stored.clone();
-    describe(*copy);
-    Value &known = variants[{stored, (*copy)->getAttrDictionary()}];
-    OpBuilder::InsertionGuard guard(builder);
-    builder.setInsertionPoint(stored);
-    if (!known) known = builder.insert(copy.release())->getResult(0);
-    return known;
-  }
-
-  DenseMap<std::pair<Operation *, Attribute>, Value> variants;
-};
-
-template <typename Op>
-struct LowerOperator : OpConversionPattern<Op> {
-  LowerOperator(MLIRContext *context, LoadedConstants &constants)
-      : OpConversionPattern<Op>(context), constants(constants) {}
-
-  LoadedConstants &constants;
-};
-
-struct LowerConstant final : OpConversionPattern<onnx::ConstantOp> {
-  using Base::Base;
-  LogicalResult matchAndRewrite(onnx::ConstantOp op, OpAdaptor,
-                                ConversionPatternRewriter &rewriter) const override {
-    rewriter.replaceOpWithNewOp<hip::ConstantOp>(op, op.getType(), ValueRange(), op->getAttrs());
-    return success();
-  }
-};
-
-hip::Activation activationOf(onnx::QMoEOp op) {
-  if (op.fusesGateAndUp())
-    return op.getSwigluFusion() == 2 ? hip::Activation::SwigluHalves
-                                     : hip::Activation::SwigluInterleaved;
-  // The others have the same names in both dialects.
-  return hip::symbolizeActivation(op.getActivationType()).value_or(hip::Activation::SwigluFc3);
+Size sizeOf(Value index) {
+  std::optional<int64_t> known = getConstantIntValue(index);
+  return known ? Size(*known) : Size(index);
 }
 
-TypeAttr codeTypeAttr(Builder &builder, rt_type type) {
-  if (type == RT_TYPE_FLOAT4E2M1) return TypeAttr::get(builder.getType<Float4E2M1FNType>());
-  if (type == RT_TYPE_FLOAT8E4M3FN) return TypeAttr::get(builder.getType<Float8E4M3FNType>());
-  return nullptr;
+void eraseUnused(Block &block) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
+    bool fillsTensors = isa<DestinationStyleOpInterface>(op) && op.getNumResults() > 0;
+    if (fillsTensors ? op.use_empty() : isOpTriviallyDead(&op)) op.erase();
+  }
 }
 
-struct LowerQMoE final : LowerOperator<onnx::QMoEOp> {
-  using LowerOperator::LowerOperator;
-  LogicalResult matchAndRewrite(onnx::QMoEOp op, OpAdaptor in,
-                                ConversionPatternRewriter &rewriter) const override {
-    FailureOr<onnx::ExpertMatrices> matrices = op.inferMatrices();
-    if (failed(matrices)) return failure();
-    ArrayRef<QuantizedMatrix> fcs = matrices->fcs;
-    const QuantizedMatrix &fc1 = fcs[0], &fc2 = fcs[1];
-
-    ShapeBuilder shapes(rewriter, op);
-    Value tokens = shapes.countRows("input", in.getInput(), fc1.k);
-    auto requireRowForEachToken = [&](StringRef name, Value tensor) {
-      shapes.requireEqual("row count", name, tensor, shapes.countRows(name, tensor, fc1.count),
-                          tokens);
-    };
-    requireRowForEachToken("router_probs", in.getRouterProbs());
-    if (in.getRouterWeights()) requireRowForEachToken("router_weights", in.getRouterWeights());
-    Value output = shapes.empty(op.getType(), in.getInput());
-
-    Value weights[] = {in.getFc1ExpertsWeights(), in.getFc2ExpertsWeights(),
-                       in.getFc3ExpertsWeights()};
-    for (auto [value, matrix] : llvm::zip(weights, fcs))
-      value = constants.weights(rewriter, value, matrices->order.kind, matrix);
-    auto global = [&](Value scales) { return fc1.hasGlobalScales() ? scales : Value(); };
-    auto forFc3 = [&](int64_t size) {
-      return in.getFc3ExpertsWeights() ? rewriter.getI64IntegerAttr(size) : IntegerAttr();
-    };
-    auto forSwiglu = [&](const APFloat &stated, float otherwise) {
-      return op.isSwiglu() ? stated : APFloat(otherwise);
-    };
-
-    rewriter.replaceOpWithNewOp<hip::QMoEOp>(
-        op, op.getType(), tokens, in.getInput(), in.getRouterProbs(), in.getRouterWeights(),
-        weights[0], in.getFc1Scales(), in.getFc1ZeroPoints(), in.getFc1ExpertsBias(),
-        global(in.getFc1GlobalScale()), weights[1], in.getFc2Scales(), in.getFc2ZeroPoints(),
-        in.getFc2ExpertsBias(), global(in.getFc2GlobalScale()), weights[2], in.getFc3Scales(),
-        in.getFc3ZeroPoints(), in.getFc3ExpertsBias(), /*fc3_global_scales=*/Value(), output,
-        /*experts=*/fc1.count, /*hidden_size=*/fc1.k, /*intermediate_size=*/fc2.k, fc1.bits,
-        codeTypeAttr(rewriter, fc1.codeType), fc1.blockSize,
-        zeroPointElemSize(in.getFc1ZeroPoints()), fc2.blockSize,
-        zeroPointElemSize(in.getFc2ZeroPoints()), forFc3(fcs.back().blockSize),
-        forFc3(zeroPointElemSize(in.getFc3ZeroPoints())), op.getK(),
-        op.getNormalizeRoutingWeights() == 1, op.mixesSparsely(), activationOf(op),
-        forSwiglu(op.getActivationAlpha(), 1), forSwiglu(op.getActivationBeta(), 0),
-        forSwiglu(op.getSwigluLimit(), INFINITY));
-    return success();
+/// Exports leave a past's head size symbolic, but a caller that allocates the cache must know it.
+void refinePastInputs(onnx::GroupQueryAttentionOp op) {
+  auto function = dyn_cast<FunctionOpInterface>(op->getParentOp());
+  for (Value past : {op.getPastKey(), op.getPastValue()}) {
+    if (!past || !function || !llvm::is_contained(function.getArguments(), past) ||
+        !llvm::all_of(past.getUsers(), isNode))
+      continue;
+    SmallVector<int64_t> shape(shapedType(past).getShape());
+    if (ShapedType::isDynamic(shape[1])) shape[1] = op.getKvNumHeads();
+    if (ShapedType::isDynamic(shape[3])) shape[3] = op.getHeadSize();
+    past.setType(shapedType(past).clone(shape));
+    function.setType(
+        function.cloneTypeWith(function.front().getArgumentTypes(), function.getResultTypes()));
   }
-};
+}
 
-struct LowerMatMulNBits final : LowerOperator<onnx::MatMulNBitsOp> {
-  using LowerOperator::LowerOperator;
-  LogicalResult matchAndRewrite(onnx::MatMulNBitsOp op, OpAdaptor in,
-                                ConversionPatternRewriter &rewriter) const override {
-    QuantizedMatrix matrix = op.getMatrix();
-    ShapeBuilder shapes(rewriter, op);
-    Value rows = shapes.countRows("A", in.getA(), matrix.k);
-    Value output = shapes.empty(op.getType(), in.getA());
-    Value weights = constants.weights(rewriter, in.getB(), op.getStoredOrder().kind, matrix);
-    Value blockIndices = constants.blockIndices(rewriter, in.getGIdx(), matrix);
-    rewriter.replaceOpWithNewOp<hip::MatMulNBitsOp>(
-        op, op.getType(), rows, in.getA(), weights, in.getScales(), in.getZeroPoints(),
-        in.getBias(), blockIndices, output, matrix.n, matrix.k, matrix.bits, matrix.blockSize,
-        zeroPointElemSize(in.getZeroPoints()));
-    return success();
-  }
-};
+void simplify(Block &block) {
+  for (auto identity : block.getOps<onnx::IdentityOp>())
+    identity.replaceAllUsesWith(identity.getInput());
+  eraseUnused(block);
+  for (auto attention : block.getOps<onnx::GroupQueryAttentionOp>()) refinePastInputs(attention);
+}
 
 /// Early gpt-oss exports leave swiglu_fusion out in every layer, so one warning stands for all.
 void warnOfUnstatedFusion(ModuleOp module) {
@@ -219,26 +72,145 @@ void warnOfUnstatedFusion(ModuleOp module) {
 struct ConvertOnnxToHip final : impl::ConvertOnnxToHipBase<ConvertOnnxToHip> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    warnOfUnstatedFusion(module);
-
-    ConversionTarget target(getContext());
-    target.addIllegalDialect<onnx::OnnxDialect>();
-    target.addLegalDialect<arith::ArithDialect, hip::HipDialect, tensor::TensorDialect>();
-    RewritePatternSet patterns(&getContext());
-    LoadedConstants constants;
-    patterns.add<LowerConstant>(&getContext());
-    patterns.add<LowerMatMulNBits, LowerQMoE>(&getContext(), constants);
-    if (failed(applyPartialConversion(module, target, std::move(patterns))))
-      return signalPassFailure();
-
-    module->removeAttr(onnx::kWeightsLayoutAttr);
-    // Folded shape arithmetic leaves its operands behind, and a loaded constant its original.
-    module.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
-      if (isa<arith::ConstantOp, hip::ConstantOp, tensor::DimOp>(op) && op->use_empty())
-        op->erase();
+    SetVector<Block *> blocks;
+    module.walk([&](Operation *op) {
+      if (isNode(op)) blocks.insert(op->getBlock());
     });
+    if (!llvm::all_of(blocks, [](Block *block) { return block->getParent()->hasOneBlock(); })) {
+      emitError(module.getLoc(), "expected the onnx dialect only in functions of one block");
+      return signalPassFailure();
+    }
+    for (Block *block : blocks) simplify(*block);
+    warnOfUnstatedFusion(module);
+    for (Block *block : blocks)
+      if (failed(BlockLowering(*block).run())) return signalPassFailure();
+    module->removeAttr(onnx::kWeightsLayoutAttr);
   }
 };
 
 } // namespace
+
+LogicalResult BlockLowering::run() {
+  SmallVector<Operation *> nodes;
+  SmallVector<std::pair<OpOperand *, Value>> otherUses;
+  for (Operation &op : block) {
+    builder.setInsertionPoint(&op);
+    if (!isNode(&op)) continue;
+    nodes.push_back(node = &op);
+    if (auto constant = dyn_cast<onnx::ConstantOp>(op)) {
+      define(constant, lowerConstant(constant));
+    } else {
+      if (failed(infer(node))) return failure();
+      if (!contents(op.getResult(0))) lowerOperator(node, *this);
+    }
+    for (OpOperand &use : op.getUses())
+      if (!isNode(use.getOwner())) otherUses.emplace_back(&use, onDevice(use.get()));
+  }
+  for (auto [use, tensor] : otherUses) use->set(tensor);
+  for (Operation *op : nodes) op->dropAllReferences();
+  for (Operation *op : nodes) op->erase();
+  // Such as folded arithmetic's operands, and a loaded constant's original.
+  eraseUnused(block);
+  return success();
+}
+
+Value BlockLowering::lowerConstant(onnx::ConstantOp op) {
+  auto constant = create<hip::ConstantOp>(op.getType(), ValueRange(), op->getAttrs());
+  if (!isNibble(op.getType().getElementType())) return constant;
+  auto bytes = RankedTensorType::get({staticBytes(op.getType()).value_or(0)},
+                                     builder.getIntegerType(8, /*isSigned=*/false));
+  constant.getResult().setType(bytes);
+  if (ElementsAttr value = op.getValueAttr()) {
+    std::string packed = packedBytes(value);
+    constant.setValueAttr(
+        DenseElementsAttr::getFromRawBuffer(bytes, {packed.data(), packed.size()}));
+  }
+  return constant;
+}
+
+Value BlockLowering::index(Size size) {
+  if (!size.known) return size.value;
+  IntegerAttr number = builder.getIndexAttr(*size.known);
+  Value &known = numbers[number];
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(&block);
+  if (!known) known = create<arith::ConstantOp>(number);
+  return known;
+}
+
+Value BlockLowering::onDevice(Value tensor) {
+  if (!tensor || !tensor.getDefiningOp() || !isNode(tensor.getDefiningOp())) return tensor;
+  if (Value known = deviceTensors.lookup(tensor)) return known;
+  auto values = llvm::map_to_vector(*contents(tensor), [&](Size size) { return index(size); });
+  auto fill =
+      hip::FillOp::create(builder, tensor.getLoc(), tensor.getType(), values, destination(tensor));
+  return deviceTensors[tensor] = fill->getResult(0);
+}
+
+SmallVector<Value> BlockLowering::dynamicSizes(Value tensor) {
+  SmallVector<Value> sizes;
+  for (auto [axis, size] : llvm::enumerate(shapedType(tensor).getShape()))
+    if (ShapedType::isDynamic(size)) sizes.push_back(index(dimension(tensor, axis)));
+  return sizes;
+}
+
+Value BlockLowering::destination(Value result) {
+  return create<tensor::EmptyOp>(result.getType(), dynamicSizes(result));
+}
+
+Value BlockLowering::scratch(Type element, Size count) {
+  return create<tensor::EmptyOp>(RankedTensorType::get({ShapedType::kDynamic}, element),
+                                 index(count));
+}
+
+Value BlockLowering::loaded(hip::ConstantOp stored, function_ref<void(hip::ConstantOp)> describe) {
+  OwningOpRef<hip::ConstantOp> copy = stored.clone();
+  describe(*copy);
+  Value &known = loadedConstants[{stored, (*copy)->getAttrDictionary()}];
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPoint(stored);
+  if (!known) known = builder.insert(copy.release())->getResult(0);
+  return known;
+}
+
+void BlockLowering::requireAtRunTime(const Twine &what, Size found, Size expected) {
+  std::pair<Value, Value> sides{index(found), index(expected)};
+  if (requiredEqual.insert(sides).second)
+    create<hip::RequireEqualOp>(sides.first, sides.second, (nodeName(node) + ": " + what).str());
+}
+
+Size BlockLowering::measureAtRunTime(Value tensor, int64_t axis) {
+  Value &known = dimensions[{tensor, axis}];
+  if (!known) known = create<tensor::DimOp>(tensor, index(axis));
+  return Size(known);
+}
+
+Size BlockLowering::computeAtRunTime(Step step, Size left, Size right) {
+  Value a = index(left), b = index(right);
+  Value &known = steps[{step, a, b}];
+  if (known) return sizeOf(known);
+  Location loc = node->getLoc();
+  switch (step) {
+  case Step::Add:
+    return sizeOf(known = builder.createOrFold<arith::AddIOp>(loc, a, b));
+  case Step::Sub:
+    return sizeOf(known = builder.createOrFold<arith::SubIOp>(loc, a, b));
+  case Step::Mul:
+    return sizeOf(known = builder.createOrFold<arith::MulIOp>(loc, a, b));
+  case Step::Div:
+    return sizeOf(known = builder.createOrFold<arith::DivUIOp>(loc, a, b));
+  }
+  llvm_unreachable("every step returns");
+}
+
+Size BlockLowering::replaceAtRunTime(Size size, int64_t special, Size replacement) {
+  Value number = index(special), other = index(replacement);
+  Value &known = replacements[{size.value, number, other}];
+  if (!known) {
+    Value isSpecial = create<arith::CmpIOp>(arith::CmpIPredicate::eq, size.value, number);
+    known = create<arith::SelectOp>(isSpecial, other, size.value);
+  }
+  return Size(known);
+}
+
 } // namespace onnx_to_hip

@@ -33,13 +33,45 @@ struct OperatorModel : DstBufferizableOpInterfaceExternalModel<OperatorModel<Op>
   }
 };
 
+MemRefType denseMemRef(ShapedType type) {
+  return MemRefType::get(type.getShape(), type.getElementType());
+}
+
+struct ViewModel : BufferizableOpInterface::ExternalModel<ViewModel, ViewOp> {
+  bool bufferizesToMemoryRead(Operation *, OpOperand &, const AnalysisState &) const {
+    return false;
+  }
+
+  bool bufferizesToMemoryWrite(Operation *, OpOperand &, const AnalysisState &) const {
+    return false;
+  }
+
+  AliasingValueList getAliasingValues(Operation *op, OpOperand &, const AnalysisState &) const {
+    return {{op->getResult(0), BufferRelation::Unknown}};
+  }
+
+  FailureOr<BufferLikeType> getBufferType(Operation *op, Value, const BufferizationOptions &,
+                                          const BufferizationState &, SmallVector<Value> &) const {
+    return cast<BufferLikeType>(denseMemRef(cast<ViewOp>(op).getType()));
+  }
+
+  LogicalResult bufferize(Operation *op, RewriterBase &rewriter,
+                          const BufferizationOptions &options, BufferizationState &state) const {
+    auto view = cast<ViewOp>(op);
+    FailureOr<Value> source = getBuffer(rewriter, view.getSource(), options, state);
+    if (failed(source)) return failure();
+    replaceOpWithNewBufferizedOp<ViewOp>(rewriter, op, denseMemRef(view.getType()), *source,
+                                         view.getSizes());
+    return success();
+  }
+};
+
 struct ConstantModel : BufferizableOpInterface::ExternalModel<ConstantModel, ConstantOp> {
   bool isWritable(Operation *, Value, const AnalysisState &) const { return false; }
 
   LogicalResult bufferize(Operation *op, RewriterBase &rewriter, const BufferizationOptions &,
                           BufferizationState &) const {
-    ShapedType type = cast<ConstantOp>(op).getType();
-    Type memref = MemRefType::get(type.getShape(), type.getElementType());
+    Type memref = denseMemRef(cast<ConstantOp>(op).getType());
     replaceOpWithBufferizedValues(rewriter, op, clone(rewriter, op, memref, {})->getResults());
     return success();
   }
@@ -64,6 +96,7 @@ void registerBufferization(DialectRegistry &registry) {
   tensor::registerBufferizableOpInterfaceExternalModels(registry);
   registry.addExtension(+[](MLIRContext *context, HipDialect *) {
     ConstantOp::attachInterface<ConstantModel>(*context);
+    ViewOp::attachInterface<ViewModel>(*context);
     attachToOperators<
 #define GET_OP_LIST
 #include "onnx-to-hip/Dialect/Hip/HipOps.cpp.inc"

@@ -2,7 +2,7 @@
 
 #include "../Checker.h"
 #include "onnx-to-hip/limits.h"
-#include "onnx-to-hip/model.h"
+#include "onnx-to-hip/program_ops.h"
 
 #include "mlir/IR/Builders.h"
 #include "llvm/Support/CheckedArithmetic.h"
@@ -27,6 +27,12 @@ static_assert(matches(Activation::SwigluInterleaved, RT_ACTIVATION_SWIGLU_INTERL
 static_assert(matches(LoadKind::Fp4AlongN, RT_LOAD_FP4_ALONG_N) &&
               matches(LoadKind::Sm80, RT_LOAD_SM80) && matches(LoadKind::Sm90, RT_LOAD_SM90) &&
               matches(LoadKind::BlockIndices, RT_LOAD_BLOCK_INDICES));
+static_assert(matches(MapFunction::Cast, RT_MAP_CAST) && matches(MapFunction::Add, RT_MAP_ADD) &&
+              matches(MapFunction::Sub, RT_MAP_SUB) && matches(MapFunction::Mul, RT_MAP_MUL) &&
+              matches(MapFunction::Sigmoid, RT_MAP_SIGMOID) &&
+              matches(MapFunction::GatedAdd, RT_MAP_GATED_ADD));
+static_assert(matches(AxisFunction::Sum, RT_AXIS_SUM) &&
+              matches(AxisFunction::Softmax, RT_AXIS_SOFTMAX));
 
 bool fusesGateAndUp(Activation activation) {
   return activation == Activation::SwigluInterleaved || activation == Activation::SwigluHalves;
@@ -110,16 +116,26 @@ void checkActivations(Checker &check, const Operand &input, int64_t k, const Ope
   check.compatibleShape(output, expected);
 }
 
+void checkSizeCount(Checker &check, size_t count, ValueRange tensors) {
+  int64_t expected = 0;
+  for (Value tensor : tensors) expected += shapedType(tensor).getNumDynamicDims();
+  check.oneOf("the number of sizes", static_cast<int64_t>(count), {expected});
+}
+
+/// An argument struct states one type for all of these. The first must be present.
+void checkOneType(Checker &check, ArrayRef<rt_type> allowed, ArrayRef<Operand> operands) {
+  check.type(operands.front(), allowed);
+  for (const Operand &operand : operands) check.sameType(operand, operands.front());
+}
+
 LogicalResult verifyFrameOp(Operation *op, int64_t index, size_t sizeCount) {
   Checker check(op);
   auto name = op->getAttrOfType<StringAttr>("tensor_name");
   Operand memref{name ? "'" + name.str() + "'" : "the memref", op->getResult(0)};
   check.inRange("the index", index, 0, INT32_MAX - 1);
   check.rank(memref, 0, RT_MAX_RANK);
-  check.type(memref, {RT_TYPE_FLOAT16, RT_TYPE_BFLOAT16, RT_TYPE_FLOAT32, RT_TYPE_FLOAT8E4M3FN,
-                      RT_TYPE_FLOAT8E8M0, RT_TYPE_UINT8, RT_TYPE_INT32, RT_TYPE_INT64});
-  check.oneOf("the number of sizes", static_cast<int64_t>(sizeCount),
-              {llvm::count_if(memref.shape(), ShapedType::isDynamic)});
+  check.type(memref, kTensorTypes);
+  checkSizeCount(check, sizeCount, memref.value);
   if (!check.failed() && !staticBytes(shapedType(memref.value)))
     check.report("the size of " + memref.name + " overflows", "a smaller shape");
   return check.result();
@@ -186,6 +202,105 @@ LogicalResult MatMulNBitsOp::verify() {
   checkFc(check, "", getFc());
   checkBlockIndices(check, {"block_index", getBlockIndex()}, getK());
   checkActivations(check, {"input", getInput()}, getK(), {"output", getOutput()}, getN());
+  return check.result();
+}
+
+// The verifiers of program_ops.h's calls check what the lowering drops. libruntime checks the rest.
+
+LogicalResult AttentionOp::verify() {
+  Checker check(*this);
+  checkOneType(check, kFloatTypes,
+               {{"query", getQuery()},
+                {"key", getKey()},
+                {"value", getValue()},
+                {"past_key", getPastKey()},
+                {"past_value", getPastValue()},
+                {"cosines", getCosines()},
+                {"sines", getSines()},
+                {"sinks", getSinks()},
+                {"output", getOutput()},
+                {"present_key", getPresentKey()},
+                {"present_value", getPresentValue()}});
+  checkOneType(check, {RT_TYPE_INT32},
+               {{"last_positions", getLastPositions()}, {"total_length", getTotalLength()}});
+  check.inRange("heads", getHeads(), 1, RT_MAX_HEADS);
+  check.elementCount({"sinks", getSinks()}, getHeads());
+  return check.result();
+}
+
+LogicalResult NormOp::verify() {
+  Checker check(*this);
+  Operand bias{"bias", getBias()}, gain{"gain", getGain()}, shift{"shift", getShift()};
+  checkOneType(check, kFloatTypes,
+               {{"input", getInput()},
+                {"skip", getSkip()},
+                bias,
+                {"output", getOutput()},
+                {"sum", getSum()}});
+  checkOneType(check, kFloatTypes, {gain, shift});
+  for (const Operand &vector : {bias, gain, shift}) check.elementCount(vector, getWidth());
+  return check.result();
+}
+
+LogicalResult MapOp::verify() {
+  Checker check(*this);
+  MapFunction function = getFunction();
+  bool isUnary = function == MapFunction::Cast || function == MapFunction::Sigmoid;
+  check.oneOf("the number of inputs", static_cast<int64_t>(getInputs().size()),
+              {function == MapFunction::GatedAdd ? 3 : 2 - isUnary});
+  if (check.failed()) return failure();
+  Operand output{"output", getOutput()};
+  auto inputs = llvm::map_to_vector(getInputs(), [](Value v) { return Operand{"an input", v}; });
+  checkOneType(check, kNumberTypes, inputs);
+  check.type(output, kNumberTypes);
+  if (function != MapFunction::Cast) check.sameType(output, inputs.front());
+  for (const Operand &input : inputs) check.rank(input, 0, output.rank());
+  checkSizeCount(check, getSizes().size(), getOperands().drop_front(getSizes().size()));
+  return check.result();
+}
+
+LogicalResult AxisOp::verify() {
+  Checker check(*this);
+  checkOneType(check, kNumberTypes, {{"input", getInput()}, {"output", getOutput()}});
+  return check.result();
+}
+
+LogicalResult GatherOp::verify() {
+  Checker check(*this);
+  Operand table{"table", getTable()}, scales{"scales", getScales()}, output{"output", getOutput()};
+  check.type({"indices", getIndices()}, kIndexTypes);
+  check.oneOf("bits", getBits(), {0, 2, 4, 8});
+  checkOneType(check, kNumberTypes, {output, getBits() ? scales : table});
+  if (!getBits()) return check.result();
+  check.present(scales);
+  checkOneType(check, {RT_TYPE_UINT8}, {table, {"zero_points", getZeroPoints()}});
+  return check.result();
+}
+
+LogicalResult DenseOp::verify() {
+  Checker check(*this);
+  checkOneType(check, kFloatTypes,
+               {{"left", getLeft()}, {"right", getRight()}, {"output", getOutput()}});
+  return check.result();
+}
+
+LogicalResult FillOp::verify() {
+  Checker check(*this);
+  Operand output{"output", getOutput()};
+  check.type(output, kIndexTypes);
+  check.elementCount(output, static_cast<int64_t>(getValues().size()));
+  return check.result();
+}
+
+LogicalResult ViewOp::verify() {
+  Checker check(*this);
+  Operand source{"source", getSource()}, result{"the result", getResult()};
+  checkOneType(check, kTensorTypes, {source, result});
+  checkSizeCount(check, getSizes().size(), result.value);
+  if (isa<TensorType>(source.value.getType()) != isa<TensorType>(result.value.getType()))
+    check.report("it mixes a tensor and a memref", "two of one kind");
+  if (ShapedType::isStaticShape(source.shape()) && ShapedType::isStaticShape(result.shape()))
+    check.elementCount(result, staticProduct(source.shape()).value_or(-1));
   return check.result();
 }
 

@@ -121,7 +121,7 @@ void resolveDimensions(func::FuncOp function) {
       continue;
     }
     TypeSwitch<Operation *>(dim.getSource().getDefiningOp())
-        .Case<hip::InputOp, hip::OutputOp, hip::BufferOp>([&](auto source) {
+        .Case<hip::InputOp, hip::OutputOp, hip::BufferOp, hip::ViewOp>([&](auto source) {
           rewriter.replaceOp(dim, source.getSizes()[type.getDynamicDimIndex(axis)]);
         });
   }

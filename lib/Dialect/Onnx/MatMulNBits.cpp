@@ -1,7 +1,5 @@
 // What com.microsoft::MatMulNBits accepts.
-#include "onnx-to-hip/Dialect/Onnx/OnnxOps.h"
-
-#include "../Checker.h"
+#include "Inference.h"
 
 #include "llvm/Support/Endian.h"
 
@@ -14,9 +12,7 @@ namespace {
 void checkEmbeddedBlockIndices(Checker &check, Value indices, const QuantizedMatrix &matrix) {
   auto constant = indices ? indices.getDefiningOp<ConstantOp>() : nullptr;
   if (check.failed() || !constant || !constant.getValueAttr()) return;
-  auto resource = dyn_cast<DenseResourceElementsAttr>(constant.getValueAttr());
-  ArrayRef<char> bytes =
-      resource ? resource.getData() : cast<DenseElementsAttr>(constant.getValueAttr()).getRawData();
+  ArrayRef<char> bytes = storedBytes(constant.getValueAttr());
   // A splat stores one element only.
   size_t count = std::min<size_t>(matrix.k, bytes.size() / sizeof(int32_t));
   for (size_t i = 0; i < count; ++i)
@@ -40,8 +36,7 @@ StoredOrder MatMulNBitsOp::getStoredOrder() {
           "weight_prepacked is " + std::to_string(prepacked)};
 }
 
-FailureOr<SmallVector<Type>> MatMulNBitsOp::inferResultTypes() {
-  Checker check(*this);
+Results MatMulNBitsOp::infer(Inference &check) {
   for (StringRef name : {"K", "N", "block_size"})
     if (!(*this)->getAttr(name))
       return check.refuse("attribute '" + name + "' is missing", "an integer");
@@ -76,9 +71,10 @@ FailureOr<SmallVector<Type>> MatMulNBitsOp::inferResultTypes() {
   checkEmbeddedBlockIndices(check, blockIndices.value, matrix);
   if (check.failed()) return failure();
 
-  Shape shape(input.shape());
+  check.dimension(input, input.rank() - 1, matrix.k);
+  SizeList shape = check.sizes.shape(input.value);
   shape.back() = n;
-  return SmallVector<Type>{shapedType(input.value).clone(shape)};
+  return only({input.element(), shape});
 }
 
 } // namespace onnx_to_hip::onnx

@@ -16,17 +16,30 @@ LogicalResult verifyOperator(Operator op) {
     return check.refuse("attribute '" + attribute.getName().strref() + "' is unknown",
                         "only the attributes of the operator's schema");
 
-  FailureOr<SmallVector<Type>> types = op.inferResultTypes();
+  FailureOr<SmallVector<Type>> types = Sizes().infer(op);
   if (failed(types)) return failure();
-  for (auto [declared, inferred] : llvm::zip_equal(op->getResultTypes(), *types))
-    if (declared != inferred)
-      return check.refuse("the result is " + typeName(declared), typeName(inferred));
+  for (auto [result, inferred] : llvm::zip_equal(op->getResults(), *types)) {
+    if (result.getType() != inferred)
+      return check.refuse("the result is " + typeName(result.getType()), typeName(inferred));
+    if (isa<NoneType>(inferred) && !result.use_empty()) return refuseUncomputed(result);
+  }
   return success();
 }
 
 } // namespace
 
+LogicalResult refuseUncomputed(OpResult output) {
+  auto op = cast<Operator>(output.getOwner());
+  return Checker(op).refuse("the output " + op.getSchema().outputs[output.getResultNumber()] +
+                                " is used",
+                            "no use, as it is not supported");
+}
+
 LogicalResult ConstantOp::verify() {
+  if (isNibble(getType().getElementType()) &&
+      !llvm::all_of((*this)->getUsers(), llvm::IsaPred<GatherBlockQuantizedOp>))
+    return Checker(*this).refuse("the elements have 4 bits",
+                                 "whole bytes, or no user but GatherBlockQuantized");
   return verifyConstant(*this, getValueAttr(), getFileAttr(), getOffset());
 }
 

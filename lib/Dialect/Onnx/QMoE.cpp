@@ -1,7 +1,5 @@
 // What com.microsoft::QMoE accepts as activation and routing. QMoEWeights.cpp checks its FCs.
-#include "onnx-to-hip/Dialect/Onnx/OnnxOps.h"
-
-#include "../Checker.h"
+#include "Inference.h"
 
 using namespace mlir;
 
@@ -19,13 +17,19 @@ void checkActivation(Checker &check, QMoEOp op) {
                  "swiglu_fusion is " + Twine(op.getSwigluFusion()));
 }
 
-void checkRouting(Checker &check, QMoEOp op, const QuantizedMatrix &fc1) {
+void checkRouting(Inference &check, QMoEOp op, const QuantizedMatrix &fc1) {
   Operand logits{"router_probs", op.getRouterProbs()};
   check.oneOf("normalize_routing_weights", op.getNormalizeRoutingWeights(), {0, 1});
   check.oneOf("use_sparse_mixer", op.getUseSparseMixer(), {0, 1});
   check.present(logits);
   check.routing({"input", op.getInput()}, logits, op.getRouterWeights(), fc1, "k", op.getK(),
                 op.mixesSparsely());
+  if (check.failed()) return;
+  Size tokens = check.countRows({"input", op.getInput()}, fc1.k);
+  for (const Operand &operand : {logits, Operand{"router_weights", op.getRouterWeights()}})
+    if (operand.value)
+      check.equal("the row count of " + describe(operand), check.countRows(operand, fc1.count),
+                  tokens);
 }
 
 /// Activations are never quantized, so these are only checked.
@@ -44,8 +48,7 @@ void checkActivationScales(Checker &check, QMoEOp op, int64_t experts) {
 
 } // namespace
 
-FailureOr<SmallVector<Type>> QMoEOp::inferResultTypes() {
-  Checker check(*this);
+Results QMoEOp::infer(Inference &check) {
   Operand input{"input", getInput()};
   checkActivation(check, *this);
   check.present(input);
@@ -62,7 +65,7 @@ FailureOr<SmallVector<Type>> QMoEOp::inferResultTypes() {
   checkActivationScales(check, *this, matrices->fcs.front().count);
   checkRouting(check, *this, matrices->fcs.front());
   if (check.failed()) return failure();
-  return SmallVector<Type>{getInput().getType()};
+  return only({input.element(), check.sizes.shape(input.value)});
 }
 
 } // namespace onnx_to_hip::onnx

@@ -3,6 +3,7 @@
 
 include "mlir/IR/EnumAttr.td"
 include "mlir/Interfaces/DestinationStyleOpInterface.td"
+include "mlir/Interfaces/ViewLikeInterface.td"
 include "onnx-to-hip/Dialect/Common.td"
 
 def Hip_Dialect : Dialect {
@@ -30,6 +31,22 @@ def Hip_LoadKind : I32EnumAttr<"LoadKind", "an rt_load_kind", [
   let cppNamespace = "::onnx_to_hip::hip";
 }
 
+def Hip_MapFunction : I32EnumAttr<"MapFunction", "an rt_map_function", [
+    I32EnumAttrCase<"Cast", 1, "cast">,
+    I32EnumAttrCase<"Add", 2, "add">,
+    I32EnumAttrCase<"Sub", 3, "sub">,
+    I32EnumAttrCase<"Mul", 4, "mul">,
+    I32EnumAttrCase<"Sigmoid", 5, "sigmoid">,
+    I32EnumAttrCase<"GatedAdd", 6, "gated_add">]> {
+  let cppNamespace = "::onnx_to_hip::hip";
+}
+
+def Hip_AxisFunction : I32EnumAttr<"AxisFunction", "an rt_axis_function", [
+    I32EnumAttrCase<"Sum", 1, "sum">,
+    I32EnumAttrCase<"Softmax", 2, "softmax">]> {
+  let cppNamespace = "::onnx_to_hip::hip";
+}
+
 def Hip_Buffer : ConfinedType<AnyMemRef,
     [CPred<"::llvm::cast<::mlir::MemRefType>($_self).getLayout().isIdentity()">],
     "dense memref", "::mlir::MemRefType">;
@@ -38,20 +55,24 @@ def Hip_Optional : Optional<Hip_Tensor>;
 
 //===--- Operators --------------------------------------------------------------------------===//
 
-// An operator writes into its `output` operand. On tensors it returns the filled tensor, and on
-// memrefs nothing. Sizes known only at run time are `index` operands, so that a memref can become a
-// bare pointer.
-class Hip_Operator<string mnemonic, dag inputs, dag attributes, string prefix = "">
-    : Op<Hip_Dialect, mnemonic, [AttrSizedOperandSegments, DestinationStyleOpInterface]> {
-  defvar operands = !con(inputs, (ins Hip_Tensor:$output));
+// An operator writes into its `output` operand and any after it. On tensors it returns the filled
+// tensors, and on memrefs nothing. Sizes known only at run time are `index` operands, so that a
+// memref can become a bare pointer. Names mean what they do in the call's argument struct.
+class Hip_Operator<string mnemonic, dag inputs, dag attributes, string prefix = "",
+                   dag moreOutputs = (ins),
+                   dag operands = !con(inputs, (ins Hip_Tensor:$output), moreOutputs)>
+    : Op<Hip_Dialect, mnemonic, [DestinationStyleOpInterface] # NamedOperands<operands>.traits> {
   let arguments = !con(operands, attributes);
-  let results = (outs Optional<AnyRankedTensor>:$result);
+  let results = (outs Variadic<AnyRankedTensor>:$filled);
   let assemblyFormat =
-      prefix # " " # NamedOperands<operands>.format # " attr-dict (`->` type($result)^)?";
+      prefix # " " # NamedOperands<operands>.format # " attr-dict (`->` type($filled)^)?";
   let hasVerifier = 1;
   code accessors = "";
   let extraClassDeclaration = accessors # [{
-    ::mlir::MutableOperandRange getDpsInitsMutable() { return getOutputMutable(); }
+    ::mlir::MutableOperandRange getDpsInitsMutable() {
+      unsigned first = getOutputMutable().getOperandNumber();
+      return {*this, first, (*this)->getNumOperands() - first};
+    }
   }];
 }
 
@@ -91,6 +112,60 @@ def Hip_MatMulNBitsOp : Hip_Operator<"matmul_nbits",
          Int64Attr:$zp_elem_size)> {
   let summary = "A call to wrap_matmul_nbits";
   let accessors = "Fc getFc();";
+}
+
+def Hip_AttentionOp : Hip_Operator<"attention",
+    (ins Index:$batch, Index:$length, Index:$past_length, Optional<Index>:$rotary_positions,
+         Hip_Tensor:$query, Hip_Optional:$key, Hip_Optional:$value,
+         Hip_Optional:$past_key, Hip_Optional:$past_value,
+         Hip_Tensor:$last_positions, Hip_Optional:$total_length,
+         Hip_Optional:$cosines, Hip_Optional:$sines, Hip_Optional:$sinks),
+    (ins Int64Attr:$heads, Int64Attr:$kv_heads, Int64Attr:$head_size, ZeroByDefault:$rotary_width,
+         ZeroByDefault:$window, F32Attr:$scale, F32Attr:$softcap, UnitAttr:$rotary_interleaved,
+         UnitAttr:$smooth_softmax, UnitAttr:$keeps_cache),
+    "", (ins Hip_Tensor:$present_key, Hip_Tensor:$present_value)> {
+  let summary = "A call to rt_op_attention";
+  let description = [{
+    `keeps_cache` says that each past is an input and each present an output, and that nothing else
+    uses them or their sizes. They are then listed in `rt_program.caches`.
+  }];
+}
+
+def Hip_NormOp : Hip_Operator<"norm",
+    (ins Index:$rows, Optional<Index>:$skip_rows, Hip_Tensor:$input, Hip_Optional:$skip,
+         Hip_Optional:$bias, Hip_Tensor:$gain, Hip_Optional:$shift),
+    (ins Int64Attr:$width, F32Attr:$epsilon, UnitAttr:$centered), "", (ins Hip_Optional:$sum)> {
+  let summary = "A call to rt_op_norm";
+}
+
+def Hip_MapOp : Hip_Operator<"map", (ins Variadic<Index>:$sizes, Variadic<Hip_Tensor>:$inputs),
+    (ins Hip_MapFunction:$function), "$function"> {
+  let summary = "A call to rt_op_map";
+  let description = "`sizes` has the dynamic dimensions of each input, and then of the output.";
+}
+
+def Hip_AxisOp : Hip_Operator<"axis",
+    (ins Index:$outer, Index:$length, Index:$inner, Hip_Tensor:$input),
+    (ins Hip_AxisFunction:$function), "$function"> {
+  let summary = "A call to rt_op_axis";
+}
+
+def Hip_GatherOp : Hip_Operator<"gather",
+    (ins Index:$outer, Index:$length, Index:$inner, Index:$index_count, Hip_Tensor:$table,
+         Hip_Tensor:$indices, Hip_Optional:$scales, Hip_Optional:$zero_points),
+    (ins ZeroByDefault:$bits, UnitAttr:$is_signed, ZeroByDefault:$default_zero_point,
+         ZeroByDefault:$row_width, ZeroByDefault:$block_size, ZeroByDefault:$zp_pitch)> {
+  let summary = "A call to rt_op_gather";
+}
+
+def Hip_DenseOp : Hip_Operator<"dense",
+    (ins Index:$batch, Index:$rows, Index:$k, Index:$n, Hip_Tensor:$left, Hip_Tensor:$right),
+    (ins)> {
+  let summary = "A call to rt_op_dense";
+}
+
+def Hip_FillOp : Hip_Operator<"fill", (ins Variadic<Index>:$values), (ins)> {
+  let summary = "A call to rt_op_fill";
 }
 
 def Hip_RequireEqualOp : Op<Hip_Dialect, "require_equal"> {
@@ -141,6 +216,15 @@ def Hip_BufferOp : Hip_FrameOp<"buffer"> {
   let summary = "Working memory, valid until the next hip.buffer with the same index";
   let arguments = (ins Int64Attr:$index, Variadic<Index>:$sizes);
   let assemblyFormat = "$index `(` $sizes `)` attr-dict `:` type($memref)";
+}
+
+def Hip_ViewOp : Op<Hip_Dialect, "view", [Pure, ViewLikeOpInterface]> {
+  let summary = "The same elements in another shape, with its dynamic dimensions";
+  let arguments = (ins Hip_Tensor:$source, Variadic<Index>:$sizes);
+  let results = (outs Hip_Tensor:$result);
+  let assemblyFormat = "$source `(` $sizes `)` attr-dict `:` type($source) `to` type($result)";
+  let hasVerifier = 1;
+  let extraClassDeclaration = "::mlir::Value getViewSource() { return getSource(); }";
 }
 
 def Hip_CopyOp : Op<Hip_Dialect, "copy", [AllTypesMatch<["source", "target"]>]> {

@@ -1,6 +1,7 @@
 #ifndef ONNX_TO_HIP_DIALECT_ONNX_ONNXOPS_H
 #define ONNX_TO_HIP_DIALECT_ONNX_ONNXOPS_H
 
+#include "onnx-to-hip/Dialect/Onnx/Sizes.h"
 #include "onnx-to-hip/Dialect/QuantizedMatrix.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
@@ -17,8 +18,12 @@ constexpr llvm::StringLiteral kWeightsLayoutAttr = "onnx.weights_layout";
 
 struct Schema {
   llvm::StringRef domain;
-  int inputCount, outputCount;
+  int firstOpset, mostInputs;
+  llvm::SmallVector<llvm::StringRef, 4> outputs;
 };
+
+/// Reports that something uses an output which its operator does not compute.
+llvm::LogicalResult refuseUncomputed(mlir::OpResult output);
 
 struct ExpertMatrices {
   /// FC1, FC2, and FC3 if there is one.

@@ -1,0 +1,215 @@
+// The operators that only pick elements, read shapes or change them.
+#include "Inference.h"
+
+#include "onnx-to-hip/model.h"
+
+#include "mlir/IR/Builders.h"
+
+using namespace mlir;
+
+namespace onnx_to_hip::onnx {
+namespace {
+
+Results view(Inference &check, const Operand &data, SizeList shape) {
+  return only({data.element(), std::move(shape), check.sizes.contents(data.value)});
+}
+
+/// The shape of a table with one of its axes replaced by those of the indices.
+SizeList gatheredShape(Inference &check, SizeList shape, int64_t axis, const Operand &indices) {
+  if (std::optional<int64_t> length = shape[axis].known)
+    for (Size index : check.sizes.contents(indices.value).value_or(SizeList()))
+      if (index.known)
+        check.inRange("an element of " + describe(indices), *index.known, -*length, *length - 1);
+  SizeList inserted = check.sizes.shape(indices.value);
+  shape.insert(shape.erase(shape.begin() + axis), inserted.begin(), inserted.end());
+  return shape;
+}
+
+std::optional<SizeList> gatherOnHost(Sizes &sizes, Value data, Value indices) {
+  std::optional<SizeList> table = sizes.contents(data), picked = sizes.contents(indices);
+  if (!table || !picked) return std::nullopt;
+  for (Size &index : *picked) {
+    if (!index.known) return std::nullopt;
+    index = (*table)[*index.known < 0 ? *index.known + table->size() : *index.known];
+  }
+  return picked;
+}
+
+/// The size that -1 stands for, where the factors `had` are regrouped into `given` and it.
+Size remainingSize(Inference &check, const Operand &data, SizeList had, ArrayRef<Size> given) {
+  Sizes &sizes = check.sizes;
+  Size step = sizes.product(given);
+  if (step.isSurely(0)) {
+    check.report("shape has both -1 and a size of 0", "one of them");
+    return {};
+  }
+  // Where the static factors divide, as they mostly do, the run has nothing to divide or check.
+  auto *statics = std::stable_partition(had.begin(), had.end(), [](Size s) { return !s.known; });
+  int64_t staticPart = sizes.product({statics, had.end()}).known.value_or(0);
+  if (step.known && staticPart % *step.known == 0)
+    return sizes.compute(Step::Mul, sizes.product({had.begin(), statics}),
+                         staticPart / *step.known);
+
+  Size total = sizes.product(had);
+  Size quotient = sizes.compute(Step::Div, total, sizes.replace(step, 0, 1));
+  check.equal("the number of elements of " + describe(data) + " that shape leaves over",
+              sizes.compute(Step::Sub, total, sizes.compute(Step::Mul, quotient, step)), 0);
+  return quotient;
+}
+
+} // namespace
+
+Results GatherOp::infer(Inference &check) {
+  Operand data = check.required("data", getData(), kNumberTypes);
+  Operand indices = check.required("indices", getIndices(), kIndexTypes);
+  int64_t axis = check.failed() ? 0 : check.axis("axis", getAxis(), data.rank());
+  if (check.failed()) return failure();
+  SizeList shape = gatheredShape(check, check.sizes.shape(data.value), axis, indices);
+  if (check.failed()) return failure();
+  return only({data.element(), shape, gatherOnHost(check.sizes, data.value, indices.value)});
+}
+
+int64_t GatherBlockQuantizedOp::getCodesPerElement() {
+  return shapedType(getData()).getElementTypeBitWidth() / getBits();
+}
+
+Results GatherBlockQuantizedOp::infer(Inference &check) {
+  Operand data{"data", getData()};
+  check.present(data);
+  check.rank(data, 2, RT_MAX_RANK);
+  check.staticShape(data);
+  Operand indices = check.required("indices", getIndices(), kIndexTypes);
+  Operand scales = check.required("scales", getScales(), kFloatTypes);
+  Operand zeroPoints = check.optionalLike("zero_points", getZeroPoints(), data);
+  check.blockSize("block_size", getBlockSize());
+  if (check.failed()) return failure();
+  if (isNibble(data.element()))
+    check.oneOf("bits", getBits(), {4});
+  else if (data.element().isUnsignedInteger(8))
+    check.oneOf("bits", getBits(), {2, 4, 8});
+  else
+    check.report("data has type " + typeName(data.element()), "uint8, int4 or uint4");
+  int64_t last = data.rank() - 1, axis = check.axis("gather_axis", getGatherAxis(), data.rank());
+  check.oneOf("quantize_axis", getQuantizeAxis(), {-1, last});
+  if (axis == last) check.report("gather_axis is quantize_axis", "an axis before it");
+  check.inRange("the last dimension of data", data.shape().back(), 1, INT32_MAX);
+  if (check.failed()) return failure();
+
+  int64_t width = data.shape().back() * getCodesPerElement();
+  Shape perBlock(data.shape());
+  perBlock.back() = llvm::divideCeilSigned(width, getBlockSize());
+  check.shape(scales, {perBlock});
+  perBlock.back() = llvm::divideCeilSigned(perBlock.back(), getCodesPerElement());
+  check.shape(zeroPoints, {perBlock});
+  SizeList table = check.sizes.shape(data.value);
+  table.back() = width;
+  return only({scales.element(), gatheredShape(check, table, axis, indices)});
+}
+
+Results ShapeOp::infer(Inference &check) {
+  Operand data = check.required("data", getData(), kTensorTypes);
+  if (check.failed()) return failure();
+  int64_t rank = data.rank();
+  auto clamp = [&](int64_t axis) {
+    return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
+  };
+  SizeList contents;
+  for (int64_t axis = clamp(getStart()); axis < clamp(getEnd().value_or(rank)); ++axis)
+    contents.push_back(check.sizes.dimension(data.value, axis));
+  return only(
+      {Builder(getContext()).getI64Type(), {static_cast<int64_t>(contents.size())}, contents});
+}
+
+Results ConcatOp::infer(Inference &check) {
+  if (getInputs().empty()) return check.refuse("there are no inputs", "at least one");
+  Operand first{"input 0", getInputs().front()};
+  SizeList contents;
+  for (auto [position, value] : llvm::enumerate(getInputs())) {
+    Operand input = check.optionalLike("input " + std::to_string(position), value, first);
+    if (!fitsOnHost(value.getType()))
+      check.report(describe(input) + " is not a short vector of integers",
+                   "a part of a shape, as no other Concat is supported");
+    check.rank(input, 1, 1);
+    contents.append(check.hostContents(input));
+  }
+  auto length = static_cast<int64_t>(contents.size());
+  check.axis("axis", getAxis(), 1);
+  check.inRange("the result's length", length, 0, RT_MAX_RANK);
+  return only({first.element(), {length}, contents});
+}
+
+Results IdentityOp::infer(Inference &check) {
+  Operand input = check.required("input", getInput(), kTensorTypes);
+  if (check.failed()) return failure();
+  return view(check, input, check.sizes.shape(input.value));
+}
+
+Results ReshapeOp::infer(Inference &check) {
+  Operand data = check.required("data", getData(), kTensorTypes), target{"shape", getShape()};
+  check.oneOf("allowzero", getAllowzero(), {0, 1});
+  check.rank(target, 1, 1);
+  SizeList shape = check.hostContents(target);
+  if (check.failed()) return failure();
+
+  // An axis that is copied drops out of both lists, so that the others can be static.
+  SizeList before = check.sizes.shape(data.value), had, given;
+  SmallVector<bool> isCopied(before.size());
+  Size *remaining = nullptr;
+  for (auto [axis, size] : llvm::enumerate(shape)) {
+    if (size.isSurely(-1) && !remaining) {
+      remaining = &size;
+      continue;
+    }
+    bool canCopy = !getAllowzero() && axis < before.size();
+    if (size.known && *size.known < (canCopy || getAllowzero() ? 0 : 1))
+      return check.refuse("element " + Twine(axis) + " of shape is " + Twine(*size.known),
+                          "a size, a 0 that copies an axis of data, or the only -1");
+    bool copies = canCopy && (size.isSurely(0) || (!size.known && size.isSurely(before[axis])));
+    if (canCopy) size = check.sizes.replace(size, 0, before[axis]);
+    if (copies)
+      isCopied[axis] = true;
+    else
+      given.push_back(size);
+  }
+  for (auto [size, copied] : llvm::zip(before, isCopied))
+    if (!copied) had.push_back(size);
+  if (!staticProduct(llvm::map_to_vector(given, [](Size s) { return s.known.value_or(1); })))
+    return check.refuse("the product of shape overflows", "a smaller shape");
+
+  if (remaining) {
+    *remaining = remainingSize(check, data, had, given);
+  } else {
+    Size found = check.sizes.product(had), expected = check.sizes.product(given);
+    check.equal("the number of elements of " + describe(data) +
+                    (had.size() < before.size() ? " in the axes that change" : ""),
+                found, expected);
+  }
+  return view(check, data, shape);
+}
+
+Results SqueezeOp::infer(Inference &check) {
+  Operand data = check.required("data", getData(), kTensorTypes);
+  if (!getAxes()) check.staticShape(data);
+  if (check.failed()) return failure();
+  SmallVector<bool> named = check.axes({"axes", getAxes()}, data.rank());
+  SizeList shape;
+  for (int64_t axis = 0; axis < data.rank(); ++axis) {
+    if (getAxes() ? named[axis] : data.shape()[axis] == 1)
+      check.dimension(data, axis, 1);
+    else
+      shape.push_back(check.sizes.dimension(data.value, axis));
+  }
+  return view(check, data, shape);
+}
+
+Results UnsqueezeOp::infer(Inference &check) {
+  Operand data = check.required("data", getData(), kTensorTypes), axes{"axes", getAxes()};
+  auto added = static_cast<int64_t>(check.hostContents(axes).size());
+  if (check.failed()) return failure();
+  SizeList shape = check.sizes.shape(data.value);
+  for (auto [axis, isNew] : llvm::enumerate(check.axes(axes, data.rank() + added)))
+    if (isNew && !check.failed()) shape.insert(shape.begin() + axis, 1);
+  return view(check, data, shape);
+}
+
+} // namespace onnx_to_hip::onnx

@@ -1,0 +1,45 @@
+#ifndef ONNX_TO_HIP_LIB_DIALECT_ONNX_INFERENCE_H
+#define ONNX_TO_HIP_LIB_DIALECT_ONNX_INFERENCE_H
+
+#include "../Checker.h"
+#include "onnx-to-hip/Dialect/Onnx/OnnxOps.h"
+
+namespace onnx_to_hip::onnx {
+
+using Step = Sizes::Step;
+
+/// What an operator's `infer` works with. A check of sizes fails now if they are known, and is
+/// otherwise left to the run.
+class Inference : public Checker {
+public:
+  Inference(mlir::Operation *op, Sizes &sizes) : Checker(op), sizes(sizes) {}
+
+  Operand required(llvm::StringRef name, mlir::Value value, llvm::ArrayRef<rt_type> types);
+  Operand requiredLike(llvm::StringRef name, mlir::Value value, const Operand &model);
+  Operand optionalLike(llvm::StringRef name, mlir::Value value, const Operand &model);
+  void unsupported(llvm::StringRef name, mlir::Value value);
+
+  /// The axis counted from the front.
+  int64_t axis(const llvm::Twine &name, int64_t stated, int64_t rank);
+  /// For each axis, whether this optional operand names it. It must be known now.
+  llvm::SmallVector<bool> axes(const Operand &operand, int64_t rank);
+  SizeList hostContents(const Operand &operand);
+
+  void equal(const llvm::Twine &what, Size found, Size expected);
+  void dimension(const Operand &operand, int64_t axis, Size expected);
+  /// An absent operand passes.
+  void dimensions(const Operand &operand, llvm::ArrayRef<Size> expected);
+  /// The product of all dimensions but the last, which must be `width`.
+  Size countRows(const Operand &operand, int64_t width);
+
+  Sizes &sizes;
+};
+
+/// Such as "A (hidden_states)".
+std::string describe(const Operand &operand);
+
+inline Results only(Result result) { return llvm::SmallVector<Result, 1>{std::move(result)}; }
+
+} // namespace onnx_to_hip::onnx
+
+#endif
