@@ -72,7 +72,8 @@ static rt_status allocate_on_device(rt_decoder *decoder) {
   return rt_device_alloc(context, info->batch * sizeof(int64_t), (void **)&decoder->best_tokens);
 }
 
-static rt_status allocate_on_host(rt_decoder *decoder) {
+/* False if there is no memory. */
+static bool allocate_on_host(rt_decoder *decoder) {
   const rt_program *program = decoder->model->program;
   const int64_t batch = decoder->info.batch, capacity = decoder->info.capacity;
   const int32_t mask_type = program->inputs[decoder->roles.mask].type;
@@ -86,10 +87,10 @@ static rt_status allocate_on_host(rt_decoder *decoder) {
   decoder->outputs = calloc(program->output_count, sizeof(rt_tensor));
   if (!decoder->lengths || !decoder->sequences || !decoder->ids || !decoder->positions ||
       !decoder->ones || !decoder->zeros || !decoder->inputs || !decoder->outputs)
-    return rt_fail(&decoder->model->frame.context->error, RT_OUT_OF_MEMORY, "out of host memory");
+    return false;
   for (int64_t i = 0; i < capacity; i++) rt_store_integer(decoder->ones, mask_type, i, 1);
   for (int64_t i = 0; i < batch; i++) decoder->sequences[i].zeros_start = capacity;
-  return RT_OK;
+  return true;
 }
 
 static rt_status set_up(rt_decoder *decoder, const rt_decoder_options *options) {
@@ -102,7 +103,7 @@ static rt_status set_up(rt_decoder *decoder, const rt_decoder_options *options) 
   RT_TRY(rt_find_decoder_roles(error, decoder->model->program, &decoder->roles));
   decoder->info = (rt_decoder_info){.batch = rt_max(own.batch, 1), .capacity = own.capacity};
   decoder->pass_length = rt_min(rt_max(RT_PASS_TOKENS / decoder->info.batch, 1), own.capacity);
-  RT_TRY(allocate_on_host(decoder));
+  if (!allocate_on_host(decoder)) return rt_fail(error, RT_OUT_OF_MEMORY, "out of host memory");
   return allocate_on_device(decoder);
 }
 

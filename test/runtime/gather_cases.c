@@ -99,8 +99,8 @@ static void test_gather(const gather_case *test, int32_t type, int32_t bits, int
   double *expected = doubles(test->outer * picks * inner);
   for (int64_t line = 0; line < test->outer * picks; line++) {
     if (test->bad_index && line % picks == picks - 1) continue;
-    const int64_t entry =
-        line / picks * length + ((int64_t)get(indices, line % picks) + length) % length;
+    const int64_t index = (int64_t)get(indices, line % picks);
+    const int64_t entry = line / picks * length + index + (index < 0 ? length : 0);
     for (int64_t i = 0; i < inner; i++)
       expected[line * inner + i] = look_up(&args, &table, entry * inner + i);
   }

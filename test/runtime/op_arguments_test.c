@@ -50,7 +50,7 @@ static const rt_attention_args attention = {sizeof attention,
 
 static bool wrote_output(void) {
   bool wrote = false;
-  for (size_t i = 0; i < sizeof out; i++) wrote |= ((char *)out)[i] != 1;
+  for (int i = 0; i < ROOM; i++) wrote |= out[0][i] != 1 || out[1][i] != 1 || out[2][i] != 1;
   memset(out, 1, sizeof out);
   return wrote;
 }
