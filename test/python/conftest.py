@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from decoder_driver import build_driver
 from echo_model import Echo
 from toolchain import Toolchain
 
@@ -19,6 +20,10 @@ def pytest_addoption(parser):
     )
     parser.addoption("--seed", type=int, default=0, help="of the random layers (default: 0)")
     parser.addoption("--draws", type=int, default=60, help="how many of them (default: 60)")
+    parser.addoption("--decoder", type=Path, help="a small model.onnx for the greedy test")
+    parser.addoption(
+        "--prepacked", action="store_true", help="its QMoE weights are in CUDA's order"
+    )
 
 
 def pytest_generate_tests(metafunc):
@@ -40,6 +45,11 @@ def amd_build(tools):
     if not (tools.bin / "../lib/libruntime-amd.so").exists():
         pytest.skip("the amd back end is not built")
     return tools.bin.parent
+
+
+@pytest.fixture(scope="session")
+def decoder_driver(tools, tmp_path_factory):
+    return build_driver(tools, tmp_path_factory.mktemp("driver"), ROOT / "include")
 
 
 @pytest.fixture

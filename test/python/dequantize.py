@@ -28,7 +28,7 @@ def _unpack(data: Array, bits: int, count: int) -> Array:
     return first
 
 
-def _undo_prepacking(data: Array, bits: int, n: int, k: int, *, sm90: bool = False) -> Array:
+def undo_prepacking(data: Array, bits: int, n: int, k: int, *, sm90: bool = False) -> Array:
     lanes = 16 // bits
     rows = 1 if sm90 else lanes
     tiles = _unpack(data.ravel(), bits, n * k).reshape(-1, k // 64, rows, 8 // lanes, 8, lanes)
@@ -51,7 +51,7 @@ def _integer_matrix(
 def _integer_expert(parts: Inputs, attributes: Attributes, n: int, k: int) -> Array:
     bits, data = attributes.get("expert_weight_bits", 4), parts["experts_weights"]
     if attributes.get("weights_prepacked") == 1:
-        codes = _undo_prepacking(data, bits, n, k)
+        codes = undo_prepacking(data, bits, n, k)
     else:
         codes = _unpack(data.reshape(n, -1), bits, k)  # The legacy shape is no transpose.
     scales = parts["scales"].astype(np.float64).reshape(n, -1)
@@ -96,7 +96,7 @@ def expert_matrix(parts: Inputs, attributes: Attributes, n: int, k: int) -> Arra
 def matmul_matrix(inputs: Inputs, attributes: Attributes) -> Array:
     n, k, bits = attributes["N"], attributes["K"], attributes.get("bits", 4)
     if layout := attributes.get("weight_prepacked"):
-        codes = _undo_prepacking(inputs["B"], bits, n, k, sm90=layout == 2)
+        codes = undo_prepacking(inputs["B"], bits, n, k, sm90=layout == 2)
     else:
         codes = _unpack(inputs["B"].reshape(n, -1), bits, k)
     scales = inputs["scales"].astype(np.float64).reshape(n, -1)

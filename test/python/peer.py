@@ -8,7 +8,7 @@ import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
 from builders import Tensors
-from dequantize import Array
+from dequantize import Array, undo_prepacking
 
 VERSION: str = onnxruntime.__version__
 
@@ -21,16 +21,27 @@ def widened(value: Array) -> Array:
     return value.astype(np.float32) if value.dtype.name in ("float16", "bfloat16") else value
 
 
-def _state_block_size(node: onnx.NodeProto, shapes: dict[str, list[int]]) -> None:
-    """Some exports leave it to the shape of QMoE's scales."""
+def _make_raw(weights: TensorProto, bits: int) -> None:
+    """Prepacked weights are declared [E, K, N / pack]."""
+    experts, k, n = weights.dims[0], weights.dims[1], weights.dims[2] * 8 // bits
+    codes = np.stack([undo_prepacking(one, bits, n, k) for one in numpy_helper.to_array(weights)])
+    shifted = codes.reshape(experts, n, -1, 8 // bits) << np.arange(0, 8, bits, dtype=np.uint8)
+    weights.CopyFrom(numpy_helper.from_array(shifted.sum(-1, dtype=np.uint8), weights.name))
+
+
+def _spell_out_qmoe(node: onnx.NodeProto, tensors: dict[str, TensorProto], prepacked: bool) -> None:
     attributes = {item.name: helper.get_attribute_value(item) for item in node.attribute}
-    weights, scales = shapes[node.input[2]], shapes[node.input[3]]
+    bits = attributes.get("expert_weight_bits", 4)
+    if prepacked:
+        for index in (2, 5):
+            _make_raw(tensors[node.input[index]], bits)
+    weights, scales = tensors[node.input[2]].dims, tensors[node.input[3]].dims
     if len(scales) == 3 and "block_size" not in attributes:
-        k = weights[2] * 8 // attributes.get("expert_weight_bits", 4)
-        node.attribute.append(helper.make_attribute("block_size", k // scales[2]))
+        block_size = weights[2] * 8 // bits // scales[2]
+        node.attribute.append(helper.make_attribute("block_size", block_size))
 
 
-def float32_copy(source: Path) -> onnx.ModelProto:
+def float32_copy(source: Path, *, prepacked: bool = False) -> onnx.ModelProto:
     """The same model, in the form that ONNX Runtime computes most exactly."""
     model = onnx.load(source)
     graph = model.graph
@@ -42,7 +53,7 @@ def float32_copy(source: Path) -> onnx.ModelProto:
         if tensor.data_type in _HALF_TYPES:
             values = widened(numpy_helper.to_array(tensor))
             tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
-    shapes = {tensor.name: list(tensor.dims) for tensor in graph.initializer}
+    tensors = {tensor.name: tensor for tensor in graph.initializer}
     for node in graph.node:
         for item in list(node.attribute):
             if item.name in _DROPPED_ATTRIBUTES:
@@ -50,7 +61,7 @@ def float32_copy(source: Path) -> onnx.ModelProto:
             elif node.op_type == "Cast" and item.name == "to" and item.i in _HALF_TYPES:
                 item.i = TensorProto.FLOAT
         if node.op_type == "QMoE":
-            _state_block_size(node, shapes)
+            _spell_out_qmoe(node, tensors, prepacked)
     return model
 
 

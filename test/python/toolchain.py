@@ -3,7 +3,7 @@
 import os
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -79,6 +79,14 @@ class Toolchain:
             arguments += ["--repeat", str(repeat)] if repeat else []
             done = self.call("hip-run", model, "--backend", backend, *arguments, env=env)
             return Run(np.load(output), done.stdout, done.stderr)
+
+    def outputs(self, model: Path, feeds: Tensors, names: Iterable[str], backend: str) -> Tensors:
+        with tempfile.TemporaryDirectory() as scratch:
+            paths = {name: Path(scratch, f"output{index}.npy") for index, name in enumerate(names)}
+            arguments = save_inputs(Path(scratch), feeds)
+            arguments += [word for name, path in paths.items() for word in ("-o", f"{name}={path}")]
+            self.call("hip-run", model, "--backend", backend, *arguments)
+            return {name: np.load(path) for name, path in paths.items()}
 
 
 def save_inputs(folder: Path, feeds: Tensors) -> list[str]:

@@ -1,0 +1,150 @@
+"""GroupQueryAttention must match ONNX Runtime on a float32 copy, in its output and its cache."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pytest
+
+from graphs import Graph, assert_close
+from peer import OnnxRuntime, float32_copy
+from toolchain import ToolError
+
+POSITIONS = 200
+PAST, PRESENT = ("past_key", "past_value"), ("present_key", "present_value")
+
+
+@dataclass
+class Form:
+    dtype: str = "float16"
+    heads: int = 4
+    kv_heads: int = 2
+    head_size: int = 32
+    packed: bool = True
+    rotary_width: int = 0
+    sinks: bool = False
+    has_past: bool = True
+    attributes: dict = field(default_factory=dict)
+
+
+FORMS = {
+    "gpt_oss": Form(
+        heads=16,
+        head_size=64,
+        rotary_width=64,
+        sinks=True,
+        attributes={"local_window_size": 16, "sliding_window_cache": 1, "softcap": 0.0},
+    ),
+    "separate": Form(packed=False, heads=6, head_size=128, rotary_width=128),
+    "without_rotary": Form(heads=3, kv_heads=3, head_size=24, attributes={"scale": 0.4}),
+    "partial_rotary": Form(kv_heads=1, head_size=80, rotary_width=32),
+    "interleaved": Form(rotary_width=32, attributes={"rotary_interleaved": 1}),
+    "smooth_softmax": Form(attributes={"smooth_softmax": 1, "local_window_size": 3}),
+    "softcap": Form(sinks=True, attributes={"softcap": 1.5}),
+    "window_of_one": Form(rotary_width=32, attributes={"local_window_size": 1}),
+    "bfloat16": Form("bfloat16", rotary_width=32, sinks=True, attributes={"local_window_size": 9}),
+    "float32": Form(
+        "float32",
+        packed=False,
+        head_size=48,
+        rotary_width=16,
+        sinks=True,
+        attributes={"rotary_interleaved": 1, "local_window_size": 40, "softcap": 4.0},
+    ),
+    "without_past": Form(has_past=False, rotary_width=32),
+}
+
+# The past's length, the new tokens, and the tokens that each sequence holds afterwards.
+RUNS = {
+    "prefill": (0, 70, [70]),
+    "first_token": (0, 1, [1]),
+    "right_padded": (0, 19, [19, 1, 12]),
+    "step": (150, 1, [151]),
+    "ragged_step": (33, 1, [5, 34, 18]),
+    "continued": (21, 18, [39, 39]),
+    "ragged_continued": (21, 4, [9, 25]),
+}
+
+
+def attention_graph(rng, form):
+    graph, tokens = Graph(rng, form.dtype), ["batch", "length"]
+    width, kv_width = form.heads * form.head_size, form.kv_heads * form.head_size
+    inputs = [graph.input("query", [*tokens, width + 2 * kv_width * form.packed])]
+    for name in ("key", "value"):
+        inputs.append("" if form.packed else graph.input(name, [*tokens, kv_width]))
+    cache = ["batch", form.kv_heads, "past", form.head_size]
+    inputs += [graph.input(name, cache) if form.has_past else "" for name in PAST]
+    inputs += [graph.input("seqlens_k", ["batch"], "int32"), graph.input("total", [], "int32")]
+    angles = np.outer(np.arange(POSITIONS), rng.uniform(0, 1, form.rotary_width // 2))
+    for wave in (np.cos, np.sin):
+        inputs.append(graph.constant(wave(angles).astype(form.dtype)) if form.rotary_width else "")
+    inputs += ["", "", graph.weight(form.heads, mean=2) if form.sinks else ""]
+    graph.node(
+        "GroupQueryAttention",
+        inputs,
+        [graph.output(name) for name in ("y", *PRESENT)],
+        num_heads=form.heads,
+        kv_num_heads=form.kv_heads,
+        do_rotary=int(form.rotary_width > 0),
+        **form.attributes,
+    )
+    return graph
+
+
+def attention_feeds(graph, past, length, totals):
+    return graph.feeds(batch=len(totals), length=length, past=past) | {
+        "seqlens_k": np.array(totals, np.int32) - 1,
+        "total": np.array(past + length, np.int32),
+    }
+
+
+def sequence_alone(feeds, index, seen, total):
+    """Without its padding. ONNX Runtime cannot continue a batch by several tokens."""
+    alone = {"seqlens_k": np.array([total - 1], np.int32), "total": np.array(total, np.int32)}
+    for name in feeds.keys() - alone.keys():
+        row = feeds[name][index : index + 1]
+        alone[name] = row[:, :, :seen] if name in PAST else row[:, : total - seen]
+    return alone
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_attention(tools, tmp_path, rng, backend, name):
+    form = FORMS[name]
+    graph = attention_graph(rng, form)
+    source = graph.save(tmp_path)
+    model, peer = tools.compile(source), OnnxRuntime(float32_copy(source))
+    for run, (past, length, totals) in RUNS.items():
+        if past and not form.has_past:
+            continue
+        feeds = attention_feeds(graph, past, length, totals)
+        got = tools.outputs(model, feeds, graph.output_types, backend)
+        assert all(np.isfinite(values).all() for values in got.values()), run
+        for index, total in enumerate(totals):
+            seen = max(total - length, 0)
+            expected = peer.run_widened(sequence_alone(feeds, index, seen, total))
+            assert_close(got["y"][index, : total - seen], expected["y"][0], form.dtype, run)
+            for part in PRESENT:
+                assert got[part].shape[2] == past + length
+                kept = got[part][index, :, :total]
+                assert_close(kept, expected[part][0], form.dtype, f"{part} of {run}")
+
+
+def test_empty_batch(tools, tmp_path, rng, backend):
+    graph = attention_graph(rng, Form())
+    model = tools.compile(graph.save(tmp_path))
+    got = tools.outputs(model, attention_feeds(graph, 3, 2, []), graph.output_types, backend)
+    assert [values.shape for values in got.values()] == [(0, 2, 128), *[(0, 2, 5, 32)] * 2]
+
+
+def test_wrong_lengths_are_refused(tools, tmp_path, rng, backend):
+    graph = attention_graph(rng, FORMS["gpt_oss"])
+    model, node = tools.compile(graph.save(tmp_path)), graph.proto.node[0].name
+    for past, total, held, word in (
+        (16, 41, 41, "past"),  # A window-sized buffer, as ONNX Runtime wants.
+        (16, 6, 6, "past"),  # A buffer with room to spare.
+        (16, 17, 18, "seqlens_k"),
+        (16, 17, -3, "seqlens_k"),
+        (POSITIONS, POSITIONS + 1, POSITIONS + 1, "(rotary|cos_cache)"),
+    ):
+        feeds = attention_feeds(graph, past, 1, [held]) | {"total": np.array(total, np.int32)}
+        with pytest.raises(ToolError, match=f"exited with 1.*{node}.*{word}"):
+            tools.run(model, feeds, backend)

@@ -1,0 +1,197 @@
+"""The small operators around QMoE must match ONNX Runtime on a float32 copy of their graph."""
+
+import numpy as np
+import pytest
+from ml_dtypes import int4, uint4
+
+from dequantize import ceil_div
+from graphs import Graph, check_graph, onnx_type
+from toolchain import ToolError
+
+FLOATS = ["float16", "bfloat16", "float32"]
+INTEGERS = ["int32", "int64"]
+TOKENS = ["batch", "sequence"]
+
+
+def token_feeds(graph):
+    """For one token, several, and none."""
+    return [graph.feeds(batch=b, sequence=s) for b, s in ((1, 1), (3, 5), (2, 0))]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "width"), [("float16", 2880), ("float16", 37), ("bfloat16", 64), ("float32", 70)]
+)
+def test_norms(tools, tmp_path, rng, backend, dtype, width):
+    graph = Graph(rng, dtype)
+    x, skip = (graph.input(name, [*TOKENS, width]) for name in ("x", "skip"))
+    shared = graph.input("shared", [1, "sequence", width])
+    gain, shift, bias = (graph.weight(width, mean=1) for _ in range(3))
+    graph.case("rms", "SimplifiedLayerNormalization", x, gain, epsilon=1e-6, axis=-1, stash_type=1)
+    graph.case("large_epsilon", "SimplifiedLayerNormalization", x, gain, epsilon=0.5)
+    for name, op, inputs in (
+        ("skip_rms", "SkipSimplifiedLayerNormalization", [x, skip, gain]),
+        ("skip_rms_bias", "SkipSimplifiedLayerNormalization", [x, skip, gain, bias]),
+        ("shared_skip", "SkipSimplifiedLayerNormalization", [x, shared, gain]),
+        ("centered", "SkipLayerNormalization", [x, skip, gain, shift]),
+        ("centered_bias", "SkipLayerNormalization", [x, skip, gain, "", bias]),
+    ):
+        outputs = [graph.output(name), "", "", graph.output(f"{name}_sum")]
+        graph.node(op, inputs, outputs, epsilon=0.1)
+    graph.case("without_sum", "SkipLayerNormalization", x, skip, gain, shift, bias)
+    # The squares of these are beyond float16.
+    large = graph.feeds(batch=1, sequence=2)
+    large["x"] = (large["x"] * 1000).astype(dtype)
+    check_graph(tools, tmp_path, graph, backend, *token_feeds(graph), large)
+
+
+def test_mixed_types_in_a_skip_norm_are_named(tools, tmp_path, rng):
+    graph = Graph(rng, "float16")
+    x, skip = graph.input("x", [*TOKENS, 8]), graph.input("skip", [*TOKENS, 8], "float32")
+    graph.case("y", "SkipSimplifiedLayerNormalization", x, skip, graph.weight(8))
+    with pytest.raises(ToolError, match="exited with 1") as refusal:
+        tools.compile(graph.save(tmp_path))
+    message = str(refusal.value).replace(str(tmp_path), "")
+    for word in (graph.proto.node[0].name, "float16", "float32"):
+        assert word in message
+
+
+@pytest.mark.parametrize("dtype", FLOATS + INTEGERS)
+def test_elementwise(tools, tmp_path, rng, backend, dtype):
+    graph = Graph(rng, dtype)
+    x = graph.input("x", [*TOKENS, 19])
+    others = {
+        "same": graph.input("same", [*TOKENS, 19]),
+        "column": graph.input("column", [*TOKENS, 1]),
+        "middle": graph.input("middle", ["batch", 1, 19]),
+        "higher": graph.input("higher", [2, 1, 1, 1]),
+        "row": graph.weight(19, size=3),
+        "scalar": graph.weight(size=0.1, mean=3),
+    }
+    for op in ("Add", "Sub", "Mul"):
+        for name, other in others.items():
+            graph.case(f"{op}_{name}", op, x, other)
+        graph.case(f"{op}_both_grow", op, "column", "middle")
+    if dtype in FLOATS:
+        graph.case("sigmoid", "Sigmoid", x)
+        extremes = np.array([-60000, -100, -12, 0, 12, 100, 60000]).astype(dtype)
+        graph.case("sigmoid_extremes", "Sigmoid", graph.constant(extremes))
+        graph.case("gated", "GatedAdd", x, "same", "column")
+    check_graph(tools, tmp_path, graph, backend, *token_feeds(graph))
+
+
+def test_dynamic_sizes_broadcast_or_are_refused(tools, tmp_path, rng, backend):
+    graph = Graph(rng, "float32")
+    graph.case("y", "Sub", graph.input("a", ["m", 6]), graph.input("b", ["n", 6]))
+    runs = [graph.feeds(m=m, n=n) for m, n in ((4, 4), (1, 4), (4, 1), (1, 0))]
+    check_graph(tools, tmp_path, graph, backend, *runs)
+    with pytest.raises(ToolError, match=f"exited with 1.*{graph.proto.node[0].name}"):
+        tools.run(tmp_path / "model.so", graph.feeds(m=4, n=3), backend)
+
+
+def test_casts(tools, tmp_path, rng, backend):
+    graph = Graph(rng, "float32")
+    for source in FLOATS + INTEGERS:
+        graph.input(source, ["rows", 9], source)
+        for to in FLOATS + INTEGERS:
+            graph.case(f"{source}_to_{to}", "Cast", source, dtype=to, to=onnx_type(to))
+    several = {name: (x * 50).astype(x.dtype) for name, x in graph.feeds(rows=7).items()}
+    check_graph(tools, tmp_path, graph, backend, several, graph.feeds(rows=0))
+
+
+def test_integers_keep_every_bit(tools, tmp_path, rng, backend):
+    graph = Graph(rng, "int64")
+    x = graph.input("x", [3])
+    graph.case("difference", "Sub", x, graph.constant(1))
+    graph.case("sum", "ReduceSum", x, keepdims=0)
+    check_graph(tools, tmp_path, graph, backend, {x: np.array([2**52 + 1, -(2**40), 2**24 + 1])})
+
+
+@pytest.mark.parametrize("dtype", FLOATS + INTEGERS)
+def test_along_axes(tools, tmp_path, rng, backend, dtype):
+    graph = Graph(rng, dtype)
+    x = graph.input("x", [*TOKENS, 300])
+    for axes in ([0], [1], [-1], [1, 2]):
+        for keepdims in (0, 1):
+            name = f"sum_{axes}_{keepdims}"
+            graph.case(name, "ReduceSum", x, graph.constant(axes), keepdims=keepdims)
+    graph.case("sum_of_all", "ReduceSum", x)
+    if dtype in FLOATS:
+        graph.case("softmax", "Softmax", x)
+        for axis in (0, 1):
+            graph.case(f"softmax_{axis}", "Softmax", x, axis=axis)
+        graph.case("softmax_large", "Softmax", graph.weight(4, 7, size=2, mean=200))
+    check_graph(tools, tmp_path, graph, backend, *token_feeds(graph))
+
+
+def test_shapes(tools, tmp_path, rng, backend):
+    graph = Graph(rng, "float16")
+    x = graph.input("x", [*TOKENS, 12])
+    shape = graph.case("shape", "Shape", x, dtype="int64")
+    graph.case("shape_part", "Shape", x, dtype="int64", start=1, end=-1)
+    length = graph.case("length", "Gather", shape, graph.constant(1), dtype="int64")
+    graph.case("picked", "Gather", shape, graph.constant([-1, 0]), dtype="int64")
+    last = graph.node("Sub", [length, graph.constant(1)])
+    graph.case("last", "Cast", last, dtype="int32", to=onnx_type("int32"))
+    graph.case("on_device", "Add", graph.input("counts", ["batch"], "int64"), length, dtype="int64")
+    flat = graph.case("flat", "Reshape", x, graph.constant([-1, 12]))
+    graph.case("split", "Reshape", x, graph.constant([0, 0, 3, 4]))
+    graph.case("vector", "Reshape", graph.node("Sigmoid", [x]), graph.constant([-1]))
+    graph.case("restored", "Reshape", graph.node("Sigmoid", [flat]), shape, allowzero=1)
+    check_graph(tools, tmp_path, graph, backend, *token_feeds(graph))
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_matmul(tools, tmp_path, rng, backend, dtype):
+    graph = Graph(rng, dtype)
+    x = graph.input("x", [*TOKENS, 130])
+    for n in (1, 16, 67):
+        graph.case(f"columns_{n}", "MatMul", x, graph.weight(130, n, size=0.1))
+    graph.case("batched", "MatMul", x, graph.input("right", ["batch", 130, 9]))
+    graph.case("matrices", "MatMul", graph.input("left", ["sequence", 7]), graph.weight(7, 33))
+    check_graph(tools, tmp_path, graph, backend, *token_feeds(graph))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "int64"])
+def test_gather(tools, tmp_path, rng, backend, dtype):
+    graph = Graph(rng, dtype)
+    table = graph.weight(4, 5, 7, size=9)
+    for index_type in INTEGERS:
+        ids = graph.input(index_type, TOKENS, index_type)
+        for axis in (0, 1, -1):
+            graph.case(f"{index_type}_axis_{axis}", "Gather", table, ids, axis=axis)
+    graph.case("embedding", "Gather", graph.weight(4, 200, size=9), ids)
+    graph.case("scalar", "Gather", graph.input("x", [*TOKENS, 6]), graph.constant(-1), axis=2)
+    check_graph(tools, tmp_path, graph, backend, *token_feeds(graph))
+
+
+@pytest.mark.parametrize("index", [4, -5, 2**32])
+def test_gather_refuses_an_index_out_of_range(tools, tmp_path, rng, backend, index):
+    graph = Graph(rng, "float16")
+    graph.case("y", "Gather", graph.weight(4, 8), graph.input("ids", [2], "int64"))
+    model = tools.compile(graph.save(tmp_path))
+    with pytest.raises(ToolError, match=r"exited with 1.*(index|indices)"):
+        tools.run(model, {"ids": np.array([0, index])}, backend)
+
+
+def random_codes(rng, kind, bits, rows, count):
+    if kind == np.uint8:
+        return rng.integers(0, 256, (rows, ceil_div(count * bits, 8)), np.uint8)
+    return (rng.integers(0, 16, (rows, count), np.int8) - 8 * (kind == int4)).astype(kind)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_gather_block_quantized(tools, tmp_path, rng, backend, dtype):
+    graph = Graph(rng, dtype)
+    ids = graph.input("ids", TOKENS, "int32" if dtype == "float32" else "int64")
+    for kind, bits in ((np.uint8, 4), (np.uint8, 8), (np.uint8, 2), (int4, 4), (uint4, 4)):
+        # An odd count of blocks leaves part of a byte of zero points over.
+        for width, block in ((128, 32), (48, 16), (80, 32)):
+            blocks = ceil_div(width, block)
+            table = graph.constant(random_codes(rng, kind, bits, 5, width))
+            inputs = [table, ids, graph.weight(5, blocks, size=0.1)]
+            zero_points = graph.constant(random_codes(rng, kind, bits, 5, blocks))
+            name = f"{kind.__name__}_{bits}_bits_{width}"
+            given = {"bits": bits, "block_size": block, "gather_axis": 0, "quantize_axis": 1}
+            graph.case(name, "GatherBlockQuantized", *inputs, **given)
+            graph.case(f"{name}_zero_points", "GatherBlockQuantized", *inputs, zero_points, **given)
+    check_graph(tools, tmp_path, graph, backend, *token_feeds(graph))
