@@ -13,14 +13,15 @@ static rt_status capture(const rt_gpu *gpu, rt_work *work, void *argument, void 
   return status;
 }
 
-/* On a stream of its own, since the default one cannot be captured. */
+/* On a stream of its own, since the default one cannot be captured. While a blocking stream is
+ * captured, another thread's use of the default one would fail. */
 rt_status rt_gpu_record(rt_device *device, rt_work *work, void *argument, void **graph) {
   const rt_gpu *gpu = (rt_gpu *)device;
   *graph = NULL;
   if (!gpu->hip.GraphLaunch) return RT_OK;
   void *callers_stream = device->stream, *own_stream = NULL;
   RT_TRY(rt_gpu_select(gpu));
-  RT_TRY(RT_HIP(gpu, StreamCreate, &own_stream));
+  RT_TRY(RT_HIP(gpu, StreamCreateWithFlags, &own_stream, RT_HIP_STREAM_NON_BLOCKING));
   device->stream = own_stream;
   const rt_status status = capture(gpu, work, argument, graph);
   device->stream = callers_stream;

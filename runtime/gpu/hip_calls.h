@@ -14,6 +14,7 @@ enum {
   RT_HIP_DEVICE_TO_DEVICE = 3,
   RT_HIP_NOT_CAPTURING = 0,
   RT_HIP_CAPTURE_THREAD_LOCAL = 1,
+  RT_HIP_STREAM_NON_BLOCKING = 1,
 };
 
 #define RT_HIP_CALLS(X)                                                                            \
@@ -37,6 +38,7 @@ enum {
 
 /* A driver has all of these or none. */
 #define RT_HIP_GRAPH_CALLS(X)                                                                      \
+  X(int, StreamCreateWithFlags, (void **, unsigned))                                               \
   X(int, StreamBeginCapture, (void *, int))                                                        \
   X(int, StreamEndCapture, (void *, void **))                                                      \
   X(int, GraphInstantiateWithFlags, (void **, void *, unsigned long long))                         \

@@ -51,6 +51,7 @@ CHECK_VALUE(RT_HIP_DEVICE_TO_HOST, hipMemcpyDeviceToHost);
 CHECK_VALUE(RT_HIP_DEVICE_TO_DEVICE, hipMemcpyDeviceToDevice);
 CHECK_VALUE(RT_HIP_NOT_CAPTURING, hipStreamCaptureStatusNone);
 CHECK_VALUE(RT_HIP_CAPTURE_THREAD_LOCAL, hipStreamCaptureModeThreadLocal);
+CHECK_VALUE(RT_HIP_STREAM_NON_BLOCKING, hipStreamNonBlocking);
 CHECK_VALUE(RT_HIP_ATTRIBUTE_COMPUTE_UNITS, hipDeviceAttributeMultiprocessorCount);
 CHECK_VALUE(RT_HIP_ATTRIBUTE_LDS_BYTES, hipDeviceAttributeMaxSharedMemoryPerBlock);
 CHECK_VALUE(RT_HIP_ATTRIBUTE_LANES, hipDeviceAttributeWarpSize);

@@ -146,6 +146,7 @@ DOES_NOTHING(hipEventDestroy, void *event)
 DOES_NOTHING(hipEventRecord, void *event, void *stream)
 DOES_NOTHING(hipEventSynchronize, void *event)
 
+MAKES_HANDLE(hipStreamCreateWithFlags, void **made, unsigned flags)
 DOES_NOTHING(hipStreamBeginCapture, void *stream, int mode)
 MAKES_HANDLE(hipStreamEndCapture, void *stream, void **made)
 DOES_NOTHING(hipGraphExecDestroy, void *replay)

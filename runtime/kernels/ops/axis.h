@@ -46,23 +46,26 @@ RT_DEVICE void along_axis(const rt_axis_args &job, const Grid &grid) {
     alongLine(job, grid, line);
 }
 
-/* A key orders as its value does, and then by the lower index. */
 RT_DEVICE void best(const rt_best_job &job, const Grid &grid) {
+  const uint32_t width = job.width;
   for (int64_t row = arch::groupX(); row < job.rows; row += grid.groups) {
-    uint64_t key = 0;
+    float top = notANumber();
+    uint32_t index = 0;
     RT_UNROLL_4
-    for (int64_t column = int64_t{arch::thread()} * RT_RUN; column < job.width;
-         column += int64_t{grid.threads} * RT_RUN) {
-      const Run run =
-          Run::load({job.values, job.type, row * job.width + column}, job.width - column);
+    for (uint32_t column = arch::thread() * RT_RUN; column < width;
+         column += grid.threads * RT_RUN) {
+      const Run run = Run::load({job.values, job.type, row * job.width + column}, width - column);
       RT_UNROLL
       for (int i = 0; i < RT_RUN; i++) {
-        const uint64_t rank = rankOf(arch::bitCast<uint32_t>(run.at[i]), 0x80000000, 0x7F800000);
-        if (column + i < job.width)
-          key = most(key, rank << 32 | ~static_cast<uint32_t>(column + i));
+        if (column + i >= width || !(run.at[i] > top || (top != top && run.at[i] == run.at[i])))
+          continue;
+        top = run.at[i];
+        index = column + i;
       }
     }
-    key = reduceWorkgroup(grid, key, uint64_t{0}, Most());
+    /* A key orders as its value does, and then by the lower index. */
+    const uint64_t rank = rankOf(arch::bitCast<uint32_t>(top), 0x80000000, 0x7F800000);
+    const uint64_t key = reduceWorkgroup(grid, rank << 32 | ~index, uint64_t{0}, Most());
     if (arch::thread() == 0) job.indices[row] = ~static_cast<uint32_t>(key);
   }
 }
