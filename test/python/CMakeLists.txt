@@ -25,11 +25,14 @@ set_tests_properties(pytest PROPERTIES ENVIRONMENT "${environment}")
 
 # One test for each family, so that CTest runs them side by side. Each draws other random layers.
 set(seed 0)
+set(decoder_tests right_padded_prefill rewind errors_leave_the_decoder_working)
+list(TRANSFORM decoder_tests PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/test_decoder.py::test_)
 foreach(backend sim-rdna3 sim-rdna4 sim-cdna)
   math(EXPR seed "${seed} + 1")
   if(ONNX_TO_HIP_COMPILER AND TARGET runtime-${backend})
     add_test(NAME layers-${backend} COMMAND ${ONNX_TO_HIP_PYTHON} -m pytest
       ${CMAKE_CURRENT_SOURCE_DIR}/test_layers.py ${CMAKE_CURRENT_SOURCE_DIR}/test_random_layers.py
+      ${decoder_tests}
       --bin=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} --backend=${backend} --seed=${seed} --draws=40)
     set_tests_properties(layers-${backend} PROPERTIES ENVIRONMENT "${environment}")
   endif()
