@@ -17,6 +17,9 @@ public:
 
   llvm::LogicalResult run();
 
+  /// Not counting the reads of its dimensions that the lowering has added.
+  bool hasOneUse(mlir::Value tensor) const;
+
   mlir::Value index(onnx::Size size);
   /// The hip dialect's tensor for a node's operand. One that the host computes is copied over at
   /// its first use. Null stays null.

@@ -76,7 +76,10 @@ struct ConvertOnnxToHip final : impl::ConvertOnnxToHipBase<ConvertOnnxToHip> {
     module.walk([&](Operation *op) {
       if (isNode(op)) blocks.insert(op->getBlock());
     });
-    if (!llvm::all_of(blocks, [](Block *block) { return block->getParent()->hasOneBlock(); })) {
+    auto isWholeFunction = [](Block *block) {
+      return isa<FunctionOpInterface>(block->getParentOp()) && block->getParent()->hasOneBlock();
+    };
+    if (!llvm::all_of(blocks, isWholeFunction)) {
       emitError(module.getLoc(), "expected the onnx dialect only in functions of one block");
       return signalPassFailure();
     }
@@ -126,6 +129,13 @@ Value BlockLowering::lowerConstant(onnx::ConstantOp op) {
         DenseElementsAttr::getFromRawBuffer(bytes, {packed.data(), packed.size()}));
   }
   return constant;
+}
+
+bool BlockLowering::hasOneUse(Value tensor) const {
+  unsigned measured = 0;
+  for (int64_t axis = 0; axis < shapedType(tensor).getRank(); ++axis)
+    measured += dimensions.count({tensor, axis});
+  return tensor.hasNUses(measured + 1);
 }
 
 Value BlockLowering::index(Size size) {

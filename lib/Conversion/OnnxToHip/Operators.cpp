@@ -27,11 +27,6 @@ TypeAttr codeTypeAttr(Builder &builder, rt_type type) {
   return nullptr;
 }
 
-bool isCache(Value past, Value present) {
-  return past && isa<BlockArgument>(past) && past.hasOneUse() && present.hasOneUse() &&
-         present.user_begin()->hasTrait<OpTrait::IsTerminator>();
-}
-
 /// A constant or input that adds one number to each column of `product`, and leaves its shape.
 bool isBias(Value bias, Value product) {
   ArrayRef<int64_t> shape = shapedType(bias).getShape(), full = shapedType(product).getShape();
@@ -256,6 +251,11 @@ private:
       op.setK(matrix.k);
       op.setBlocks(matrix.blocks());
     });
+  }
+
+  bool isCache(Value past, Value present) {
+    return past && isa<BlockArgument>(past) && block.hasOneUse(past) && present.hasOneUse() &&
+           present.user_begin()->hasTrait<OpTrait::IsTerminator>();
   }
 
   bool foldBias(onnx::AddOp add, Value product, Value bias) {

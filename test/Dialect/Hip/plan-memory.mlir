@@ -64,3 +64,22 @@ func.func @copies_a_repeated_output(%x: !x, %w: !w, %s: !s) -> (!x, !x) {
   %y = onnx.MatMulNBits A(%x : !x) B(%w : !w) scales(%s : !s) {K = 16, N = 16, block_size = 16} -> !x
   return %y, %y : !x, !x
 }
+
+// CHECK-LABEL: func @a_view_keeps_its_source_alive() {
+// CHECK: %[[A:.*]] = hip.buffer 0
+// CHECK: %[[VIEW:.*]] = hip.view %[[A]]
+// CHECK: hip.buffer 1
+// CHECK: hip.buffer 2
+// CHECK: hip.output 1
+// CHECK: %[[Y:.*]] = hip.output 0
+// CHECK-NEXT: hip.map sigmoid {{.*}} inputs(%[[VIEW]] : {{.*}} output(%[[Y]] :
+func.func @a_view_keeps_its_source_alive(%x: !x) -> (tensor<?xf16>, !x) {
+  %flat = onnx.Constant "flat" {value = dense<-1> : tensor<1xi64>} : tensor<1xi64>
+  %a = onnx.Sigmoid X(%x : !x) -> !x
+  %view = onnx.Reshape data(%a : !x) shape(%flat : tensor<1xi64>) -> tensor<?xf16>
+  %b = onnx.Sigmoid X(%x : !x) -> !x
+  %c = onnx.Sigmoid X(%b : !x) -> !x
+  %d = onnx.Sigmoid X(%c : !x) -> !x
+  %y = onnx.Sigmoid X(%view : tensor<?xf16>) -> tensor<?xf16>
+  return %y, %d : tensor<?xf16>, !x
+}
