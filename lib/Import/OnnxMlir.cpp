@@ -247,8 +247,10 @@ bool isOnnxMlir(StringRef text) {
     StringRef line = text.slice(text.rfind('\n', at) + 1, at),
               op = text.substr(at + kPrefix.size());
     if (op.empty() || !llvm::isUpper(op.front()) || line.ltrim().starts_with("//")) continue;
-    if (line.ends_with("\""))
+    if (line.ends_with("\"") && op.drop_while(llvm::isAlnum).starts_with("\"("))
       return !text.contains("operandSegmentSizes") && !text.contains("tensor_name");
+    // Such as a tensor's name in a location.
+    if (!line.empty() && !llvm::isSpace(line.back())) continue;
     if (op.consume_front("Constant")) return !op.ltrim().starts_with("\"");
     return op.starts_with("Return");
   }

@@ -2,6 +2,7 @@
 
 import os
 import resource
+import shlex
 import subprocess
 from functools import partial
 
@@ -12,6 +13,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 import builders
 from builders import DATA_FILE
+from graphs import Graph, check_graph
 from reference import TOLERANCE, worst_row_error
 from toolchain import save_inputs
 
@@ -327,17 +329,110 @@ def test_several_nodes_and_outputs_with_one_warning(work, rng):
 def test_cut_leaves_out_unsupported_operators(work, rng):
     block = Block(rng, 3)
     block.graph.node[0].op_type = block.graph.node[2].op_type = "Mystery"
-    block.graph.node[3].MergeFrom(onnx.NodeProto(name="router", op_type="MatMul", domain=""))
+    block.graph.node[3].MergeFrom(onnx.NodeProto(name="router", op_type="Gemm", domain=""))
     block.graph.value_info.extend([declare("h1", "tokens", 32), declare("logits", "tokens", 4)])
     work.save(block.model)
     message = work.refusal()
     assert (
         "moe2: error: operator com.microsoft::Mystery is not supported (the first of 2" in message
     )
-    assert "router: error: operator MatMul is not supported" in message
+    assert "router: error: operator Gemm is not supported (1 node)" in message
 
     work.compile("--input", "h1", "--input", "logits", "--output", "h2")
     work.check(block.pick("h1", "logits"), block.pick("h2"))
+
+
+def after_an_unsupported_node(layer, name):
+    """Nothing declares the type of the tensor between the two."""
+    model = layer.model()
+    model.graph.node[0].input[0] = name
+    model.graph.node.append(helper.make_node("Mystery", ["input"], [name]))
+    return model
+
+
+def test_suggested_cut_is_quoted_and_needs_no_declared_type(work, layer, rng):
+    name = "it's $(a) \\ [b]"
+    work.save(after_an_unsupported_node(layer, name))
+    error, note, line = work.refusal().splitlines()
+    assert "operator Mystery is not supported" in error
+    assert note.endswith("/layer/op: note: these options compile this QMoE alone:")
+    echoed = subprocess.check_output(["sh", "-c", f"printf '%s\\n' {line}"], text=True)
+    assert "declares no type for this input" in work.compile(*echoed.splitlines()).stderr
+    feeds = layer.feeds(rng, 3)
+    expected = {"y": layer.expected(feeds)}
+    feeds[name] = feeds.pop("input")
+    work.check(feeds, expected)
+
+
+def test_suggested_cut_tells_what_else_its_qmoe_needs(work, rng):
+    layer = builders.qmoe(rng, hidden=64, inter=128, experts=2, legacy_shape=True)
+    work.save(after_an_unsupported_node(layer, "h"))
+    unsupported, layout, note, _ = work.refusal().splitlines()
+    assert "Mystery" in unsupported
+    assert "--weights-layout" in layout
+    assert "once its error above is dealt with" in note
+    work.compile(*shlex.split(work.refusal("--weights-layout=cuda").splitlines()[-1]))
+
+
+def test_old_opset_with_another_meaning(work, rng):
+    graph = Graph(rng, "float32")
+    graph.case("y", "Softmax", graph.input("x", [2, 3, 4]))
+    model = onnx.load(graph.save(work.folder))
+    model.opset_import[0].version = 12
+    work.save(model)
+    assert "operator Softmax before opset 13 is not supported" in work.refusal()
+
+
+def test_output_that_is_not_computed(work, rng):
+    graph = Graph(rng, "float32")
+    inputs = [graph.input("x", [2, 4]), graph.weight(4)]
+    graph.node("LayerNormalization", inputs, [graph.output("y"), "mean"])
+    graph.save(work.folder)
+    work.compile()
+    assert "LayerNormalization: the output Mean is used" in work.refusal("--output=mean")
+
+
+def test_constant_attributes(work, rng):
+    graph = Graph(rng, "float32")
+    for name, value in {"int": -7, "ints": [1, 2**40], "float": 0.5, "floats": [1.5, -2.0]}.items():
+        dtype = "int64" if name.startswith("int") else None
+        graph.case(name, "Constant", dtype=dtype, **{f"value_{name}": value})
+    graph.case("y", "Mul", graph.input("x", [2]), "floats")
+    check_graph(work.tools, work.folder, graph, "cpu", graph.feeds())
+    graph.case("text", "Constant", value_string="a")
+    graph.save(work.folder)
+    assert "Constant: attribute 'value_string' is not supported" in work.refusal()
+
+
+def test_shape_in_a_data_file_is_read_when_compiling(work, rng):
+    graph = Graph(rng, "float32")
+    graph.case("y", "Reshape", graph.input("x", ["n", 6]), graph.constant(np.array([-1, 2])))
+    model = onnx.load(graph.save(work.folder))
+    onnx.save(model, work.source, save_as_external_data=True, location=DATA_FILE, size_threshold=0)
+    work.compile()
+    (work.folder / DATA_FILE).write_bytes(b"short")
+    feeds = graph.feeds(n=2)
+    work.check(feeds, {"y": feeds["x"].reshape(-1, 2)})
+    assert "has 5 bytes; cannot read 16 at offset 0" in work.refusal()
+
+
+def test_long_chain_of_shape_arithmetic(work, rng):
+    graph = Graph(rng, "float32")
+    x, one = graph.input("x", ["n"]), graph.constant(np.array([1]))
+    size = graph.node("Shape", [x])
+    for _ in range(200):
+        doubled = graph.node("Add", [size, size])
+        size = graph.node("Mul", [graph.node("Sub", [doubled, size]), one])
+    graph.case("y", "Reshape", x, graph.node("Concat", [one, size], axis=0))
+    check_graph(work.tools, work.folder, graph, "cpu", graph.feeds(n=5))
+
+
+@pytest.mark.parametrize(("data", "gain"), [("float16", "float32"), ("float32", "float16")])
+def test_rms_norm_has_its_gains_type(work, rng, data, gain):
+    graph = Graph(rng, gain)
+    x = graph.input("x", ["n", 2, 8], data)
+    graph.case("y", "SimplifiedLayerNormalization", x, graph.weight(2, 8), axis=1)
+    check_graph(work.tools, work.folder, graph, "cpu", graph.feeds(n=3))
 
 
 def test_cut_infers_an_undeclared_input_and_lists_only_its_constants(work, rng):
