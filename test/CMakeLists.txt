@@ -1,4 +1,7 @@
 add_subdirectory(amd)
+if(ONNX_TO_HIP_FUZZ)
+  add_subdirectory(fuzz)
+endif()
 add_subdirectory(model)
 add_subdirectory(runtime)
 add_subdirectory(sim)
