@@ -34,6 +34,11 @@ static rt_status describe(rt_error *error, const rt_fault *fault) {
   case RT_FAULT_POSITION:
     return rt_fail(error, status, "seqlens_k holds %" PRId64 ", expected 0 to %" PRId64, found,
                    limit - 1);
+  case RT_FAULT_PADDING:
+    return rt_fail(error, status,
+                   "seqlens_k holds %" PRId64 ", expected %" PRId64
+                   ": several tokens that follow a past cannot be padded",
+                   found, limit);
   case RT_FAULT_ROTARY:
     return rt_fail(error, status,
                    "a token is at position %" PRId64 ", but the rotary caches have %" PRId64

@@ -11,6 +11,7 @@ typedef enum rt_fault_kind {
   RT_FAULT_POSITION,     /* The last position found is not within 0 to limit - 1. */
   RT_FAULT_ROTARY,       /* The position found is not below limit. */
   RT_FAULT_TOTAL_LENGTH, /* found is not limit. */
+  RT_FAULT_PADDING, /* Several tokens follow a copied past, but the last is at found, not limit. */
 } rt_fault_kind;
 
 /* In device memory. A job fills it in if its kind is still RT_NO_FAULT, and carries on within

@@ -26,6 +26,8 @@ static void find_faults(const rt_attention_job *job) {
     const int64_t last = args->last_positions[sequence];
     if (last < 0 || last >= total)
       rt_cpu_fault(job->fault, (rt_fault){args->name, last, total, RT_FAULT_POSITION});
+    if (args->past_key != args->present_key && args->length > 1 && last != total - 1)
+      rt_cpu_fault(job->fault, (rt_fault){args->name, last, total - 1, RT_FAULT_PADDING});
     const int64_t furthest = start_of(args, sequence) + args->length - 1;
     if (args->cosines && furthest >= args->rotary_positions)
       rt_cpu_fault(job->fault,

@@ -61,7 +61,6 @@ RUNS = {
     "step": (150, 1, [151]),
     "ragged_step": (33, 1, [5, 34, 18]),
     "continued": (21, 18, [39, 39]),
-    "ragged_continued": (21, 4, [9, 25]),
 }
 
 
@@ -148,3 +147,12 @@ def test_wrong_lengths_are_refused(tools, tmp_path, rng, backend):
         feeds = attention_feeds(graph, past, 1, [held]) | {"total": np.array(total, np.int32)}
         with pytest.raises(ToolError, match=f"exited with 1.*{node}.*{word}"):
             tools.run(model, feeds, backend)
+
+
+@pytest.mark.parametrize("totals", [[23, 25], [2]], ids=str)
+def test_padded_continuation_is_refused(tools, tmp_path, rng, backend, totals):
+    """Nothing tells whether the past or the new tokens are the short ones."""
+    graph = attention_graph(rng, Form())
+    model = tools.compile(graph.save(tmp_path))
+    with pytest.raises(ToolError, match=f"seqlens_k holds {totals[0] - 1}, expected 24"):
+        tools.run(model, attention_feeds(graph, 21, 4, totals), backend)

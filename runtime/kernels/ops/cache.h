@@ -23,6 +23,8 @@ RT_DEVICE void checkSequence(const rt_attention_job &job, int64_t sequence) {
     raiseFault(job.fault, RT_FAULT_TOTAL_LENGTH, args.name, *args.total_length, total);
   else if (last < 0 || last >= total)
     raiseFault(job.fault, RT_FAULT_POSITION, args.name, last, total);
+  else if (args.past_key != args.present_key && args.length > 1 && last != total - 1)
+    raiseFault(job.fault, RT_FAULT_PADDING, args.name, last, total - 1);
   else if (args.cosines && lastRotated >= args.rotary_positions)
     raiseFault(job.fault, RT_FAULT_ROTARY, args.name, lastRotated, args.rotary_positions);
 }
