@@ -13,12 +13,18 @@ class Decoder {
   using Activation = typename Format::Activation;
   static constexpr bool kThroughFloat32 = Format::kBFloat16 && !arch::kPairsOfBFloat16;
   /* Scaling lifts small codes out of the subnormals, unless the scale may itself be that small. */
-  using Codes = typename CodesFor<Format, kThroughFloat32 ||
-                                              (Format::kNvfp4 && !arch::kKeepsSubnormals)>::Type;
+  static constexpr bool kRestored =
+      kThroughFloat32 || arch::kFlushesSubnormals || (Format::kNvfp4 && !arch::kKeepsSubnormals);
+  using Codes = typename CodesFor<Format, kRestored>::Type;
+
+  /* Integers times float16 scales are in range, if small ones are not flushed. */
+  RT_DEVICE constexpr bool isInRange(int32_t scaleType) {
+    return Format::kIntegers && scaleType == RT_TYPE_FLOAT16 && !arch::kFlushesSubnormals;
+  }
 
 public:
   static constexpr bool kHasGain =
-      !Format::kIntegers || (!Format::kBFloat16 && Format::kScaleType != RT_TYPE_FLOAT16);
+      !Format::kIntegers || (!Format::kBFloat16 && !isInRange(Format::kScaleType));
 
   struct Gain {
     float ofWeights = 1, ofSums = 1;
@@ -26,9 +32,9 @@ public:
 
   /* Whether gainFor needs the largest sizeOf in the row. NVFP4's scales have a narrow range. */
   RT_DEVICE bool needsLargestScale(const rt_matrix &matrix) {
-    const bool inRange = Format::kIntegers && matrix.scale_type == RT_TYPE_FLOAT16;
+
     return kHasGain && !Format::kBFloat16 && !Format::kNvfp4 && Format::hasScales(matrix) &&
-           !inRange;
+           !isInRange(matrix.scale_type);
   }
 
   /* A scale's magnitude, raised as far as a zero point outside the codes raises the weights. */
@@ -61,7 +67,7 @@ public:
     for (int block = 0; block < Format::kChunkBlocks; block++) {
       const float stored = Format::scale(matrix, values.scaleBits, block);
       const float scale = kHasGain ? stored * gain : stored;
-      scales[block] = Format::kScaleType == RT_TYPE_FLOAT16
+      scales[block] = Format::kScaleType == RT_TYPE_FLOAT16 && !kHasGain
                           ? arch::lowHalves(values.scaleBits, values.scaleBits)
                           : factor(scale);
       if (kRemainders) offset = factor(values.remainder * scale);

@@ -80,6 +80,11 @@ static void report(weight_format weights, outcome result) {
   fflush(stdout);
 }
 
+bool flushes_subnormals(void) {
+  const char *device = rt_context_describe(context)->device;
+  return strstr(device, "gfx90a") || strstr(device, "simulated cdna");
+}
+
 void test_qmoe(const qmoe_case *test) {
   const layer_spec *spec = &test->spec;
   const fc_spec fc1 = {.weights = spec->weights,

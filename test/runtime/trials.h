@@ -62,6 +62,7 @@ void shift_tensor(int32_t type, rt_span tensor, int exponent);
 
 /* ---- kernels_test.c runs these, if they are selected, and counts the results ---- */
 
+bool flushes_subnormals(void);
 void test_qmoe(const qmoe_case *test);
 void test_matmul(const matmul_case *test);
 

@@ -139,6 +139,9 @@ static const value_case value_cases[] = {
     {"huge blocks", F16, {.weights = MXFP4}, {10, 22, .odd_blocks = true}},
     {"tiny blocks", F16, {.weights = FP8_BLOCKS, .scale_type = F32}, {-10, -22, .odd_blocks = true}},
 
+    {"weights near the subnormals", F16, {.scale_type = F16}, {10, -9}},
+    {"weights near the subnormals", F16, {.scale_type = F16, .zp_type = PACKED}, {10, -9}},
+
     {"lowest scales", NONE, {.weights = MXFP4}, {0, -121, 121}},
     {"scales near 2^100", NONE, {.weights = MXFP4}, {0, 104, -104}},
     {"highest scales", NONE, {.weights = MXFP4}, {.global = -126}, highest_scales},
@@ -181,7 +184,11 @@ static void apply_case(const matmul_case *test, matmul_data *data) {
   }
 }
 
-static void test_value_case(const value_case *own, int32_t type) {
+static void test_value_case(const value_case *listed, int32_t type) {
+  /* Without subnormals, float16 spans 2^30, and FP8's own codes take a third of that. */
+  value_case adjusted = *listed, *own = &adjusted;
+  if (own->by.odd_blocks && own->format.weights == FP8_BLOCKS && flushes_subnormals())
+    own->by.scales = -20;
   fc_spec spec = own->format;
   spec.groups = 1;
   spec.n = N;

@@ -69,14 +69,20 @@ inline uint32_t permuteBytes(uint32_t high, uint32_t low, uint32_t selectors) {
   return result;
 }
 
+/* As the products read it. CDNA is simulated as gfx90a, which flushes subnormals. */
+inline float operand(_Float16 half) {
+  const auto value = static_cast<float>(half);
+  return kLanes == 64 && __builtin_fabsf(value) < 0x1p-14F ? 0 : value;
+}
+
 inline float dot2(Vector<_Float16, 2> a, Vector<_Float16, 2> b, float sum) {
-  return static_cast<float>(a.x) * static_cast<float>(b.x) +
-         static_cast<float>(a.y) * static_cast<float>(b.y) + sum;
+  return operand(a.x) * operand(b.x) + operand(a.y) * operand(b.y) + sum;
 }
 
 template <int kCount>
 void widen(Vector<_Float16, kCount> halves, Vector<float, kCount> &floats) {
   floats = __builtin_convertvector(halves, Vector<float, kCount>);
+  for (int i = 0; kLanes == 64 && i < kCount; i++) floats[i] = operand(halves[i]);
 }
 
 /* The builtins take bfloat16 as short. */

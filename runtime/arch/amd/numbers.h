@@ -7,8 +7,14 @@
 namespace arch {
 
 constexpr bool kPairsOfBFloat16 = false, kConvertsE4m3 = false;
-/* Whether products take float16 subnormals. gfx90a's do not, and the others are unconfirmed. */
+/* Products may keep float16 subnormals or read them as zero. Only gfx90a's behavior is documented.
+ */
 constexpr bool kKeepsSubnormals = false;
+#ifdef __gfx90a__
+constexpr bool kFlushesSubnormals = true;
+#else
+constexpr bool kFlushesSubnormals = false;
+#endif
 __device__ Pair halvesOfE4m3(uint32_t codes); /* Named only in code that is left out here. */
 
 /* Bytes 0 to 3 are the first operand's. */

@@ -9,7 +9,7 @@
 
 namespace arch {
 
-constexpr bool kPairsOfBFloat16 = true, kKeepsSubnormals = true;
+constexpr bool kPairsOfBFloat16 = true, kKeepsSubnormals = true, kFlushesSubnormals = false;
 constexpr bool kConvertsE4m3 = __CUDA_ARCH__ >= 890;
 
 /* Of the two low bytes. */
