@@ -11,12 +11,13 @@
 #include "op_jobs.h"
 
 /* Rises with any change to this header or to those it includes. */
-#define RT_BACKEND_VERSION 5
+#define RT_BACKEND_VERSION 6
 
-/* A back end's own state starts with this. The core owns the error and sets the stream. */
+/* A back end's own state starts with this. The core owns the error, and sets the next two. */
 typedef struct rt_device {
   rt_error *error;
   void *stream;
+  bool batch_invariant; /* No choice that changes a result's bits may go by the count of rows. */
   char name[320];
 } rt_device;
 

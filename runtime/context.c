@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "backend_choice.h"
+#include "checks.h"
 #include "sized_struct.h"
 
 rt_status rt_context_create(const rt_context_options *options, rt_context **context) {
@@ -14,7 +15,10 @@ rt_status rt_context_create(const rt_context_options *options, rt_context **cont
   if (options)
     RT_TRY(rt_read_sized(&created->error, "rt_context_options", options,
                          RT_SIZE_THROUGH(rt_context_options, backend), &own, sizeof own));
+  RT_TRY(rt_check_within(&created->error, "batch_invariant", own.batch_invariant, 0, 1));
+  RT_TRY(rt_check_equal(&created->error, "reserved", own.reserved, 0));
   RT_TRY(rt_open_backend(created, own.backend, own.device));
+  created->device->batch_invariant = own.batch_invariant;
   created->load_progress = own.load_progress;
   created->user_data = own.user_data;
   created->info = (rt_context_info){.backend = created->backend_name,

@@ -49,6 +49,9 @@ typedef struct rt_context_options {
   /* Optional. rt_model_create calls it, on the calling thread, as the weights reach the device. */
   void (*load_progress)(void *user_data, uint64_t loaded_bytes, uint64_t total_bytes);
   void *user_data;
+  /* 1: a token's bits do not depend on what else is in the batch, at some cost in speed. */
+  int32_t batch_invariant;
+  int32_t reserved; /* Zero. */
 } rt_context_options;
 
 typedef struct rt_context_info {

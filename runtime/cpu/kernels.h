@@ -2,6 +2,8 @@
 #ifndef RUNTIME_CPU_KERNELS_H
 #define RUNTIME_CPU_KERNELS_H
 
+#include <stdbool.h>
+
 #include "arithmetic.h"
 #include "floats.h"
 #include "jobs.h"
@@ -20,7 +22,8 @@ typedef struct rt_cpu_tile {
   rt_matrix matrix; /* Its pointers are the group's own. */
   int32_t rows;
   int32_t input_type;
-  float *staged; /* Aligned to 64 bytes. */
+  bool batch_invariant; /* The choice of kernel may not go by the rows. */
+  float *staged;        /* Aligned to 64 bytes. */
 } rt_cpu_tile;
 
 /* sums[row][i] += the product of an input row and weight row first + i, for a whole panel.

@@ -17,6 +17,7 @@ typedef struct schedule {
   const rt_matmul_job *job;
   const rt_cpu_kernels *kernels;
   int32_t outputs, band_outputs, bands;
+  bool batch_invariant;
   int32_t tasks_per_tile;
   int64_t tasks;
   atomic_int_fast64_t next_task;
@@ -128,7 +129,8 @@ static void run_tasks(void *argument, int32_t seat) {
   const int64_t seat_floats =
       (int64_t)rt_min(job->rows.tile_rows, job->rows.count) * staged_row_floats(job->matrix.k);
   rt_cpu_tile tile = {.staged = (float *)job->workspace + seat * seat_floats,
-                      .input_type = job->input_type};
+                      .input_type = job->input_type,
+                      .batch_invariant = schedule->batch_invariant};
   rt_cpu_multiply *multiply = NULL;
   int32_t staged_index = 0;
   for (int64_t task; (task = schedule->next_task++) < schedule->tasks;) {
@@ -162,6 +164,7 @@ rt_status rt_cpu_matmul(rt_device *device, int32_t kernel, const rt_matmul_job *
   const int32_t rows_per_output = job->epilogue == RT_STORE_SWIGLU ? 2 : 1;
   schedule schedule = {.job = job,
                        .kernels = cpu->kernels,
+                       .batch_invariant = device->batch_invariant,
                        .outputs = job->matrix.n / rows_per_output,
                        .band_outputs = RT_CPU_SUMS_PITCH / rows_per_output};
   schedule.bands = rt_ceil_div(schedule.outputs, schedule.band_outputs);

@@ -21,7 +21,7 @@ static bool has_tiled_shape(const rt_attention_args *args) {
 
 /* Goes by the room in the cache, not by what it holds, so that a graph stays valid as it fills. */
 static int32_t splits_of(const rt_gpu *gpu, const rt_attention_args *args) {
-  if (!has_tiled_shape(args)) return 1;
+  if (!has_tiled_shape(args) || gpu->device.batch_invariant) return 1;
   const int64_t total = args->past_length + args->length;
   const int64_t keys =
       args->window ? rt_min(total, rt_min(args->window, total) + args->length - 1) : total;

@@ -25,7 +25,8 @@ rt_status rt_gpu_group(rt_device *device, const rt_group_job *job) {
   const rt_gpu *gpu = (rt_gpu *)device;
   rt_group_launch shape = {.job = *job};
   /* Up to one token a wave, the grouping workgroup routes sooner than another launch would. */
-  if (job->routing.logits && job->tokens > RT_GROUP_THREADS / gpu->lanes) {
+  if (job->routing.logits &&
+      (job->tokens > RT_GROUP_THREADS / gpu->lanes || device->batch_invariant)) {
     const int64_t groups = rt_ceil_div(job->tokens, RT_ROUTE_THREADS / gpu->lanes);
     RT_TRY(rt_gpu_launch(gpu, RT_ROUTE, groups, 1, RT_ROUTE_THREADS, 0, job));
     shape.job.routing.logits = NULL;

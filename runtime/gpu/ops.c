@@ -33,7 +33,7 @@ rt_status rt_gpu_gather(rt_device *device, const rt_gather_job *job) {
 }
 
 rt_status rt_gpu_dense(rt_device *device, const rt_dense_args *job) {
-  if (job->rows <= THIN_ROWS || job->n <= THIN_COLUMNS) {
+  if ((job->rows <= THIN_ROWS && !device->batch_invariant) || job->n <= THIN_COLUMNS) {
     const int64_t blocks = job->batch * job->rows * rt_ceil_div(job->n, RT_THIN_COLUMNS);
     return RT_LAUNCH_OP(device, dense_thin, job, blocks, RT_OP_THREADS);
   }

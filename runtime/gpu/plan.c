@@ -3,6 +3,9 @@
 
 #include "gpu.h"
 
+/* One tile for every batch. Part-filled ones cost only their part, so it can be large. */
+enum { INVARIANT_ROWS = 128 };
+
 /* The fast kernels load whole chunks, each with one scale, or with the two of NVFP4. */
 static bool suits_fast_kernels(const rt_matrix *matrix, int32_t activation_type) {
   const bool whole_blocks =
@@ -34,7 +37,7 @@ static double wanted_rows(const rt_gpu *gpu, const rt_problem *problem) {
 
 /* The smallest tile that is large enough, or else the largest. */
 static int32_t choose_row(const rt_gpu *gpu, const rt_problem *problem) {
-  const double wanted = wanted_rows(gpu, problem);
+  const double wanted = gpu->device.batch_invariant ? INVARIANT_ROWS : wanted_rows(gpu, problem);
   const rt_matmul_kernel *chosen = rt_matmul_kernels;
   for (int32_t row = 0; row < RT_MATMUL_KERNEL_COUNT; row++) {
     const rt_matmul_kernel *kernel = &rt_matmul_kernels[row];

@@ -1,39 +1,9 @@
 /* Inputs too long for one chunk, with every row against the reference: chunks_test BACKEND */
 #include <math.h>
 
-#include "../assertions.h"
-#include "synthetic.h"
-#include "types.h"
+#include "mirrors.h"
 
-enum { NO_SUCH_DEVICE = 77, SIDE = 32, HALF = RT_TYPE_FLOAT16, PACKED = RT_TYPE_UINT8 };
-
-/* A tensor on the host, and its copy on the device. */
-typedef struct mirror {
-  void *host, *device;
-  size_t bytes;
-  int32_t type;
-} mirror;
-
-static random_stream stream = {6};
-
-static mirror mirror_of(void *host, int32_t type, int64_t count) {
-  const size_t bytes = (size_t)rt_bytes_of(type, count);
-  return (mirror){host, upload(context, host, bytes), bytes, type};
-}
-
-static mirror random_rows(int32_t type, int64_t rows, int64_t width) {
-  if (type == RT_TYPE_NONE) return (mirror){0};
-  return mirror_of(random_normal(&stream, type, rows * width, 1), type, rows * width);
-}
-
-static const void *row_of(const mirror *tensor, int64_t row, int64_t width) {
-  return tensor->host ? (const char *)tensor->host + rt_bytes_of(tensor->type, row * width) : NULL;
-}
-
-static void release(const mirror *tensor) {
-  rt_device_free(context, tensor->device);
-  free(tensor->host);
-}
+enum { SIDE = 32, HALF = RT_TYPE_FLOAT16, PACKED = RT_TYPE_UINT8 };
 
 static void test_qmoe(int64_t tokens, layer_spec spec) {
   spec.hidden = spec.inter = spec.block_size = SIDE;
@@ -97,14 +67,7 @@ static void test_matmul(int64_t rows, int64_t groups, int32_t type) {
 
 int main(int argc, char **argv) {
   if (argc != 2) return EXIT_FAILURE;
-  const rt_context_options options = {.struct_size = sizeof options, .backend = argv[1]};
-  const rt_status created = rt_context_create(&options, &context);
-  if (created == RT_UNAVAILABLE) {
-    printf("skipped: %s\n", rt_context_error(context));
-    rt_context_destroy(context);
-    return NO_SUCH_DEVICE;
-  }
-  require(context, created);
+  open_or_skip(argv[1], false);
   /* A chunk has at most 8192 tokens, and 65536 pairs of a token and an expert. */
   test_qmoe(8193, (layer_spec){.experts = 3, .top_k = 2, .zp_types = {PACKED, HALF}, .bias = true});
   test_qmoe(2051,

@@ -21,7 +21,7 @@ endif()
 
 set(rdna3_macros -D__GFX11__)
 set(rdna4_macros -D__GFX12__ -D__gfx1201__)
-set(cdna_macros -D__GFX9__ -D__gfx942__)
+set(cdna_macros -D__GFX9__ -D__gfx90a__)
 foreach(family rdna3 rdna4 cdna)
   set(object ${CMAKE_CURRENT_BINARY_DIR}/kernels-${family}.o)
   add_custom_command(OUTPUT ${object}
@@ -33,6 +33,7 @@ foreach(family rdna3 rdna4 cdna)
   target_link_libraries(runtime-sim-${family} PRIVATE simulator)
   set_target_properties(runtime-sim-${family} PROPERTIES LINKER_LANGUAGE C)
   add_test(NAME kernels-sim-${family} COMMAND kernels_test sim-${family} table)
+  add_test(NAME isolation-sim-${family} COMMAND isolation_test sim-${family})
   add_test(NAME ops-sim-${family} COMMAND ops_test sim-${family})
 
   # Never built: it only gives clang-tidy the command above, and with it the kernels' headers.

@@ -54,7 +54,8 @@ int main(int argc, char **argv) {
   const options chosen = parse_options(argc, argv);
 
   progress_bar bar = {0};
-  const rt_context_options wanted = options_with_progress(chosen.backend, &bar);
+  rt_context_options wanted = options_with_progress(chosen.backend, &bar);
+  wanted.batch_invariant = chosen.batch_invariant;
   rt_context *context = NULL;
   const rt_status created = rt_context_create(&wanted, &context);
   require(context, created);

@@ -27,7 +27,8 @@ static const char usage[] =
     "  --bias                give each FC a bias\n"
     "  --fc3                 take silu(FC1) * FC3 in place of SwiGLU\n"
     "  --skewed              route every token to expert 0, among others\n"
-    "  --repeat N            take the median of N runs; 15 by default, or 5 with --decoder\n"
+    "  --batch-invariant     time the mode in which a token's bits do not depend on its batch\n"
+    "  --repeat N             take the median of N runs; 15 by default, or 5 with --decoder\n"
     "  --decoder MODEL.so    time this decoder, in place of layers\n"
     "  --prefill N           the tokens of its timed prompt; 2048 by default\n"
     "  --context N           the tokens before its 128 timed steps; 512 by default\n"
@@ -171,6 +172,7 @@ static void parse(int argc, char **argv, options *chosen) {
       {"bias", no_argument, NULL, 'a'},
       {"fc3", no_argument, NULL, '3'},
       {"skewed", no_argument, NULL, 's'},
+      {"batch-invariant", no_argument, NULL, 'I'},
       {"repeat", required_argument, NULL, 'r'},
       {"decoder", required_argument, NULL, 'd'},
       {"prefill", required_argument, NULL, 'P'},
@@ -227,6 +229,9 @@ static void parse(int argc, char **argv, options *chosen) {
       break;
     case 's':
       chosen->skewed = true;
+      break;
+    case 'I':
+      chosen->batch_invariant = true;
       break;
     case 'r':
       chosen->repeats = (int32_t)parse_number("--repeat", optarg, 1, 100000);

@@ -15,7 +15,7 @@ typedef struct options {
   const char *backend;
   const char *decoder; /* The path of a model.so, or NULL to time layers. */
   int64_t context, prefill;
-  bool csv, skewed;
+  bool csv, skewed, batch_invariant;
   layer_spec format;
   int32_t repeats;
   model models[MOST_LISTED];
