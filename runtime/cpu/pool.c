@@ -18,7 +18,7 @@ struct rt_pool {
   rt_pool_work *work;
   void *argument;
   atomic_int free_seats, busy_helpers;
-  bool stopping;
+  atomic_bool stopping;
   int32_t helper_count;
   pthread_t helpers[];
 };
@@ -26,7 +26,8 @@ struct rt_pool {
 static void *help(void *argument) {
   rt_pool *pool = argument;
   for (;;) {
-    for (int i = 0; i < YIELDS_BEFORE_SLEEP && pool->free_seats == 0; i++) sched_yield();
+    for (int i = 0; i < YIELDS_BEFORE_SLEEP && pool->free_seats == 0 && !pool->stopping; i++)
+      sched_yield();
     pthread_mutex_lock(&pool->lock);
     while (pool->free_seats == 0 && !pool->stopping)
       pthread_cond_wait(&pool->job_posted, &pool->lock);
