@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -15,14 +14,15 @@
 #include "state.h"
 #include "tensors.h"
 
-/* A constant goes up in pieces, so that memory peaks at one copy of the weights. A piece that is
- * rearranged is smaller, to stay in the cache until it is copied. One part may pass either size. */
-enum { PIECE_BYTES = 32 << 20, REARRANGED_PIECE_BYTES = 4 << 20 };
+/* A constant goes up in pieces, so that memory peaks at one copy of the weights. A piece is small
+ * enough to stay in the cache until it is copied, though one part may pass this size. */
+enum { PIECE_BYTES = 4 << 20 };
 
 typedef struct data_file {
   char path[2 * PATH_MAX];
   int descriptor;
   uint64_t bytes;
+  struct timespec modified; /* As it was opened. */
 } data_file;
 
 static rt_status system_failure(rt_error *error, const char *action, const data_file *file) {
@@ -30,7 +30,7 @@ static rt_status system_failure(rt_error *error, const char *action, const data_
                  "cannot %s data file %s: %s", action, file->path, strerror(errno));
 }
 
-static rt_status check_file(rt_error *error, const data_file *file) {
+static rt_status check_file(rt_error *error, data_file *file) {
   struct stat facts;
   if (fstat(file->descriptor, &facts) != 0) return system_failure(error, "examine", file);
   if (!S_ISREG(facts.st_mode))
@@ -40,6 +40,32 @@ static rt_status check_file(rt_error *error, const data_file *file) {
                    "data file %s has %" PRIu64 " bytes, expected the %" PRIu64
                    " that it had when the model was compiled",
                    file->path, (uint64_t)facts.st_size, file->bytes);
+  file->modified = facts.st_mtim;
+  return RT_OK;
+}
+
+static rt_status changed(rt_error *error, const data_file *file) {
+  return rt_fail(error, RT_FILE_ERROR, "data file %s changed while it was being read", file->path);
+}
+
+/* Or the weights might be half old and half new. */
+static rt_status check_unchanged(rt_error *error, data_file *file) {
+  const struct timespec opened = file->modified;
+  RT_TRY(check_file(error, file));
+  const bool same =
+      opened.tv_sec == file->modified.tv_sec && opened.tv_nsec == file->modified.tv_nsec;
+  return same ? RT_OK : changed(error, file);
+}
+
+/* Not mapped, since a file that shrinks or fails would then end the process with SIGBUS. */
+static rt_status read_range(rt_error *error, const data_file *file, uint64_t offset, uint64_t bytes,
+                            uint8_t *to) {
+  for (uint64_t done = 0; done < bytes;) {
+    const ssize_t count = pread(file->descriptor, to + done, bytes - done, (off_t)(offset + done));
+    if (count == 0) return changed(error, file);
+    if (count < 0 && errno != EINTR) return system_failure(error, "read", file);
+    if (count > 0) done += (uint64_t)count;
+  }
   return RT_OK;
 }
 
@@ -84,7 +110,7 @@ typedef struct upload {
   const rt_program_constant *constant;
   const data_file *file; /* NULL if the constant is embedded. */
   rt_load_plan plan;
-  uint8_t *rearranged; /* Room for a piece, if the plan needs it. */
+  uint8_t *stored, *rearranged; /* Room for a piece, if the file and the plan need it. */
   uint8_t *device;
 } upload;
 
@@ -105,14 +131,9 @@ static rt_status read_and_send_piece(const upload *job, int64_t first, int64_t p
   const uint64_t skipped = first * job->plan.stored_bytes, bytes = parts * job->plan.stored_bytes;
   if (!job->file)
     return send_piece(job, first, parts, (const uint8_t *)job->constant->data + skipped);
-  const uint64_t offset = job->constant->offset + skipped;
-  const uint64_t lead = offset % (uint64_t)sysconf(_SC_PAGESIZE);
-  uint8_t *window = mmap(NULL, lead + bytes, PROT_READ, MAP_PRIVATE | MAP_POPULATE,
-                         job->file->descriptor, (off_t)(offset - lead));
-  if (window == MAP_FAILED) return system_failure(&job->context->error, "map", job->file);
-  const rt_status status = send_piece(job, first, parts, window + lead);
-  munmap(window, lead + bytes);
-  return status;
+  RT_TRY(read_range(&job->context->error, job->file, job->constant->offset + skipped, bytes,
+                    job->stored));
+  return send_piece(job, first, parts, job->stored);
 }
 
 static rt_status upload_constant(loader *loading, const rt_program_constant *constant,
@@ -126,18 +147,18 @@ static rt_status upload_constant(loader *loading, const rt_program_constant *con
   RT_TRY(rt_device_alloc(context, constant->bytes, device));
   job.device = *device;
 
-  const int64_t piece_bytes = plan->rearrange ? REARRANGED_PIECE_BYTES : PIECE_BYTES;
-  const int64_t step = rt_max(1, rt_min(piece_bytes / plan->device_bytes, plan->parts));
-  if (plan->rearrange) {
-    job.rearranged = calloc(step, plan->device_bytes); /* Zeroed for the rows' padding. */
-    if (!job.rearranged) return rt_fail(&context->error, RT_OUT_OF_MEMORY, "out of host memory");
-  }
+  const int64_t step = rt_max(1, rt_min(PIECE_BYTES / plan->device_bytes, plan->parts));
+  if (file) job.stored = malloc(step * plan->stored_bytes);
+  if (plan->rearrange) job.rearranged = calloc(step, plan->device_bytes); /* Zeros pad the rows. */
   rt_status status = RT_OK;
+  if ((file && !job.stored) || (plan->rearrange && !job.rearranged))
+    status = rt_fail(&context->error, RT_OUT_OF_MEMORY, "out of host memory");
   for (int64_t first = 0; first < plan->parts && status == RT_OK; first += step) {
     const int64_t parts = rt_min(step, plan->parts - first);
     status = read_and_send_piece(&job, first, parts);
     if (status == RT_OK) advance(loading, parts * plan->device_bytes);
   }
+  free(job.stored);
   free(job.rearranged);
   return status;
 }
@@ -175,7 +196,8 @@ rt_status rt_upload_weights(rt_context *context, const rt_program *program, void
   advance(&loading, 0);
   for (int32_t i = 0; i < program->file_count; i++) {
     RT_TRY(open_file(&context->error, program, i, &file));
-    const rt_status status = upload_from(&loading, program, i, &file, constants);
+    rt_status status = upload_from(&loading, program, i, &file, constants);
+    if (status == RT_OK) status = check_unchanged(&context->error, &file);
     close(file.descriptor);
     RT_TRY(status);
   }

@@ -1,4 +1,8 @@
 /* What the loader does to a constant, against each order's definition, one code at a time. */
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include "../assertions.h"
 #include "rig.h"
 
@@ -133,9 +137,12 @@ static void note_progress(void *user_data, uint64_t loaded_bytes, uint64_t total
 
 /* One large constant must not make the bar stand still. */
 static void test_progress(void) {
-  enum { BYTES = 70 << 20 };
+  enum { BYTES = 9 << 20 };
   progress seen = {0};
-  const rt_context_options options = {sizeof options, 0, "cpu", note_progress, &seen};
+  const rt_context_options options = {.struct_size = sizeof options,
+                                      .backend = "cpu",
+                                      .load_progress = note_progress,
+                                      .user_data = &seen};
   CHECK(rt_context_create(&options, &context) == RT_OK && write_data_file(BYTES));
   constant = (rt_program_constant){"w", NULL, 0, 0, BYTES, NULL};
   file.bytes = BYTES;
@@ -144,8 +151,33 @@ static void test_progress(void) {
   rt_context_destroy(context);
 }
 
+static void shrink_file(void *user_data, uint64_t loaded_bytes, uint64_t total_bytes) {
+  (void)user_data;
+  if (loaded_bytes) CHECK(truncate(data_file_path, (off_t)total_bytes / 2) == 0);
+}
+
+/* The time is set outright, since the clock may not have moved since the file was written. */
+static void touch_file(void *user_data, uint64_t loaded_bytes, uint64_t total_bytes) {
+  (void)user_data, (void)total_bytes;
+  const struct timespec long_ago[2] = {{0}};
+  if (loaded_bytes) CHECK(utimensat(AT_FDCWD, data_file_path, long_ago, 0) == 0);
+}
+
+static void test_file_changing_meanwhile(void (*change)(void *, uint64_t, uint64_t)) {
+  enum { BYTES = 9 << 20 };
+  const rt_context_options options = {
+      .struct_size = sizeof options, .backend = "cpu", .load_progress = change};
+  CHECK(rt_context_create(&options, &context) == RT_OK && write_data_file(BYTES));
+  constant = (rt_program_constant){"w", NULL, 0, 0, BYTES, NULL};
+  file.bytes = BYTES;
+  CHECK_FAILS(load_constant(NULL), RT_FILE_ERROR, "load-test.data changed while it was being read");
+  rt_context_destroy(context);
+}
+
 int main(void) {
   test_progress();
+  test_file_changing_meanwhile(shrink_file);
+  test_file_changing_meanwhile(touch_file);
   context = open_counted_context();
   if (!context) return EXIT_FAILURE;
   test_order((rt_program_load){RT_LOAD_FP4_ALONG_N, 4, 16, 16, 16, 0}, 1);
