@@ -1,5 +1,5 @@
-/* A model that copies each input to an output. It has awkward names, and between its two builds
- * every element type. */
+/* A model that copies each input to an output. It has awkward names, and between two of its
+ * builds every element type. A third has a data file of four bytes. */
 #include "failure.h"
 #include "onnx-to-hip/program.h"
 
@@ -27,12 +27,21 @@ static rt_status run(rt_frame *frame) {
   return RT_OK;
 }
 
+#ifdef ECHO_DATA_FILE
+static const rt_program_file file = {ECHO_DATA_FILE, 4};
+static const rt_program_constant constant = {.name = "unused", .bytes = 4};
+#define WEIGHTS .constant_count = 1, .file_count = 1, .constants = &constant, .files = &file
+#else
+#define WEIGHTS
+#endif
+
 const rt_program *onnx_to_hip_program(void) {
   static const rt_program program = {.abi_version = RT_ABI_VERSION,
                                      .input_count = COUNT,
                                      .output_count = COUNT,
                                      .inputs = inputs,
                                      .outputs = outputs,
-                                     .run = run};
+                                     .run = run,
+                                     WEIGHTS};
   return &program;
 }

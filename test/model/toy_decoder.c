@@ -9,7 +9,7 @@
 enum { F32 = RT_TYPE_FLOAT32, I32 = RT_TYPE_INT32, ANY = RT_DYNAMIC, QKV = 4 * TOY_HEAD };
 enum { TOKEN_ROWS, POSITION_ROWS, SUMS, LENGTHS, ONE, LAST_POSITIONS, SLOTS };
 
-int64_t toy_passes, toy_most_tokens;
+_Thread_local int64_t toy_passes, toy_most_tokens;
 
 static rt_status embed(rt_frame *frame, int32_t input, int64_t table_rows, int32_t slot,
                        void **rows) {

@@ -13,6 +13,6 @@ enum { TOY_PRESENT_KEY, TOY_PRESENT_VALUE, TOY_LOGITS, TOY_OUTPUTS };
 rt_program toy_decoder(void);
 
 /* Of its code so far, dry ones included, and the most tokens in one of them. */
-extern int64_t toy_passes, toy_most_tokens;
+extern _Thread_local int64_t toy_passes, toy_most_tokens;
 
 #endif

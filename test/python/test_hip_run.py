@@ -1,11 +1,14 @@
 """hip-run's command line and files, on a model that copies each input to an output."""
 
 import io
+import itertools
 import os
 import re
 import resource
 import shutil
+import signal
 import subprocess
+import time
 
 import numpy as np
 import pytest
@@ -52,6 +55,12 @@ def test_other_writers_headers(echo):
     header = '{"shape":(1L,1L,2L),"fortran_order":False,"descr":"<f4"}'
     sent = handwritten(header, np.array([1, 2], "<f4").tobytes())
     assert echo.send("half", sent).tolist() == [[[1, 2]]]
+
+
+def test_long_header(echo):
+    header = (HEADER % "(1, 1, 2)").ljust(1 << 20).encode()
+    sent = b"\x93NUMPY\x02\x00" + len(header).to_bytes(4, "little") + header + GOOD[-4:]
+    assert echo.send("half", sent).tolist() == [[[22, 23]]]
 
 
 def test_every_float16_widens_exactly(echo):
@@ -134,6 +143,10 @@ BAD_INPUTS = {
     "no_shape": ("half", handwritten("{'descr': '<f2', 'fortran_order': False}"), "malformed"),
     "negative": ("half", handwritten(HEADER % "(-1, 1, 2)"), "malformed"),
     "overflow": ("half", handwritten(HEADER % f"({2**62}, 8, 2)"), "too large"),
+    "lying_shape": ("half", handwritten(HEADER % f"({2**40}, 1, 2)"), "has 0 bytes of data"),
+    "lying_length": ("half", b"\x93NUMPY\x02\x00\xff\xff\xff\xff{}", "ends inside its header"),
+    "empty_but_vast": ("half", handwritten(HEADER % f"(0, {2**62}, 2)"), "below 2^63 bytes"),
+    "pickle": ("half", npy(np.array([None])), "its elements are not"),
     "deep": ("half", npy(np.zeros((1,) * 9)), "more dimensions"),
     "complex": ("half", npy(VALUES.astype(complex)), "its elements are not"),
     "record": ("half", npy(np.zeros(1, "f4,f4")), "its elements are not"),
@@ -202,21 +215,138 @@ def test_model_in_current_folder_writes_only_what_is_asked(echo, tmp_path):
     assert set(tmp_path.iterdir()) - before == {tmp_path / "y.npy"}
 
 
-def test_failed_write_leaves_the_old_file(echo, tmp_path):
-    target = tmp_path / "y.npy"
-    target.write_text("old")
-    command = [echo.tools.bin / "hip-run", echo.model, *echo.inputs(), "-o", f"long.out={target}"]
-    before = set(tmp_path.iterdir())
+def test_damaged_model(echo, tmp_path):
+    whole, model = echo.model.read_bytes(), tmp_path / "model.so"
+    for size in (0, 10, 64, 200, 4096, 5000, len(whole) // 2, len(whole) - 1):
+        model.write_bytes(whole[:size])
+        words = "is not a compiled model" if size < 64 else f"is cut short: it has {size} bytes"
+        assert f"model.so {words}" in echo.tools.call("hip-run", model, status=1).stderr
+    model.write_bytes(GOOD)
+    os.mkfifo(tmp_path / "pipe")
+    for other in (model, tmp_path / "pipe", tmp_path):
+        assert "is not a compiled model" in echo.tools.call("hip-run", other, status=1).stderr
+
+
+def test_newer_model_is_refused_with_both_versions(echo):
+    done = echo.tools.call("hip-run", echo.model.with_name("future-model.so"), status=1)
+    assert re.search(r"ABI version 77, but this libruntime supports up to version \d", done.stderr)
+
+
+@pytest.fixture
+def weighted_echo(tools, tmp_path):
+    """A copy of the model and its data file, in a folder with an awkward name."""
+    echo = Echo(tools, tmp_path / """it's "é" = $HOME; %s 模型""")
+    (echo.folder / "data").mkdir(parents=True)
+    (echo.folder / "data/echo weights.bin").write_text("1234")
+    echo.model = shutil.copy(echo.model.with_name("echo-weighted-model.so"), echo.folder / "m.so")
+    return echo
+
+
+def test_awkward_paths(weighted_echo):
+    np.testing.assert_array_equal(weighted_echo.send("float ü", GOOD), VALUES)
+
+
+@pytest.mark.parametrize("own", ["m.so", "data/echo weights.bin"])
+def test_output_never_overwrites_the_model(weighted_echo, tmp_path, own):
+    path = weighted_echo.folder / own
+    contents = path.read_bytes()
+    (tmp_path / "soft").symlink_to(path)
+    (tmp_path / "hard").hardlink_to(path)
+    (tmp_path / "folder").symlink_to(weighted_echo.folder)
+    (tmp_path / "linked.so").symlink_to(weighted_echo.model)
+    weighted_echo.model = "linked.so"
+    for name in (path, "soft", "hard", f"folder/data/../{own}"):
+        done = weighted_echo.call("-o", f"int.out={name}", status=1, cwd=tmp_path)
+        assert f"output 'int.out' would overwrite {path.resolve()}" in done.stderr
+    assert path.read_bytes() == contents
+
+
+def test_outputs_never_share_a_file(echo, tmp_path):
+    def refused(other):
+        done = echo.call("-o", "half.out=y", "-o", f"int.out={other}", status=1, cwd=tmp_path)
+        return "outputs 'half.out' and 'int.out' would both be written to" in done.stderr
+
+    (tmp_path / "soft").symlink_to("y")
+    (tmp_path / "here").symlink_to(".")
+    assert all(map(refused, ["./y", "soft", "here/y"]))
+    (tmp_path / "y").write_text("old")
+    (tmp_path / "hard").hardlink_to(tmp_path / "y")
+    assert all(map(refused, ["./y", "soft", "here/y", "hard"]))
+
+
+class OldOutputs:
+    """A folder with two files to replace. The first output is smaller than the second."""
+
+    def __init__(self, echo):
+        self.folder = echo.folder / "outputs"
+        self.folder.mkdir()
+        self.first, self.second = self.folder / "first", self.folder / "second"
+        self.arguments = [echo.model, *echo.inputs(), "--backend", "cpu"]
+        self.arguments += ["-o", f"byte.out={self.first}", "-o", f"long.out={self.second}"]
+        self.reset()
+
+    def reset(self):
+        self.first.write_text("old")
+        self.second.write_text("old")
+
+    def are_untouched(self):
+        return [path.read_bytes() for path in self.folder.iterdir()] == [b"old", b"old"]
+
+
+def test_full_disk_leaves_all_old_files(echo):
+    old = OldOutputs(echo)
     done = subprocess.run(
-        [*command, "--backend", "cpu"],
+        [echo.tools.bin / "hip-run", *old.arguments],
         capture_output=True,
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200)),
         check=False,
     )
     assert done.returncode == 1
-    assert b"File too large" in done.stderr
-    assert target.read_text() == "old"
-    assert set(tmp_path.iterdir()) == before
+    assert b"second: File too large" in done.stderr
+    assert old.are_untouched()
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+def test_kill_leaves_the_old_file(echo, ending):
+    old = OldOutputs(echo)
+    # Nobody reads this pipe, so hip-run waits there once it has written the first output.
+    old.second.unlink()
+    os.mkfifo(old.second)
+    with subprocess.Popen([echo.tools.bin / "hip-run", *old.arguments]) as process:
+        deadline = time.monotonic() + 60
+        while not any(old.folder.glob(".hip-run-*")) and time.monotonic() < deadline:
+            time.sleep(0.01)
+        process.send_signal(ending)
+    assert process.returncode == -ending
+    assert old.first.read_text() == "old"
+    assert len(list(old.folder.glob(".hip-run-*"))) == (ending == signal.SIGKILL)
+
+
+def test_each_allocation_failing(weighted_echo):
+    old = OldOutputs(weighted_echo)
+    program = weighted_echo.tools.bin / "../test/model/failing-hip-run"
+    refusals = 0
+    for number in itertools.count(1):
+        old.reset()
+        done = subprocess.run(
+            [program, *old.arguments, "--repeat", "1"],
+            capture_output=True,
+            text=True,
+            env={**os.environ, "FAILING_ALLOCATION": str(number), "ONNX_TO_HIP_THREADS": "2"},
+            check=False,
+        )
+        assert done.returncode in (0, 1), (number, done.stderr)
+        assert "Sanitizer" not in done.stderr, number
+        if done.returncode:
+            refusals += 1
+            assert "hip-run: error: " in done.stderr
+            assert old.are_untouched()
+        else:
+            np.testing.assert_array_equal(np.load(old.second), VALUES)
+        if "was made to fail" not in done.stderr:
+            break
+    assert done.returncode == 0
+    assert refusals > 40
 
 
 def test_links_and_pipes_are_written_through(echo, tmp_path):
@@ -227,6 +357,15 @@ def test_links_and_pipes_are_written_through(echo, tmp_path):
         echo.call("-o", "int.out=link.npy", "-o", "long.out=pipe", cwd=tmp_path)
         np.testing.assert_array_equal(np.load(io.BytesIO(pipe.read())), VALUES)
     np.testing.assert_array_equal(np.load(tmp_path / "real.npy"), VALUES)
+
+
+def test_link_to_a_new_file_stays_a_link(echo, tmp_path):
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub/link.npy").symlink_to("../new.npy")
+    (tmp_path / "loop").symlink_to("loop")
+    echo.call("-o", "int.out=sub/link.npy", cwd=tmp_path)
+    np.testing.assert_array_equal(np.load(tmp_path / "new.npy"), VALUES)
+    assert "cannot write loop" in echo.call("-o", "int.out=loop", status=1, cwd=tmp_path).stderr
 
 
 def test_only_auto_says_what_it_took(echo):

@@ -25,6 +25,7 @@ typedef struct invocation {
   rt_context *context;
   rt_model_info info;
   side inputs, outputs;
+  output_file *targets; /* One for each output. */
   rt_model *model;
 } invocation;
 
@@ -32,12 +33,13 @@ static bool succeeded(const invocation *run, rt_status status) {
   return status == RT_OK || FAIL("%s", rt_context_error(run->context));
 }
 
-static bool open_context(invocation *run, const char *backend) {
-  const rt_context_options options = options_with_progress(backend, &run->bar);
+static bool open_context(invocation *run, const options *given) {
+  rt_context_options options = options_with_progress(given->backend, &run->bar);
+  options.batch_invariant = given->batch_invariant;
   if (!succeeded(run, rt_context_create(&options, &run->context))) return false;
   const rt_context_info *info = rt_context_describe(run->context);
   if (*info->notice) fprintf(stderr, "hip-run: notice: %s\n", info->notice);
-  if (strcmp(backend, "auto") == 0)
+  if (strcmp(given->backend, "auto") == 0)
     fprintf(stderr, "hip-run: using back end %s (%s)\n", info->backend, info->device);
   return true;
 }
@@ -63,13 +65,32 @@ static bool assign_files(invocation *run, const options *options) {
   for (int32_t i = 0; i < info->input_count; i++)
     if (!run->inputs.files[i])
       complete = FAIL("input '%s' is missing; give it with -i NAME=FILE", info->inputs[i].name);
-  const char **files = run->outputs.files;
-  for (int32_t i = 0; i < info->output_count; i++)
-    for (int32_t other = 0; files[i] && other < i; other++)
-      if (files[other] && strcmp(files[i], files[other]) == 0)
-        return FAIL("outputs '%s' and '%s' would both be written to %s", info->outputs[other].name,
-                    info->outputs[i].name, files[i]);
   return complete;
+}
+
+static bool locate_target(const invocation *run, int32_t index) {
+  const char **files = run->outputs.files;
+  const rt_tensor_info *outputs = run->info.outputs;
+  output_file *target = &run->targets[index];
+  if (!locate_output(files[index], target)) return false;
+  char own[MODEL_PATH_ROOM];
+  for (int32_t i = 0; own_file_path(&run->file, i, own); i++)
+    if (would_overwrite(target, own))
+      return FAIL("output '%s' would overwrite %s, which is part of the model", outputs[index].name,
+                  own);
+  for (int32_t other = 0; other < index; other++)
+    if (files[other] && is_same_output(target, &run->targets[other]))
+      return FAIL("outputs '%s' and '%s' would both be written to %s", outputs[other].name,
+                  outputs[index].name, files[index]);
+  return true;
+}
+
+static bool locate_targets(invocation *run) {
+  run->targets = calloc((size_t)run->outputs.count + 1, sizeof *run->targets);
+  if (!run->targets) return FAIL("out of memory");
+  for (int32_t i = 0; i < run->outputs.count; i++)
+    if (run->outputs.files[i] && !locate_target(run, i)) return false;
+  return true;
 }
 
 static bool read_input(invocation *run, int32_t index) {
@@ -84,7 +105,7 @@ static bool read_input(invocation *run, int32_t index) {
   return done;
 }
 
-static bool write_output(const invocation *run, int32_t index) {
+static bool stage_tensor(const invocation *run, int32_t index) {
   const rt_tensor *device = &run->outputs.tensors[index];
   rt_tensor host = *device;
   host.memory = RT_MEMORY_HOST;
@@ -92,8 +113,18 @@ static bool write_output(const invocation *run, int32_t index) {
   if (!host.data) return FAIL("out of memory");
   const bool done =
       succeeded(run, rt_copy_to_host(run->context, host.data, device->data, host.bytes)) &&
-      npy_write(run->outputs.files[index], &host);
+      npy_stage(&run->targets[index], &host);
   free(host.data);
+  return done;
+}
+
+static bool write_outputs(const invocation *run) {
+  guard_outputs(run->targets, run->outputs.count);
+  bool done = true;
+  for (int32_t i = 0; done && i < run->outputs.count; i++)
+    done = !run->outputs.files[i] || stage_tensor(run, i);
+  for (int32_t i = 0; done && i < run->outputs.count; i++) done = commit_output(&run->targets[i]);
+  discard_outputs();
   return done;
 }
 
@@ -147,12 +178,10 @@ static rt_status time_run(invocation *run, int32_t repeat, double *median) {
 static bool execute(invocation *run, int32_t repeat) {
   if (!succeeded(run, enqueue(run)) || !succeeded(run, rt_context_synchronize(run->context)))
     return false;
-  for (int32_t i = 0; i < run->outputs.count; i++)
-    if (run->outputs.files[i] && !write_output(run, i)) return false;
-  if (!repeat) return true;
   double median = 0;
-  if (!succeeded(run, time_run(run, repeat, &median))) return false;
-  printf("median %.1f us\n", median);
+  if (repeat && !succeeded(run, time_run(run, repeat, &median))) return false;
+  if (!write_outputs(run)) return false;
+  if (repeat) printf("median %.1f us\n", median);
   return true;
 }
 
@@ -164,12 +193,13 @@ static void close_side(rt_context *context, const side *side) {
 
 static bool run_model(const options *options) {
   invocation run = {0};
-  const bool done = open_model_file(options->model, &run.file) &&
-                    open_context(&run, options->backend) && assign_files(&run, options) &&
-                    prepare(&run) && execute(&run, options->repeat);
+  const bool done = open_model_file(options->model, &run.file) && open_context(&run, options) &&
+                    assign_files(&run, options) && locate_targets(&run) && prepare(&run) &&
+                    execute(&run, options->repeat);
   rt_model_destroy(run.model);
   close_side(run.context, &run.inputs);
   close_side(run.context, &run.outputs);
+  free(run.targets);
   rt_context_destroy(run.context);
   close_model_file(&run.file);
   return done;

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "convert.h"
-#include "files.h"
+#include "read_file.h"
 #include "report.h"
 #include "types.h"
 
@@ -33,8 +33,8 @@ static const char *kind_name(npy_element element) {
   return element.kind == 'f' ? "floats" : "integers";
 }
 
-static bool decode(const char *path, const uint8_t *file, size_t size, const rt_tensor_info *input,
-                   rt_tensor *tensor) {
+bool npy_decode(const char *path, const uint8_t *file, size_t size, const rt_tensor_info *input,
+                rt_tensor *tensor) {
   npy_header header;
   const char *problem = npy_parse_header(file, size, &header);
   if (problem) return FAIL("input '%s': %s: %s", input->name, path, problem);
@@ -70,12 +70,12 @@ static bool decode(const char *path, const uint8_t *file, size_t size, const rt_
 bool npy_read(const char *path, const rt_tensor_info *input, rt_tensor *tensor) {
   uint8_t *file = NULL;
   size_t size = 0;
-  const bool done = read_file(path, &file, &size) && decode(path, file, size, input, tensor);
+  const bool done = read_file(path, &file, &size) && npy_decode(path, file, size, input, tensor);
   free(file);
   return done;
 }
 
-bool npy_write(const char *path, const rt_tensor *tensor) {
+bool npy_stage(output_file *file, const rt_tensor *tensor) {
   char header[NPY_HEADER_ROOM];
   const npy_element element = stored_element(tensor->type);
   rt_span pieces[] = {{header, npy_format_header(element, tensor->rank, tensor->shape, header)},
@@ -87,12 +87,12 @@ bool npy_write(const char *path, const rt_tensor *tensor) {
     uint64_t count = 1;
     for (int32_t i = 0; i < tensor->rank; i++) count *= (uint64_t)tensor->shape[i];
     widened = malloc(count * sizeof *widened);
-    if (!widened) return FAIL("cannot write %s: out of memory", path);
+    if (!widened) return FAIL("cannot write %s: out of memory", file->path);
     for (uint64_t i = 0; i < count; i++)
       widened[i] = widen_element(tensor->type, values + i * own_size);
     pieces[1] = (rt_span){widened, count * sizeof *widened};
   }
-  const bool done = replace_file(path, pieces, 2);
+  const bool done = stage_output(file, pieces, 2);
   free(widened);
   return done;
 }

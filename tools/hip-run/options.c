@@ -16,6 +16,7 @@ static const char help[] =
     "  -i, --input NAME=FILE   read this input from a .npy file; every input needs one\n"
     "  -o, --output NAME=FILE  write this output to a .npy file; the others are dropped\n"
     "      --backend NAME      auto (the default), amd, nvidia or cpu\n"
+    "      --batch-invariant   give each token the same bits whatever else is in the batch\n"
     "      --repeat N          time N more runs on device buffers, and print their median\n"
     "  -h, --help              print this text\n"
     "      --version           print the version\n";
@@ -30,10 +31,11 @@ static bool parse_repeat(const char *text, int32_t *repeat) {
 }
 
 bool parse_options(int argc, char **argv, options *parsed) {
-  enum { BACKEND = 256, REPEAT, VERSION };
+  enum { BACKEND = 256, BATCH_INVARIANT, REPEAT, VERSION };
   static const struct option known[] = {{"input", required_argument, NULL, 'i'},
                                         {"output", required_argument, NULL, 'o'},
                                         {"backend", required_argument, NULL, BACKEND},
+                                        {"batch-invariant", no_argument, NULL, BATCH_INVARIANT},
                                         {"repeat", required_argument, NULL, REPEAT},
                                         {"help", no_argument, NULL, 'h'},
                                         {"version", no_argument, NULL, VERSION},
@@ -52,6 +54,9 @@ bool parse_options(int argc, char **argv, options *parsed) {
       break;
     case BACKEND:
       parsed->backend = optarg;
+      break;
+    case BATCH_INVARIANT:
+      parsed->batch_invariant = true;
       break;
     case REPEAT:
       if (!parse_repeat(optarg, &parsed->repeat)) return false;

@@ -16,7 +16,8 @@ typedef struct options {
   const char *model, *backend;
   assignments inputs, outputs;
   int32_t repeat; /* 0 for no timing. */
-  bool answered;  /* --help or --version was printed, and nothing is left to do. */
+  bool batch_invariant;
+  bool answered; /* --help or --version was printed, and nothing is left to do. */
 } options;
 
 /* Free the options after a failure too. */

@@ -1,0 +1,18 @@
+/* Each draws the arguments of one entry point, with tensors of the sizes that its header promises,
+ * and calls it. */
+#ifndef TEST_FUZZ_ARGUMENTS_CALLS_H
+#define TEST_FUZZ_ARGUMENTS_CALLS_H
+
+#include "context.h"
+#include "draw.h"
+
+#define FUZZED_CALLS(X)                                                                            \
+  X(qmoe) X(matmul) X(grouped_matmul) X(norm) X(map) X(axis) X(gather) X(dense) X(fill) X(attention)
+
+#define DECLARE_CALL(name) rt_status call_##name(rt_context *context);
+FUZZED_CALLS(DECLARE_CALL)
+
+#define CALL(function, context, args)                                                              \
+  ((context)->dry_run = drew_too_much(), function(context, draw_sized(&(args), sizeof(args))))
+
+#endif
