@@ -55,7 +55,8 @@ int hipGetDevice(int *index) {
 
 int hipSetDevice(int index) { return index ? INVALID_VALUE : outcome(__func__); }
 
-int hipGetDeviceProperties(char *properties, int index) {
+int hipGetDeviceProperties(void *room, int index) {
+  char *properties = room;
   Dl_info own;
   if (index || !dladdr(&kernel_count, &own)) return INVALID_VALUE;
   memset(properties, 0, RT_HIP_PROPERTIES_BYTES);
