@@ -38,7 +38,8 @@ static void start(void) {
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   if (!context) start();
   start_drawing(data, size);
-  const int32_t which = draw_choice(CALL_COUNT);
+  const int32_t choice = draw_choice(2 * CALL_COUNT), which = choice % CALL_COUNT;
+  context->device->batch_invariant = choice >= CALL_COUNT;
   *context->error.message = '\0';
   rt_status status = calls[which].make(context);
   calls[which].made++;
