@@ -73,9 +73,11 @@ static rt_status open_file(rt_error *error, const rt_program *program, int32_t i
                            data_file *file) {
   const rt_program_file *recorded = &program->files[index];
   char folder[PATH_MAX];
-  if (!rt_own_folder(program, folder))
-    return rt_fail(error, RT_FILE_ERROR, "cannot find data file %s: the model's folder is unknown",
-                   recorded->path);
+  if (!rt_own_folder(program, folder)) {
+    rt_fail(error, RT_FILE_ERROR, "cannot find data file %s: the model's folder is unknown",
+            recorded->path);
+    return RT_FILE_ERROR;
+  }
   snprintf(file->path, sizeof file->path, "%s/%s", folder, recorded->path);
   file->bytes = recorded->bytes;
   /* Without O_NONBLOCK, a named pipe in the file's place would hang. */
@@ -131,9 +133,9 @@ static rt_status read_and_send_piece(const upload *job, int64_t first, int64_t p
   const uint64_t skipped = first * job->plan.stored_bytes, bytes = parts * job->plan.stored_bytes;
   if (!job->file)
     return send_piece(job, first, parts, (const uint8_t *)job->constant->data + skipped);
-  RT_TRY(read_range(&job->context->error, job->file, job->constant->offset + skipped, bytes,
-                    job->stored));
-  return send_piece(job, first, parts, job->stored);
+  uint8_t *room = job->stored ? job->stored : job->device + skipped;
+  RT_TRY(read_range(&job->context->error, job->file, job->constant->offset + skipped, bytes, room));
+  return job->stored ? send_piece(job, first, parts, room) : RT_OK;
 }
 
 static rt_status upload_constant(loader *loading, const rt_program_constant *constant,
@@ -148,10 +150,13 @@ static rt_status upload_constant(loader *loading, const rt_program_constant *con
   job.device = *device;
 
   const int64_t step = rt_max(1, rt_min(PIECE_BYTES / plan->device_bytes, plan->parts));
-  if (file) job.stored = malloc(step * plan->stored_bytes);
+  /* The CPU's memory can be read into, which saves a copy. */
+  const bool direct = context->backend == &rt_cpu_backend && !plan->rearrange && !plan->check;
+  const bool buffered = file && !direct;
+  if (buffered) job.stored = malloc(step * plan->stored_bytes);
   if (plan->rearrange) job.rearranged = calloc(step, plan->device_bytes); /* Zeros pad the rows. */
   rt_status status = RT_OK;
-  if ((file && !job.stored) || (plan->rearrange && !job.rearranged))
+  if ((buffered && !job.stored) || (plan->rearrange && !job.rearranged))
     status = rt_fail(&context->error, RT_OUT_OF_MEMORY, "out of host memory");
   for (int64_t first = 0; first < plan->parts && status == RT_OK; first += step) {
     const int64_t parts = rt_min(step, plan->parts - first);

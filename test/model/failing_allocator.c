@@ -47,7 +47,9 @@ int stop_failing(void) {
 }
 
 UNSANITIZED static bool fails(void) {
-  if (!state.first || ++state.requests < state.first || state.requests > state.last) return false;
+  if (!state.first) return false;
+  state.requests++;
+  if (state.requests < state.first || state.requests > state.last) return false;
   state.failures++;
   errno = ENOMEM;
   return true;
@@ -83,6 +85,7 @@ UNSANITIZED int posix_memalign(void **block, size_t alignment, size_t size) {
 
 UNSANITIZED void free(void *block) { REAL(free)(forget(block)); }
 
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*routine)(void *),
                    void *argument) {
   if (fails()) return EAGAIN;

@@ -124,6 +124,15 @@ static void test_refused_loads(void) {
   CHECK(counts.allocations == before);
 }
 
+/* A plain CPU context reads the file straight into place, and any other through a buffer. */
+static void test_pieces_arrive_in_place(void) {
+  enum { BYTES = (8 << 20) + 5 };
+  static uint8_t stored[BYTES], loaded[BYTES];
+  for (size_t i = 0; i < BYTES; i++) stored[i] = (uint8_t)(i % 251);
+  embed(stored, BYTES, NULL);
+  CHECK(move_to_file() && load_constant(loaded) == RT_OK && memcmp(stored, loaded, BYTES) == 0);
+}
+
 typedef struct progress {
   uint64_t calls, loaded, total;
   bool in_order;
@@ -178,6 +187,10 @@ int main(void) {
   test_progress();
   test_file_changing_meanwhile(shrink_file);
   test_file_changing_meanwhile(touch_file);
+  const rt_context_options plain = {.struct_size = sizeof plain, .backend = "cpu"};
+  CHECK(rt_context_create(&plain, &context) == RT_OK);
+  test_pieces_arrive_in_place();
+  rt_context_destroy(context);
   context = open_counted_context();
   if (!context) return EXIT_FAILURE;
   test_order((rt_program_load){RT_LOAD_FP4_ALONG_N, 4, 16, 16, 16, 0}, 1);
@@ -191,6 +204,7 @@ int main(void) {
   test_order((rt_program_load){RT_LOAD_FP4_ALONG_N, 4, 2048, 1536, 1536, 0}, 3);
   test_order((rt_program_load){RT_LOAD_FP4_ALONG_N, 4, 4096, 2064, 2064, 0}, 1);
   test_order((rt_program_load){RT_LOAD_SM80, 8, 1100, 4032, 4096, 0}, 1);
+  test_pieces_arrive_in_place();
   test_block_indices();
   test_refused_loads();
   CHECK(counts.live_allocations == 0);
