@@ -8,6 +8,7 @@ import resource
 import shutil
 import signal
 import subprocess
+import tempfile
 import time
 
 import numpy as np
@@ -357,6 +358,13 @@ def test_links_and_pipes_are_written_through(echo, tmp_path):
         echo.call("-o", "int.out=link.npy", "-o", "long.out=pipe", cwd=tmp_path)
         np.testing.assert_array_equal(np.load(io.BytesIO(pipe.read())), VALUES)
     np.testing.assert_array_equal(np.load(tmp_path / "real.npy"), VALUES)
+
+
+def test_standard_output_may_be_a_nameless_file(echo, tmp_path):
+    command = [echo.tools.bin / "hip-run", echo.model, *echo.inputs(), "-o", "int.out=/dev/stdout"]
+    with tempfile.TemporaryFile(dir=tmp_path) as nameless:
+        subprocess.run(command, stdout=nameless, check=True)
+        np.testing.assert_array_equal(np.load(nameless), VALUES)
 
 
 def test_link_to_a_new_file_stays_a_link(echo, tmp_path):

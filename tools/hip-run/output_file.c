@@ -86,8 +86,13 @@ static mode_t mode_of(const output_file *file) {
   return file->exists ? file->facts.st_mode & 0777 : 0666 & ~mask;
 }
 
+/* /dev/stdout may also lead to a regular file that has no name any more. */
+static bool is_replaceable(const output_file *file) {
+  return !file->exists || (S_ISREG(file->facts.st_mode) && would_overwrite(file, file->target));
+}
+
 static int stage(output_file *file, const rt_span *pieces, int count) {
-  if (file->exists && !S_ISREG(file->facts.st_mode)) {
+  if (!is_replaceable(file)) {
     FILE *stream = fopen(file->path, "wb");
     return stream ? write_and_close(stream, pieces, count) : errno;
   }
