@@ -10,6 +10,7 @@ add_library(compiler-ir STATIC
   Dialect/Hip/Bufferization.cpp
   Dialect/Hip/HipOps.cpp
   Dialect/Hip/PlanMemory.cpp
+  Dialect/Limits.cpp
   Dialect/Onnx/Arithmetic.cpp
   Dialect/Onnx/Attention.cpp
   Dialect/Onnx/Indexing.cpp
@@ -27,13 +28,17 @@ add_library(compiler-import STATIC
   Import/Cut.cpp
   Import/Import.cpp
   Import/OnnxMlir.cpp
-  Import/TensorReader.cpp)
+  Import/TensorReader.cpp
+  Import/WireFormat.cpp)
 target_link_libraries(compiler-import PUBLIC compiler-ir PRIVATE onnx_proto)
 
 add_library(compiler-driver STATIC
   Driver/Compile.cpp
-  Driver/Files.cpp
-  Driver/NativeCode.cpp)
+  Driver/DataFiles.cpp
+  Driver/MlirText.cpp
+  Driver/NativeCode.cpp
+  Driver/Output.cpp
+  Driver/Process.cpp)
 target_compile_definitions(compiler-driver PRIVATE
   ONNX_TO_HIP_LLVM_TOOLS="${LLVM_TOOLS_BINARY_DIR}"
   ONNX_TO_HIP_RUNTIME_SONAME="$<TARGET_SONAME_FILE_NAME:runtime>")

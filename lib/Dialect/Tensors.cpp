@@ -35,8 +35,10 @@ std::string tensorName(Value tensor) {
 std::optional<int64_t> staticProduct(ArrayRef<int64_t> shape, int64_t factor) {
   std::optional<int64_t> product = factor;
   for (int64_t size : shape)
-    if (product && ShapedType::isStatic(size)) product = llvm::checkedMul(*product, size);
-  return product;
+    if (product && ShapedType::isStatic(size) && size != 0)
+      product = llvm::checkedMul(*product, size);
+  // An empty axis does not excuse the others, whose product an operator may need.
+  return product && llvm::is_contained(shape, 0) ? 0 : product;
 }
 
 std::optional<int64_t> staticBytes(ShapedType type) {

@@ -1,13 +1,17 @@
 #include "onnx-to-hip/Driver/Compile.h"
 
-#include "Files.h"
+#include "DataFiles.h"
 #include "NativeCode.h"
 #include "onnx-to-hip/Conversion/Passes.h"
+#include "onnx-to-hip/Dialect/Limits.h"
 #include "onnx-to-hip/Dialect/Onnx/OnnxOps.h"
+#include "onnx-to-hip/Driver/MlirText.h"
+#include "onnx-to-hip/Driver/Output.h"
 
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassManager.h"
+#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 namespace fs = std::filesystem;
@@ -20,15 +24,48 @@ StringRef severityName(DiagnosticSeverity severity) {
   return severity == DiagnosticSeverity::Warning ? "warning" : "note";
 }
 
+/// A name must not start a line of its own, or command the terminal.
+std::string withoutControls(StringRef text) {
+  std::string shown;
+  for (char c : text)
+    shown += llvm::isASCII(c) && !llvm::isPrint(c) ? "\\x" + llvm::toHex(StringRef(&c, 1))
+                                                   : std::string(1, c);
+  return shown;
+}
+
 /// "MODEL: NODE: error: ...", or "MODEL:LINE:COLUMN: error: ..." for MLIR without node names.
 void print(Diagnostic &diagnostic, const fs::path &model) {
-  raw_ostream &out = llvm::errs() << model.string();
+  raw_ostream &out = llvm::errs() << withoutControls(model.string());
   Location loc = diagnostic.getLocation();
   if (auto named = loc->findInstanceOf<NameLoc>())
-    out << ": " << named.getName().strref();
+    out << ": " << withoutControls(named.getName());
   else if (auto place = loc->findInstanceOf<FileLineColLoc>(); place && place.getLine() > 0)
     out << ":" << place.getLine() << ":" << place.getColumn();
-  out << ": " << severityName(diagnostic.getSeverity()) << ": " << diagnostic << "\n";
+  // A remark holds options to paste into a shell, which must stay exact.
+  bool isExact = diagnostic.getSeverity() == DiagnosticSeverity::Remark;
+  out << ": " << severityName(diagnostic.getSeverity()) << ": "
+      << (isExact ? diagnostic.str() : withoutControls(diagnostic.str())) << "\n";
+}
+
+LogicalResult report(llvm::Error error, Location loc) {
+  return error ? emitError(loc, toString(std::move(error))) : success();
+}
+
+/// Null after an error.
+std::unique_ptr<llvm::MemoryBuffer> readFile(const fs::path &path, bool isMlir, Location loc) {
+  auto refuse = [&](const Twine &reason) {
+    emitError(loc, "cannot read the file: " + reason);
+    return nullptr;
+  };
+  llvm::Expected<int64_t> size = regularFileSize(path);
+  if (!size) return refuse(toString(size.takeError()));
+  if (failed(checkAtMost(loc, "the file's size in bytes", *size,
+                         isMlir ? kMaxMlirBytes : kMaxOnnxBytes)))
+    return nullptr;
+  // Mapping it would turn a file that shrinks meanwhile into SIGBUS.
+  auto file = llvm::MemoryBuffer::getFile(path.string(), /*IsText=*/false,
+                                          /*RequiresNullTerminator=*/true, /*IsVolatile=*/true);
+  return file ? std::move(*file) : refuse(file.getError().message());
 }
 
 void stateWeightsLayout(ModuleOp module, WeightsLayout layout) {
@@ -42,14 +79,11 @@ void stateWeightsLayout(ModuleOp module, WeightsLayout layout) {
 OwningOpRef<ModuleOp> load(MLIRContext &context, const CompileOptions &options,
                            std::set<fs::path> &dataFiles) {
   Location loc = UnknownLoc::get(&context);
-  auto file = llvm::MemoryBuffer::getFile(options.model.string());
-  if (!file) {
-    emitError(loc, "cannot read the file: " + file.getError().message());
-    return nullptr;
-  }
-  StringRef bytes = (*file)->getBuffer();
   bool isMlir = options.model.extension() == ".mlir";
-  if (isMlir) bytes.consume_front("\xEF\xBB\xBF"); // A byte-order mark.
+  std::unique_ptr<llvm::MemoryBuffer> file = readFile(options.model, isMlir, loc);
+  if (!file) return nullptr;
+  StringRef bytes = file->getBuffer();
+  if (isMlir && failed(report(mlirText(bytes).moveInto(bytes), loc))) return nullptr;
 
   if (!isMlir || isOnnxMlir(bytes)) {
     OwningOpRef<ModuleOp> module = ModuleOp::create(loc);
@@ -98,17 +132,18 @@ LogicalResult compile(const CompileOptions &options) {
   OwningOpRef<ModuleOp> module = load(context, options, sources);
   if (!module || failed(verify(*module)) ||
       failed(checkDataFiles(*module, options.model, sources)) ||
-      failed(checkOutput(options.output, sources, loc)) || failed(lower(*module, options)))
+      failed(report(checkOutput(options.output, sources), loc)) || failed(lower(*module, options)))
     return failure();
 
   if (options.emit < Stage::LLVM) {
     // Locations hold the nodes' names.
     auto print = [&](raw_ostream &out) { module->print(out, OpPrintingFlags().enableDebugInfo()); };
-    return writeOutput(options.output, print, loc);
+    return report(writeOutput(options.output, print), loc);
   }
   std::unique_ptr<llvm::MemoryBuffer> code = emitNativeCode(*module, options);
   if (!code) return failure();
-  return writeOutput(options.output, [&](raw_ostream &out) { out << code->getBuffer(); }, loc);
+  auto copy = [&](raw_ostream &out) { out << code->getBuffer(); };
+  return report(writeOutput(options.output, copy), loc);
 }
 
 } // namespace onnx_to_hip

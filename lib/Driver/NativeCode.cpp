@@ -1,6 +1,6 @@
 #include "NativeCode.h"
 
-#include "Files.h"
+#include "onnx-to-hip/Driver/Output.h"
 
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
@@ -8,12 +8,15 @@
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
-#include "llvm/Support/FileUtilities.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Program.h"
 #include "llvm/Support/SmallVectorMemoryBuffer.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/TargetParser/Host.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
 
 using namespace mlir;
 
@@ -72,28 +75,43 @@ llvm::ErrorOr<std::string> findLinker() {
   return llvm::sys::findProgramByName("ld");
 }
 
+/// The linker's files live in memory, so that no failure or kill can leave them behind.
+struct MemoryFile {
+  MemoryFile() = default;
+  MemoryFile(const MemoryFile &) = delete;
+  ~MemoryFile() { close(descriptor); }
+
+  /// It holds in a child process too.
+  std::string path() const { return "/proc/self/fd/" + std::to_string(descriptor); }
+
+  const int descriptor = memfd_create("onnx-to-hip", 0);
+};
+
 Buffer link(Buffer object, const std::filesystem::path &libraryFolder, Location loc) {
   llvm::ErrorOr<std::string> linker = findLinker();
   if (!linker) return fail(loc, "found no linker; install ld.lld or ld");
   std::string runtime = libraryFolder / ONNX_TO_HIP_RUNTIME_SONAME;
   if (!llvm::sys::fs::exists(runtime)) return fail(loc, "cannot find '" + runtime + "'");
 
-  SmallString<128> objectPath, libraryPath;
-  std::error_code error = llvm::sys::fs::createTemporaryFile("onnx-to-hip", "o", objectPath);
-  llvm::FileRemover removeObject(objectPath, /*deleteIt=*/!error);
-  if (!error) error = llvm::sys::fs::createTemporaryFile("onnx-to-hip", "so", libraryPath);
-  llvm::FileRemover removeLibrary(libraryPath, /*deleteIt=*/!error);
-  if (error) return fail(loc, "cannot create a temporary file: " + error.message());
-  auto writeObject = [&](raw_ostream &stream) { stream << object->getBuffer(); };
-  if (failed(writeOutput(objectPath.c_str(), writeObject, loc))) return nullptr;
+  MemoryFile input, output;
+  std::error_code error =
+      input.descriptor < 0 || output.descriptor < 0
+          ? llvm::errnoAsErrorCode()
+          : writeAll(input.descriptor, [&](raw_ostream &out) { out << object->getBuffer(); });
+  if (error) return fail(loc, "cannot write the linker's input: " + error.message());
   object.reset();
 
-  std::string message;
-  if (llvm::sys::ExecuteAndWait(*linker,
-                                {*linker, "-shared", "--no-undefined", "-z", "noexecstack", "-o",
-                                 libraryPath, objectPath, runtime},
-                                /*Env=*/std::nullopt, /*Redirects=*/{}, /*SecondsToWait=*/0,
-                                /*MemoryLimit=*/0, &message) != 0)
+  std::string objectPath = input.path(), libraryPath = output.path(), message;
+  SmallVector<StringRef> command{*linker,       "-shared",  "--no-undefined", "-z",
+                                 "noexecstack", objectPath, runtime,          "-o"};
+  // Given a path, lld would rename a file onto it. Its threads only reserve memory.
+  if (StringRef(*linker).ends_with("lld"))
+    command.append({"-", "--threads=1"});
+  else
+    command.push_back(libraryPath);
+  if (llvm::sys::ExecuteAndWait(*linker, command, /*Env=*/std::nullopt,
+                                /*Redirects=*/{std::nullopt, StringRef(libraryPath), std::nullopt},
+                                /*SecondsToWait=*/0, /*MemoryLimit=*/0, &message) != 0)
     return fail(loc, "'" + *linker + "' failed" + (message.empty() ? "" : ": ") + message);
   llvm::ErrorOr<Buffer> library = llvm::MemoryBuffer::getFile(libraryPath);
   if (!library) return fail(loc, "cannot read what was linked: " + library.getError().message());

@@ -1,5 +1,9 @@
 #include "Cut.h"
 
+#include "TensorReader.h"
+#include "onnx-to-hip/Dialect/Limits.h"
+#include "onnx-to-hip/Dialect/Tensors.h"
+
 #include "mlir/IR/Diagnostics.h"
 
 using namespace mlir;
@@ -31,10 +35,16 @@ public:
     for (const std::string &input : points.inputs)
       if (!reached.contains(input))
         return emitError(loc, "--input '" + input + "' is not needed to compute the outputs");
+    // The caller of a whole graph may well feed all that it declares.
+    bool isWhole = points.inputs.empty() && points.outputs.empty();
     for (const proto::ValueInfoProto &input : index.graph.input())
-      if (reached.contains(input.name()) && !stops.contains(input.name()) &&
-          index.inputs.contains(input.name()))
+      if ((reached.contains(input.name()) || (isWhole && canBeFed(input))) &&
+          !stops.contains(input.name()) && index.inputs.contains(input.name()))
         cut.inputs.push_back(input.name());
+    if (failed(checkAtMost(loc, "the number of nodes", cut.nodes.size(), kMaxNodes)) ||
+        failed(checkAtMost(loc, "the number of inputs", cut.inputs.size(), kMaxPorts)) ||
+        failed(checkAtMost(loc, "the number of outputs", cut.outputs.size(), kMaxPorts)))
+      return failure();
     return std::move(cut);
   }
 
@@ -49,6 +59,13 @@ private:
            index.inputs.contains(name);
   }
 
+  bool canBeFed(const proto::ValueInfoProto &input) const {
+    const proto::TypeProto::Tensor &tensor = input.type().tensor_type();
+    Type element = elementType(tensor.elem_type(), loc.getContext());
+    return tensor.has_shape() && element && runtimeType(element) != RT_TYPE_NONE &&
+           !index.ambiguous.contains(input.name());
+  }
+
   LogicalResult checkNames(StringRef role, ArrayRef<std::string> names) const {
     llvm::StringSet<> seen;
     for (const std::string &name : names) {
@@ -58,7 +75,15 @@ private:
     return success();
   }
 
+  /// Names are copied into every message about their users, the run's included.
+  static LogicalResult checkLength(StringRef name, Location loc) {
+    constexpr size_t kShown = 40;
+    return checkAtMost(loc, "the length of the name '" + name.take_front(kShown) + "...'",
+                       name.size(), kMaxNameBytes);
+  }
+
   LogicalResult reach(StringRef tensor, Location user) {
+    if (failed(checkLength(tensor, user))) return failure();
     reached.insert(tensor);
     if (stops.contains(tensor)) return success();
     if (!isDefined(tensor))
@@ -72,6 +97,9 @@ private:
     if (state == State::Open)
       return emitError(user, "the graph has a cycle through '" + tensor + "'");
     if (state == State::Unseen) {
+      if (failed(checkLength(index.graph.node(producer->second).name(), loc)) ||
+          failed(checkLength(index.graph.node(producer->second).op_type(), loc)))
+        return failure();
       state = State::Open;
       open.push_back({producer->second, 0});
     }

@@ -3,6 +3,7 @@
 #include "Cut.h"
 #include "OnnxMlir.h"
 #include "TensorReader.h"
+#include "WireFormat.h"
 #include "onnx-to-hip/Dialect/Onnx/OnnxOps.h"
 #include "onnx-to-hip/Dialect/Tensors.h"
 
@@ -82,7 +83,7 @@ bool isQMoE(const proto::NodeProto &node) {
 
 std::string shellWord(StringRef text) {
   auto isPlain = [](char c) { return llvm::isAlnum(c) || StringRef("%+,-./:@_").contains(c); };
-  if (llvm::all_of(text, isPlain)) return text.str();
+  if (!text.empty() && llvm::all_of(text, isPlain)) return text.str();
   std::string quoted = "'";
   for (char c : text) quoted += c == '\'' ? StringRef("'\\''") : StringRef(&c, 1);
   return quoted + "'";
@@ -184,7 +185,10 @@ private:
     const proto::NodeProto &node = index.graph.node(first);
     CutPoints points{{}, {node.output(0)}};
     std::string line;
-    for (const std::string &input : node.input()) {
+    // Each costs an import on trial, and any more are refused below.
+    int inputCount = std::min(node.input_size(), onnx::QMoEOp::getSchema().mostInputs);
+    for (const std::string &input :
+         llvm::make_range(node.input().begin(), node.input().begin() + inputCount)) {
       if (input.empty() || isWeight(input) || llvm::is_contained(points.inputs, input)) continue;
       points.inputs.push_back(input);
       line += "--input " + shellWord(input) + " ";
@@ -321,7 +325,9 @@ private:
   }
 
   LogicalResult importConstant(const proto::NodeProto &node, Location loc) {
-    if (failed(checkCount(node, "outputs", node.output(), 1, loc))) return failure();
+    if (failed(checkCount(node, "inputs", node.input(), 0, loc)) ||
+        failed(checkCount(node, "outputs", node.output(), 1, loc)))
+      return failure();
     if (node.attribute_size() != 1)
       return emitError(loc, "Constant: expected one attribute, which holds its value");
     proto::TensorProto storage;
@@ -363,19 +369,10 @@ LogicalResult importModel(const proto::ModelProto &model, TensorReader &tensors,
 LogicalResult importOnnx(StringRef bytes, const std::filesystem::path &modelPath,
                          const CutPoints &points, ModuleOp module,
                          std::set<std::filesystem::path> &dataFiles) {
-  if (bytes.size() > INT_MAX)
-    return emitError(module.getLoc(), "an ONNX file cannot pass 2 GiB; use external data");
   proto::ModelProto model;
-  if (!model.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())))
-    return emitError(module.getLoc(), "the file is not an ONNX model, or is cut short");
-  if (!model.has_graph()) return emitError(module.getLoc(), "the file holds no ONNX graph");
-
+  if (failed(parseModel(bytes, model, module.getLoc()))) return failure();
   TensorReader tensors(modelPath);
-  for (const proto::TensorProto &tensor : model.graph().initializer())
-    tensors.noteDataFile(tensor, dataFiles);
-  for (const proto::NodeProto &node : model.graph().node())
-    for (const ProtoAttribute &attribute : node.attribute())
-      tensors.noteDataFile(attribute.t(), dataFiles);
+  tensors.noteDataFiles(model, dataFiles);
   return importModel(model, tensors, points, module);
 }
 

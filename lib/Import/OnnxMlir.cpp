@@ -1,6 +1,7 @@
 #include "OnnxMlir.h"
 
 #include "TensorReader.h"
+#include "onnx-to-hip/Dialect/Limits.h"
 #include "onnx-to-hip/Dialect/Tensors.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -213,16 +214,31 @@ private:
     for (NamedAttribute attribute : attributes) {
       StringRef name = attribute.getName();
       if (llvm::is_contained(kAnnotations, name) || name.contains('.')) continue;
+      if (failed(countSplat(attribute.getValue(), op->getLoc()))) return failure();
       if (failed(translateAttribute(attribute, *node.add_attribute())))
         return emitError(op->getLoc(), "expected '" + name + "' to be dense, and under 2 GiB");
     }
     return success();
   }
 
+  /// A value that several constants share is copied for each, so it counts like a splat.
+  LogicalResult countSplat(Attribute attribute, Location loc) {
+    auto value = dyn_cast<ElementsAttr>(attribute);
+    if (!value || !dataType(value.getElementType()) ||
+        (!isa<SplatElementsAttr>(value) && seenValues.insert(value).second))
+      return success();
+    int64_t bytes = staticBytes(value.getShapedType()).value_or(INT64_MAX);
+    splatBytes += std::min(bytes, INT64_MAX - splatBytes);
+    return checkAtMost(loc, "the size in bytes of the splat constants so far", splatBytes,
+                       kMaxSplatBytes);
+  }
+
   func::FuncOp function;
   proto::GraphProto &graph;
   DenseMap<Value, std::string> names;
   int unnamedCount = 0;
+  DenseSet<Attribute> seenValues;
+  int64_t splatBytes = 0;
 };
 
 /// The one that onnx.EntryPoint names, or else the only one.
@@ -243,16 +259,18 @@ func::FuncOp findEntry(ModuleOp module) {
 bool isOnnxMlir(StringRef text) {
   // The first op tells: we print none in the generic form, and each constant with a name.
   constexpr StringLiteral kPrefix = "onnx.";
-  for (size_t at = text.find(kPrefix); at != StringRef::npos; at = text.find(kPrefix, at + 1)) {
-    StringRef line = text.slice(text.rfind('\n', at) + 1, at),
-              op = text.substr(at + kPrefix.size());
-    if (op.empty() || !llvm::isUpper(op.front()) || line.ltrim().starts_with("//")) continue;
-    if (line.ends_with("\"") && op.drop_while(llvm::isAlnum).starts_with("\"("))
-      return !text.contains("operandSegmentSizes") && !text.contains("tensor_name");
-    // Such as a tensor's name in a location.
-    if (!line.empty() && !llvm::isSpace(line.back())) continue;
-    if (op.consume_front("Constant")) return !op.ltrim().starts_with("\"");
-    return op.starts_with("Return");
+  for (StringRef line : llvm::split(text, '\n')) {
+    if (line.ltrim().starts_with("//")) continue;
+    for (size_t at = line.find(kPrefix); at != StringRef::npos; at = line.find(kPrefix, at + 1)) {
+      StringRef before = line.take_front(at), op = line.substr(at + kPrefix.size());
+      if (op.empty() || !llvm::isUpper(op.front())) continue;
+      if (before.ends_with("\"") && op.drop_while(llvm::isAlnum).starts_with("\"("))
+        return !text.contains("operandSegmentSizes") && !text.contains("tensor_name");
+      // Such as a tensor's name in a location.
+      if (!before.empty() && !llvm::isSpace(before.back())) continue;
+      if (op.consume_front("Constant")) return !op.ltrim().starts_with("\"");
+      return op.starts_with("Return");
+    }
   }
   return false;
 }

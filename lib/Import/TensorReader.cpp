@@ -1,11 +1,14 @@
 #include "TensorReader.h"
 
+#include "onnx-to-hip/Dialect/Limits.h"
 #include "onnx-to-hip/Dialect/Onnx/OnnxOps.h"
 #include "onnx-to-hip/Dialect/Tensors.h"
+#include "onnx-to-hip/model.h"
 
 #include "mlir/IR/AsmState.h"
 #include "llvm/Support/SwapByteOrder.h"
 
+#include <climits>
 #include <cstring>
 #include <fstream>
 
@@ -74,6 +77,7 @@ FailureOr<RankedTensorType> tensorType(int32_t dataType, ArrayRef<int64_t> shape
     return emitError(loc) << "the element type is " << dataType << " "
                           << Tensor::DataType_Name(dataType)
                           << "; expected a float or integer of whole bytes, int4 or uint4";
+  if (failed(checkAtMost(loc, "the rank", shape.size(), RT_MAX_RANK))) return failure();
   auto type = RankedTensorType::get(shape, element);
   if (!staticBytes(type)) return emitError(loc) << "the size of " << type << " overflows";
   return type;
@@ -92,6 +96,11 @@ FailureOr<AsmResourceBlob> narrow(const google::protobuf::RepeatedField<Number> 
   AsmResourceBlob blob = HeapAsmResourceBlob::allocate(numbers.size() * width, alignof(uint64_t));
   char *next = blob.getMutableData().data();
   for (const Number &number : numbers) {
+    if constexpr (std::is_integral_v<Number>)
+      if (!llvm::isUIntN(width * 8, number) &&
+          !(std::is_signed_v<Number> && llvm::isIntN(width * 8, number)))
+        return emitError(loc) << "the tensor holds the number " << number << "; expected one of "
+                              << width * 8 << " bits for " << type;
     std::memcpy(next, &number, width);
     next += width;
   }
@@ -129,6 +138,15 @@ std::optional<StringRef> externalEntry(const Tensor &tensor, StringRef key) {
   return std::nullopt;
 }
 
+/// Readers disagree on which of two entries counts.
+LogicalResult checkKeysDiffer(const Tensor &tensor, Location loc) {
+  llvm::StringSet<> keys;
+  for (const proto::StringStringEntryProto &entry : tensor.external_data())
+    if (!keys.insert(entry.key()).second)
+      return emitError(loc, "the external data's " + entry.key() + " is given twice");
+  return success();
+}
+
 FailureOr<int64_t> externalNumber(const Tensor &tensor, StringRef key, int64_t fallback,
                                   Location loc) {
   std::optional<StringRef> text = externalEntry(tensor, key);
@@ -142,9 +160,9 @@ FailureOr<int64_t> externalNumber(const Tensor &tensor, StringRef key, int64_t f
 FailureOr<AsmResourceBlob> readExternalBytes(const fs::path &file, int64_t offset, int64_t bytes,
                                              Location loc) {
   AsmResourceBlob blob = HeapAsmResourceBlob::allocate(bytes, alignof(uint64_t));
-  std::error_code error;
-  auto size = static_cast<int64_t>(fs::file_size(file, error));
-  if (error) return emitError(loc, "data file '" + file.string() + "': " + error.message());
+  int64_t size = 0;
+  if (llvm::Error error = regularFileSize(file).moveInto(size))
+    return emitError(loc, "data file '" + file.string() + "': " + toString(std::move(error)));
   if (size - bytes < offset || !std::ifstream(file, std::ios::binary)
                                     .seekg(offset)
                                     .read(blob.getMutableData().data(), bytes))
@@ -160,6 +178,21 @@ bool isInside(const fs::path &file, const fs::path &folder) {
 }
 
 } // namespace
+
+llvm::Expected<int64_t> regularFileSize(const fs::path &file) {
+  // The system would stop at it, and open another file.
+  if (StringRef(file.native()).contains('\0'))
+    return llvm::createStringError("its name has a NUL character");
+  std::error_code error;
+  fs::file_status status = fs::status(file, error);
+  if (!error && !fs::is_regular_file(status))
+    return llvm::createStringError(Twine("it is ") +
+                                   (fs::is_directory(status) ? "a folder" : "a pipe or device") +
+                                   "; expected a regular file");
+  auto size = static_cast<int64_t>(fs::file_size(file, error));
+  if (error) return llvm::errorCodeToError(error);
+  return size;
+}
 
 FailureOr<RankedTensorType> readType(const proto::TypeProto &type, Location loc) {
   SmallVector<int64_t> shape;
@@ -185,13 +218,37 @@ TensorReader::TensorReader(const fs::path &modelPath) {
   if (error) linkedFolder = folder;
 }
 
-void TensorReader::noteDataFile(const Tensor &tensor, std::set<fs::path> &files) const {
-  if (std::optional<StringRef> location = externalEntry(tensor, "location"))
-    files.insert(folder / location->str());
+void TensorReader::noteDataFiles(const proto::ModelProto &model, std::set<fs::path> &files) const {
+  llvm::StringSet<> locations;
+  for (std::vector<const google::protobuf::Message *> open{&model}; !open.empty();) {
+    const google::protobuf::Message &message = *open.back();
+    open.pop_back();
+    if (message.GetDescriptor() == Tensor::descriptor()) {
+      for (const auto &entry : static_cast<const Tensor &>(message).external_data())
+        if (entry.key() == "location" && entry.value().size() < PATH_MAX)
+          locations.insert(entry.value());
+      continue;
+    }
+    const google::protobuf::Reflection &reflection = *message.GetReflection();
+    std::vector<const google::protobuf::FieldDescriptor *> fields;
+    reflection.ListFields(message, &fields);
+    for (const google::protobuf::FieldDescriptor *field : fields) {
+      if (!field->message_type()) continue;
+      if (!field->is_repeated())
+        open.push_back(&reflection.GetMessage(message, field));
+      else
+        for (int index = 0; index < reflection.FieldSize(message, field); ++index)
+          open.push_back(&reflection.GetRepeatedMessage(message, field, index));
+    }
+  }
+  for (StringRef location : locations.keys()) {
+    files.insert(folder / location.str());
+    files.insert((folder / location.str()).lexically_normal());
+  }
 }
 
 FailureOr<fs::path> TensorReader::locate(StringRef location, Location loc) const {
-  if (location.empty() || location.contains('\0'))
+  if (location.empty() || location.size() >= PATH_MAX || location.contains('\0'))
     return emitError(loc, "the external data's location is missing or malformed");
   fs::path file = (folder / location.str()).lexically_normal();
   std::error_code error;
@@ -217,6 +274,7 @@ FailureOr<Value> TensorReader::read(OpBuilder &builder, const Tensor &tensor, St
   if (tensor.data_location() != Tensor::EXTERNAL)
     return embed(embeddedBytes(tensor, *type, bytes, loc));
 
+  if (failed(checkKeysDiffer(tensor, loc))) return failure();
   FailureOr<fs::path> file = locate(externalEntry(tensor, "location").value_or(""), loc);
   FailureOr<int64_t> offset = externalNumber(tensor, "offset", 0, loc);
   FailureOr<int64_t> length = externalNumber(tensor, "length", bytes, loc);

@@ -25,8 +25,8 @@ public:
   llvm::FailureOr<mlir::Value> read(mlir::OpBuilder &builder, const proto::TensorProto &tensor,
                                     llvm::StringRef name);
 
-  /// Adds the file that holds this tensor, if it is external.
-  void noteDataFile(const proto::TensorProto &tensor, std::set<std::filesystem::path> &files) const;
+  /// Adds the files of all external tensors, even of those in subgraphs and functions.
+  void noteDataFiles(const proto::ModelProto &model, std::set<std::filesystem::path> &files) const;
 
 private:
   llvm::FailureOr<std::filesystem::path> locate(llvm::StringRef location, mlir::Location loc) const;

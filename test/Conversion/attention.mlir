@@ -27,9 +27,14 @@
 // NO_CACHE: hip.attention
 // NO_CACHE-NOT: keeps_cache
 
+// The schema has these two, but only the norms that they belong to are refused.
+// RUN: %{edit} 's/do_rotary = 1/q_norm_epsilon = 0.1 : f32, k_norm_epsilon = 0.1 : f32/' | hip-opt
+
 // Each of these spoils the node in one way.
 // RUN: %{edit} 's/kv_num_heads = 2/kv_num_heads = 3/' \
 // RUN:   | %{refused} "num_heads is 4; expected a multiple of 3"
+// RUN: %{edit} '/^![a-z]* = /s/<[?]x/<65536x/' \
+// RUN:   | %{refused} "the batch size is 65536; expected 0 to 65535"
 // RUN: %{edit} 's/size = 128/size = 0/' \
 // RUN:   | %{refused} "local_window_size is 0; expected -1, or 1 or more"
 // RUN: %{edit} 's/do_rotary = 1/qk_output = 1/' \

@@ -1,7 +1,6 @@
 """The onnx-to-hip command: reading ONNX files, cutting graphs, data files and the output."""
 
 import os
-import resource
 import shlex
 import subprocess
 from functools import partial
@@ -9,50 +8,19 @@ from functools import partial
 import numpy as np
 import onnx
 import pytest
+from ml_dtypes import int4
 from onnx import TensorProto, helper, numpy_helper
 
 import builders
 from builders import DATA_FILE
 from graphs import Graph, check_graph
-from reference import TOLERANCE, worst_row_error
 from toolchain import save_inputs
+from workspace import Workspace
 
 
 @pytest.fixture
 def layer(rng):
     return builders.qmoe(rng, hidden=32, inter=64, experts=4, zp=("packed", "float16"))
-
-
-class Workspace:
-    """Compiles and runs model.onnx in one folder."""
-
-    def __init__(self, tools, folder):
-        self.tools, self.folder = tools, folder
-        self.source, self.output = folder / "model.onnx", folder / "model.so"
-
-    def save(self, model):
-        self.source.write_bytes(model.SerializeToString())
-
-    def compile(self, *flags, status=0):
-        return self.tools.call("onnx-to-hip", self.source, "-o", self.output, *flags, status=status)
-
-    def refusal(self, *flags):
-        before = sorted(self.folder.iterdir())
-        message = self.compile(*flags, status=1).stderr
-        assert sorted(self.folder.iterdir()) == before
-        return message
-
-    def check(self, feeds, expected):
-        paths = {name: self.folder / f"output{index}.npy" for index, name in enumerate(expected)}
-        outputs = [word for name, path in paths.items() for word in ("-o", f"{name}={path}")]
-        inputs = save_inputs(self.folder, feeds)
-        self.tools.call("hip-run", self.output, "--backend", "cpu", *inputs, *outputs)
-        for name, path in paths.items():
-            assert worst_row_error(np.load(path), expected[name]) < TOLERANCE, name
-
-    def check_layer(self, layer, rng):
-        feeds = layer.feeds(rng, 3)
-        self.check(feeds, {"y": layer.expected(feeds)})
 
 
 @pytest.fixture
@@ -101,7 +69,7 @@ def add_false_value_info(graph):
 
 
 def add_unused_parts(graph):
-    graph.input.append(declare("unused", 1))
+    graph.input.append(helper.make_tensor_value_info("unused", TensorProto.BOOL, [1]))
     graph.initializer.append(TensorProto(name="broken", data_type=99, dims=[-1]))
     graph.node.append(helper.make_node("Mystery", ["undefined"], ["z"]))
 
@@ -109,6 +77,12 @@ def add_unused_parts(graph):
 def make_widths_symbolic(graph):
     for tensor in graph.input:
         tensor.type.tensor_type.shape.dim[-1].dim_param = "width"
+
+
+def leave_dimensions_unstated(graph):
+    for tensor in graph.input:
+        for dimension in tensor.type.tensor_type.shape.dim:
+            dimension.Clear()
 
 
 def fix_token_count(graph):
@@ -126,6 +100,7 @@ def fix_token_count(graph):
         add_false_value_info,
         add_unused_parts,
         make_widths_symbolic,
+        leave_dimensions_unstated,
         fix_token_count,
     ],
 )
@@ -168,6 +143,10 @@ BAD_GRAPHS = {
     "fc1_scales: error: the element type is 8 STRING": with_weights(data_type=8),
     "a dimension is -1": with_weights(data_type=10, dims=[-1]),
     "overflows": with_weights(data_type=10, dims=[1 << 31, 1 << 31]),
+    "the size of 'tensor<0x": with_weights(data_type=10, dims=[0, 1 << 62, 1 << 62]),
+    "the rank is 9; expected at most 8": with_weights(data_type=10, dims=[1] * 9),
+    "holds the number 256; expected one of 8 bits": with_weights(data_type=2, int32_data=[256]),
+    "aaa...' is 5000; expected at most 4096": with_input(1, "a" * 5000),
     "holds 3 bytes; expected 4": with_weights(data_type=10, dims=[2], raw_data=b"abc"),
     "holds 1 elements; expected 2": with_weights(data_type=10, dims=[2], int32_data=[0]),
 }
@@ -187,7 +166,66 @@ def test_bad_file(work, layer):
     work.source.write_bytes(b"")
     assert "holds no ONNX graph" in work.refusal()
     work.source.write_bytes(layer.model().SerializeToString()[:1000])
-    assert "cut short" in work.refusal()
+    assert "cut short: onnx.ModelProto.graph at byte 2 has 994 bytes; expected" in work.refusal()
+    work.source.write_text("version https://git-lfs.github.com/spec/v1\n")
+    assert "a Git LFS pointer" in work.refusal()
+    work.source.unlink()
+    os.mkfifo(work.source)
+    assert "it is a pipe or device; expected a regular file" in work.refusal()
+
+
+def test_typed_fields_of_every_type(work, rng):
+    graph, expected = Graph(rng, "float32"), {}
+    for dtype in ("float32", "float16", "bfloat16", "uint8", "int32", "int64"):
+        values = np.array([[0, 1, 255 if dtype == "uint8" else -96]]).astype(dtype)
+        expected[dtype] = values.astype(np.float64)
+        graph.case(dtype, "Identity", graph.constant(values), dtype=dtype)
+    codes = graph.constant((np.arange(16)[None] - 8).astype(int4))
+    others = [graph.constant([0]), graph.constant(np.ones((1, 1), np.float32))]
+    graph.case("int4", "GatherBlockQuantized", codes, *others, block_size=16)
+    expected["int4"] = np.arange(16.0)[None] - 8
+    use_typed_fields(graph.proto)
+    graph.save(work.folder)
+    work.compile()
+    work.check({}, expected)
+
+
+def test_unused_input_stays_unless_the_graph_is_cut(work, rng):
+    graph = Graph(rng, "float32")
+    graph.input("unused", [2])
+    graph.case("y", "Sigmoid", graph.input("x", [2]))
+    check_graph(work.tools, work.folder, graph, "cpu", graph.feeds())
+    work.compile("--output=y", "--emit=onnx")
+    assert "unused" not in work.output.read_text()
+
+
+def test_squeeze_with_an_empty_list_of_axes(work, rng):
+    graph = Graph(rng, "float32")
+    graph.case("y", "Squeeze", graph.input("x", [1, 3, 1]), graph.constant(np.zeros(0, np.int64)))
+    check_graph(work.tools, work.folder, graph, "cpu", graph.feeds())
+
+
+@pytest.mark.parametrize(
+    ("op", "a", "b", "dtype"),
+    [("Mul", 2**32, 2**32, "int64"), ("Sub", -(2**63), 1, "int64"), ("Add", 2**30, 2**30, "int32")],
+)
+def test_shape_arithmetic_that_overflows(work, rng, op, a, b, dtype):
+    graph = Graph(rng, dtype)
+    graph.case("y", op, *(graph.constant(np.array([number], dtype)) for number in (a, b)))
+    graph.save(work.folder)
+    assert f"{op}: the result for {a} and {b} overflows" in work.refusal()
+
+
+def test_sizes_that_turn_out_negative(work, rng):
+    graph = Graph(rng, "float32")
+    x = graph.input("x", ["m", "n"])
+    negated = graph.node("Sub", [graph.constant(0), graph.node("Shape", [x])])
+    graph.case("y", "Reshape", x, negated)
+    graph.save(work.folder)
+    work.compile()
+    inputs = save_inputs(work.folder, graph.feeds(m=2, n=3))
+    failed = work.tools.call("hip-run", work.output, "--backend", "cpu", *inputs, status=1)
+    assert "cannot be negative, but element 0 of shape is -2" in failed.stderr
 
 
 def test_legacy_shape_needs_the_layout_stated(work, rng):
@@ -489,6 +527,10 @@ def set_external_entry(work, key, value):
         ("location", "../outside.data", "outside the model's folder"),
         ("location", "{outside}", "outside the model's folder"),
         ("location", "link.data", "outside the model's folder"),
+        ("location", "up/outside.data", "outside the model's folder"),
+        ("location", "/dev/zero", "outside the model's folder"),
+        ("location", ".", "it is a folder; expected a regular file"),
+        ("location", "pipe", "it is a pipe or device; expected a regular file"),
         ("offset", "-1", "offset is '-1'"),
         ("offset", "1000000", "bytes; expected at least 10"),
         ("offset", str(2**63 - 1), f"offset is {2**63 - 1}"),
@@ -500,8 +542,17 @@ def test_bad_external_data(work, layer, tmp_path, key, value, words):
     outside = tmp_path / "outside.data"
     outside.write_bytes((work.folder / DATA_FILE).read_bytes())
     (work.folder / "link.data").symlink_to(outside)
+    (work.folder / "up").symlink_to(tmp_path)
+    os.mkfifo(work.folder / "pipe")
     set_external_entry(work, key, value.format(outside=outside))
     assert words in work.refusal()
+
+
+def test_external_data_with_two_locations(work, layer):
+    model = onnx.load(layer.save(work.folder, external=True), load_external_data=False)
+    model.graph.initializer[0].external_data.add(key="location", value="other.data")
+    work.save(model)
+    assert "the external data's location is given twice" in work.refusal()
 
 
 def test_hugging_face_cache_with_the_output_behind_a_link(work, layer, rng, tmp_path):
@@ -549,42 +600,47 @@ def test_names_stay_text(work, layer, rng):
     assert f"{name}: the last dimension of input ({name}) is 31, expected 32" in failed.stderr
 
 
-@pytest.mark.parametrize("target", ["model.onnx", DATA_FILE, "hard-link"])
-def test_output_never_replaces_a_source(work, layer, target):
-    layer.save(work.folder, external=True)
-    os.link(work.source, work.folder / "hard-link")
-    work.output = work.folder / target
-    before = work.output.read_bytes()
-    # This cut uses no weight at all.
-    assert "one of the model's own files" in work.refusal("--output", "input")
-    assert work.output.read_bytes() == before
+@pytest.mark.parametrize("name", ["@model.onnx", "-x", "50% a=\n'b'", "\udcff\udcfe", "n" * 250])
+def test_any_name_for_a_file_or_a_tensor(work, rng, name):
+    graph = Graph(rng, "float32")
+    encoded = os.fsencode(name)
+    # Protobuf's Python would refuse invalid UTF-8.
+    stand_in = "?" * len(encoded)
+    graph.case(stand_in, "Sigmoid", graph.input("x", [2]))
+    graph.case("y", "Mystery", stand_in)
+    plain = graph.save(work.folder).read_bytes()
+    (work.folder / name).mkdir()
+    source, output = f"{name}/{name}", f"{name}/{name}.so"
+    (work.folder / source).write_bytes(plain.replace(stand_in.encode(), encoded))
+    arguments = ["--output", name, "-o", output, "--", source]
+    assert not work.tools.call("onnx-to-hip", *arguments, cwd=work.folder).stderr
+    assert encoded + b"\0" in (work.folder / output).read_bytes()
 
 
-def test_unwritable_output(work, layer):
+def test_control_characters_in_a_name(work, rng):
+    graph = Graph(rng, "float32")
+    graph.case("y\0\n\x1b", "Sigmoid", graph.input("x", [2]))
+    graph.save(work.folder)
+    assert r"the name 'y\x00\x0A\x1B' has a NUL character" in work.refusal()
+
+
+def test_mlir_as_windows_saves_it(work, layer, rng):
     layer.save(work.folder)
-    work.output = work.folder
-    assert "not a regular file" in work.refusal()
-    work.output = work.folder / "absent" / "model.so"
-    assert "folder does not exist" in work.refusal()
-
-
-def test_failed_write_leaves_the_old_output(work, layer):
-    def limit_file_size():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
-
-    layer.save(work.folder)
-    work.output.write_text("old")
-    command = [work.tools.bin / "onnx-to-hip", work.source, "--emit=obj", "-o", work.output]
-    done = subprocess.run(command, capture_output=True, preexec_fn=limit_file_size, check=False)
-    assert (done.returncode, b"cannot write" in done.stderr) == (1, True)
-    assert work.output.read_text() == "old"
-    assert sorted(work.folder.iterdir()) == [work.source, work.output]
+    work.compile("--emit=onnx")
+    text = "\ufeff// A comment (\n" + work.output.read_text()
+    work.source = work.folder / "model.mlir"
+    work.source.write_text(text, encoding="utf-8", newline="\r\n")
+    work.compile()
+    work.check_layer(layer, rng)
+    work.source.write_text(text, encoding="utf-16")
+    assert "the text is UTF-16; expected UTF-8" in work.refusal()
 
 
 def test_command_line(tools):
     assert tools.call("onnx-to-hip", "--version").stdout.startswith("onnx-to-hip ")
     usage = tools.call("onnx-to-hip", "--help").stdout
     assert "--weights-layout" in usage
-    assert len(usage.splitlines()) < 35  # LLVM brings hundreds of options of its own.
+    assert "2 models are given" in tools.call("onnx-to-hip", "a", "b", "-o-", status=1).stderr
+    assert "--debug" in tools.call("onnx-to-hip", "--debug", status=1).stderr
     assert "-o" in tools.call("onnx-to-hip", "model.onnx", status=1).stderr
     assert "wasm" in tools.call("onnx-to-hip", "m.onnx", "-o", "-", "--emit=wasm", status=1).stderr

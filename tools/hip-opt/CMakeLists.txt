@@ -1,2 +1,2 @@
 add_executable(hip-opt main.cpp)
-target_link_libraries(hip-opt PRIVATE compiler-ir)
+target_link_libraries(hip-opt PRIVATE compiler-driver)

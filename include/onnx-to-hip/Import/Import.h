@@ -2,6 +2,7 @@
 #define ONNX_TO_HIP_IMPORT_IMPORT_H
 
 #include "mlir/IR/BuiltinOps.h"
+#include "llvm/Support/Error.h"
 
 #include <filesystem>
 #include <set>
@@ -22,6 +23,9 @@ struct CutPoints {
 llvm::LogicalResult importOnnx(llvm::StringRef bytes, const std::filesystem::path &modelPath,
                                const CutPoints &points, mlir::ModuleOp module,
                                std::set<std::filesystem::path> &dataFiles);
+
+/// Refuses a folder, and a pipe or device, which could block or never end.
+llvm::Expected<int64_t> regularFileSize(const std::filesystem::path &file);
 
 /// Whether MLIR text has onnx-mlir's dialect `onnx`, and not ours.
 bool isOnnxMlir(llvm::StringRef text);

@@ -2,6 +2,7 @@
 
 #include "onnx-to-hip/Conversion/Passes.h"
 #include "onnx-to-hip/Dialect/Hip/HipOps.h"
+#include "onnx-to-hip/Dialect/Limits.h"
 #include "onnx-to-hip/runtime.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
@@ -39,6 +40,23 @@ bool isUsableSymbol(StringRef symbol) {
       symbol.starts_with("rt_") || symbol.starts_with("wrap_") || symbol == "hip_matmul_nbits";
   return !symbol.empty() && !llvm::isDigit(symbol.front()) &&
          llvm::all_of(symbol, isWordCharacter) && !isRuntimes;
+}
+
+/// A stack slot serves one call, and is read at once if that call fills it. So calls can share
+/// them, and the stack does not grow with the model.
+void shareStackSlots(Block &entry) {
+  DenseMap<std::pair<Type, int>, Value> shared;
+  DenseMap<Type, int> takenByThisCall;
+  for (Operation &op : llvm::make_early_inc_range(entry)) {
+    if (isa<LLVM::CallOp>(op)) takenByThisCall.clear();
+    auto slot = dyn_cast<LLVM::AllocaOp>(op);
+    if (!slot) continue;
+    Type type = slot.getElemType();
+    auto [known, isNew] = shared.try_emplace({type, takenByThisCall[type]++}, slot);
+    if (isNew) continue;
+    slot.replaceAllUsesWith(known->second);
+    slot.erase();
+  }
 }
 
 /// Makes the first call that fails end the run. Splitting the one block from its end, and outside
@@ -90,7 +108,7 @@ private:
     if (!function) return emitError(module.getLoc(), "expected a module of exactly one func.func");
 
     OpPassManager pipeline = memoryPipeline();
-    if (failed(runPipeline(pipeline, module))) return failure();
+    if (failed(checkLimits(module)) || failed(runPipeline(pipeline, module))) return failure();
     ProgramState state(module);
     if (failed(buildProgramTables(function.front(), symbol, state))) return failure();
 
@@ -105,7 +123,9 @@ private:
     target.addLegalOp<ModuleOp>();
     if (failed(applyFullConversion(module, target, std::move(patterns)))) return failure();
 
-    returnOnFailure(module.lookupSymbol<LLVM::LLVMFuncOp>(kRunFunction));
+    auto run = module.lookupSymbol<LLVM::LLVMFuncOp>(kRunFunction);
+    shareStackSlots(run.front());
+    returnOnFailure(run);
     return success();
   }
 };

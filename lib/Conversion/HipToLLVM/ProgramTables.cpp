@@ -24,6 +24,9 @@ FailureOr<SmallVector<Op>> collectPorts(Block &body) {
     if (op.getIndex() != static_cast<int64_t>(position))
       return emitError(op.getLoc())
              << op->getName() << " has index " << op.getIndex() << "; expected " << position;
+    if (op.getTensorName().contains('\0'))
+      return emitError(op.getLoc(), "the name '" + op.getTensorName() +
+                                        "' has a NUL character; expected a C string");
     if (!names.insert(op.getTensorName()).second)
       return emitError(op.getLoc())
              << op->getName() << " repeats the name '" << op.getTensorName() << "'";

@@ -1,6 +1,7 @@
 #include "Lowering.h"
 
 #include "onnx-to-hip/Conversion/Passes.h"
+#include "onnx-to-hip/Dialect/Limits.h"
 #include "onnx-to-hip/Dialect/Tensors.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -72,6 +73,7 @@ void warnOfUnstatedFusion(ModuleOp module) {
 struct ConvertOnnxToHip final : impl::ConvertOnnxToHipBase<ConvertOnnxToHip> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
+    if (failed(checkLimits(module))) return signalPassFailure();
     SetVector<Block *> blocks;
     module.walk([&](Operation *op) {
       if (isNode(op)) blocks.insert(op->getBlock());

@@ -3,6 +3,8 @@
 
 #include "onnx-to-hip/Dialect/Tensors.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -196,9 +198,23 @@ public:
   }
 
   void lower(onnx::IdentityOp op) { view(op); }
-  void lower(onnx::ReshapeOp op) { view(op); }
   void lower(onnx::SqueezeOp op) { view(op); }
   void lower(onnx::UnsqueezeOp op) { view(op); }
+
+  /// Two negative sizes would pass the check of their product.
+  void lower(onnx::ReshapeOp op) {
+    SizeList shape = block.contents(op.getShape()).value_or(SizeList());
+    for (auto [axis, size] : llvm::enumerate(shape)) {
+      if (size.known || size.value.getDefiningOp<tensor::DimOp>()) continue;
+      Value clamped = block.create<arith::MaxSIOp>(size.value, block.index(0));
+      block.create<hip::RequireEqualOp>(size.value, clamped,
+                                        (nodeName(op) +
+                                         ": a computed size cannot be negative, but element " +
+                                         Twine(axis) + " of shape")
+                                            .str());
+    }
+    view(op);
+  }
 
   // These never run on the device.
   void lower(onnx::ConcatOp) {}

@@ -4,6 +4,7 @@
 #include "onnx-to-hip/model.h"
 
 #include "mlir/IR/Builders.h"
+#include "llvm/Support/CheckedArithmetic.h"
 
 using namespace mlir;
 
@@ -31,6 +32,18 @@ SizeList broadcast(Inference &check, ArrayRef<Operand> operands) {
   return shape;
 }
 
+/// These numbers are sizes as a rule, and one that wrapped around could pass for a valid size.
+void checkOverflow(Inference &check, Step step, Size left, Size right, Type element) {
+  if (!left.known || !right.known) return;
+  int64_t a = *left.known, b = *right.known;
+  std::optional<int64_t> exact = llvm::checkedMul(a, b);
+  if (step != Step::Mul)
+    exact = step == Step::Add ? llvm::checkedAdd(a, b) : llvm::checkedSub(a, b);
+  if (!exact || !llvm::isIntN(element.getIntOrFloatBitWidth(), *exact))
+    check.report("the result for " + Twine(a) + " and " + Twine(b) + " overflows",
+                 "one that fits " + typeName(element));
+}
+
 Results inferBinary(Inference &check, Step step, Value left, Value right) {
   Operand a = check.required("A", left, kNumberTypes), b = check.requiredLike("B", right, a);
   if (check.failed()) return failure();
@@ -39,9 +52,11 @@ Results inferBinary(Inference &check, Step step, Value left, Value right) {
   if (check.failed() || !as || !bs) return only(result);
 
   result.contents.emplace();
-  for (size_t i = 0; i < (as->size() == 1 ? bs : as)->size(); ++i)
-    result.contents->push_back(
-        check.sizes.compute(step, (*as)[i % as->size()], (*bs)[i % bs->size()]));
+  for (size_t i = 0; i < (as->size() == 1 ? bs : as)->size(); ++i) {
+    Size x = (*as)[i % as->size()], y = (*bs)[i % bs->size()];
+    checkOverflow(check, step, x, y, a.element());
+    result.contents->push_back(check.sizes.compute(step, x, y));
+  }
   return only(result);
 }
 

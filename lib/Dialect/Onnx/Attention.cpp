@@ -122,6 +122,7 @@ Results GroupQueryAttentionOp::infer(Inference &check) {
   if (getDoRotary()) checkRotary(check, *this, query);
 
   Size total = sizes.compute(Step::Add, pastLength, length);
+  if (batch.known) check.inRange("the batch size", *batch.known, 0, RT_MAX_ATTENTION_BATCH);
   if (total.known) check.inRange("the length of present_key", *total.known, 0, RT_MAX_SEQUENCE);
   Result present{query.element(), {batch, kvHeads, total, headSize}};
   return SmallVector<Result, 1>{

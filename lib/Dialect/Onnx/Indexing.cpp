@@ -189,12 +189,14 @@ Results ReshapeOp::infer(Inference &check) {
 
 Results SqueezeOp::infer(Inference &check) {
   Operand data = check.required("data", getData(), kTensorTypes);
-  if (!getAxes()) check.staticShape(data);
   if (check.failed()) return failure();
   SmallVector<bool> named = check.axes({"axes", getAxes()}, data.rank());
+  // As in ONNX Runtime, an empty list is the same as none.
+  bool namesAny = llvm::is_contained(named, true);
+  if (!namesAny) check.staticShape(data);
   SizeList shape;
   for (int64_t axis = 0; axis < data.rank(); ++axis) {
-    if (getAxes() ? named[axis] : data.shape()[axis] == 1)
+    if (namesAny ? named[axis] : data.shape()[axis] == 1)
       check.dimension(data, axis, 1);
     else
       shape.push_back(check.sizes.dimension(data.value, axis));

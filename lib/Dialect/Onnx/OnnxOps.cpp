@@ -9,20 +9,32 @@ using namespace mlir;
 namespace onnx_to_hip::onnx {
 namespace {
 
-LogicalResult verifyOperator(Operator op) {
+LogicalResult checkOperator(Operator op, Sizes &sizes) {
   Checker check(op);
   // An attribute that we do not know could change the result.
   for (NamedAttribute attribute : op->getDiscardableAttrs())
     return check.refuse("attribute '" + attribute.getName().strref() + "' is unknown",
                         "only the attributes of the operator's schema");
 
-  FailureOr<SmallVector<Type>> types = Sizes().infer(op);
+  FailureOr<SmallVector<Type>> types = sizes.infer(op);
   if (failed(types)) return failure();
   for (auto [result, inferred] : llvm::zip_equal(op->getResults(), *types)) {
     if (result.getType() != inferred)
       return check.refuse("the result is " + typeName(result.getType()), typeName(inferred));
     if (isa<NoneType>(inferred) && !result.use_empty()) return refuseUncomputed(result);
   }
+  return success();
+}
+
+/// A block's last operator verifies them all, so that they share what is inferred. Each on its own
+/// would follow its shape arithmetic back to the start, in quadratic time.
+LogicalResult verifyOperator(Operator op) {
+  Sizes sizes;
+  if (!op->getBlock()) return checkOperator(op, sizes);
+  for (Operation *next = op->getNextNode(); next; next = next->getNextNode())
+    if (isa<Operator>(next)) return success();
+  for (Operator each : op->getBlock()->getOps<Operator>())
+    if (failed(checkOperator(each, sizes))) return failure();
   return success();
 }
 

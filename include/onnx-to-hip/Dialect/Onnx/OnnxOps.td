@@ -111,7 +111,8 @@ def Onnx_GroupQueryAttentionOp : Onnx_Operator<"com.microsoft", "GroupQueryAtten
          Onnx_Int<0>:$rotary_interleaved, Onnx_Int<-1>:$smooth_softmax, Onnx_Int<1>:$causal,
          Onnx_Int<0>:$sliding_window_cache, Onnx_Int<0>:$qk_output,
          Onnx_String<"NONE">:$k_quant_type, Onnx_String<"NONE">:$v_quant_type,
-         Onnx_Int<0>:$kv_cache_bit_width, OptionalAttr<F32Attr>:$qk_norm_epsilon),
+         Onnx_Int<0>:$kv_cache_bit_width, OptionalAttr<F32Attr>:$qk_norm_epsilon,
+         OptionalAttr<F32Attr>:$q_norm_epsilon, OptionalAttr<F32Attr>:$k_norm_epsilon),
     (outs Onnx_Output:$output, Onnx_Output:$present_key, Onnx_Output:$present_value,
           Onnx_Uncomputed:$output_qk)> {
   let extraClassDeclaration = [{

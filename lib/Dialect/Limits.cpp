@@ -1,0 +1,68 @@
+#include "onnx-to-hip/Dialect/Limits.h"
+
+#include "onnx-to-hip/Dialect/Hip/HipOps.h"
+#include "onnx-to-hip/Dialect/Onnx/OnnxOps.h"
+#include "onnx-to-hip/Dialect/Tensors.h"
+
+#include "mlir/Interfaces/FunctionInterfaces.h"
+
+using namespace mlir;
+
+namespace onnx_to_hip {
+namespace {
+
+LogicalResult checkCounts(ModuleOp module) {
+  int64_t nodes = 0, constants = 0, inputs = 0, outputs = 0, ops = 0;
+  module.walk([&](Operation *op) {
+    ++ops;
+    nodes += isa<onnx::Operator, DestinationStyleOpInterface>(op);
+    constants += isa<onnx::ConstantOp, hip::ConstantOp>(op);
+    auto function = dyn_cast<FunctionOpInterface>(op);
+    inputs += function ? function.getNumArguments() : isa<hip::InputOp>(op);
+    outputs += function ? function.getNumResults() : isa<hip::OutputOp>(op);
+  });
+  Location loc = module.getLoc();
+  return failure(failed(checkAtMost(loc, "the number of nodes", nodes, kMaxNodes)) ||
+                 failed(checkAtMost(loc, "the number of constants", constants, kMaxConstants)) ||
+                 failed(checkAtMost(loc, "the number of inputs", inputs, kMaxPorts)) ||
+                 failed(checkAtMost(loc, "the number of outputs", outputs, kMaxPorts)) ||
+                 failed(checkAtMost(loc, "the number of MLIR ops", ops, kMaxOps)));
+}
+
+LogicalResult checkSplats(ModuleOp module) {
+  int64_t bytes = 0;
+  WalkResult walk = module.walk([&](Operation *op) -> WalkResult {
+    auto splat = op->getAttrOfType<SplatElementsAttr>("value");
+    if (!splat || !isa<onnx::ConstantOp, hip::ConstantOp>(op)) return success();
+    bytes += staticBytes(splat.getType()).value_or(0);
+    return checkAtMost(op->getLoc(), "the size in bytes of the splat constants so far", bytes,
+                       kMaxSplatBytes);
+  });
+  return failure(walk.wasInterrupted());
+}
+
+LogicalResult checkViews(ModuleOp module) {
+  DenseMap<Value, Value> owners;
+  DenseMap<Value, int64_t> counts;
+  WalkResult walk = module.walk([&](hip::ViewOp view) -> WalkResult {
+    Value owner = owners.lookup_or(view.getSource(), view.getSource());
+    owners[view] = owner;
+    return checkAtMost(view.getLoc(), "the number of reshaped views of one tensor", ++counts[owner],
+                       kMaxViews);
+  });
+  return failure(walk.wasInterrupted());
+}
+
+} // namespace
+
+LogicalResult checkAtMost(Location loc, const Twine &what, int64_t found, int64_t most) {
+  if (found <= most) return success();
+  return emitError(loc, what + " is " + Twine(found) + "; expected at most " + Twine(most));
+}
+
+LogicalResult checkLimits(ModuleOp module) {
+  return failure(failed(checkCounts(module)) || failed(checkSplats(module)) ||
+                 failed(checkViews(module)));
+}
+
+} // namespace onnx_to_hip

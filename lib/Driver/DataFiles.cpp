@@ -1,0 +1,58 @@
+#include "DataFiles.h"
+
+#include "onnx-to-hip/Dialect/Hip/HipOps.h"
+#include "onnx-to-hip/Dialect/Onnx/OnnxOps.h"
+#include "onnx-to-hip/Dialect/Tensors.h"
+#include "onnx-to-hip/Driver/Output.h"
+#include "onnx-to-hip/Import/Import.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+namespace fs = std::filesystem;
+
+namespace onnx_to_hip {
+namespace {
+
+template <typename Visit>
+void forEachExternalConstant(ModuleOp module, Visit visit) {
+  module.walk([&](Operation *op) {
+    TypeSwitch<Operation *>(op).Case<onnx::ConstantOp, hip::ConstantOp>([&](auto constant) {
+      if (constant.getFileAttr()) visit(constant, fs::path(constant.getFileAttr().str()));
+    });
+  });
+}
+
+} // namespace
+
+LogicalResult checkDataFiles(ModuleOp module, const fs::path &model,
+                             std::set<fs::path> &dataFiles) {
+  fs::path folder = realFolder(model);
+  std::set<fs::path> faulty;
+  forEachExternalConstant(module, [&](auto constant, const fs::path &stated) {
+    fs::path file = folder / stated;
+    dataFiles.insert(file);
+    auto report = [&](const Twine &fault) {
+      if (faulty.insert(file).second)
+        emitError(constant.getLoc(), "data file '" + file.string() + "'" + fault);
+    };
+    llvm::Expected<int64_t> found = regularFileSize(file);
+    if (!found) return report(": " + toString(found.takeError()));
+    int64_t size = *found;
+    int64_t end = constant.getOffset() + staticBytes(constant.getType()).value_or(0);
+    if (size < end)
+      return report(" has " + Twine(size) + " bytes; expected at least " + Twine(end));
+    constant.setFile(StringRef((realFolder(file) / file.filename()).string()));
+    constant.setFileBytes(size);
+  });
+  return success(faulty.empty());
+}
+
+void makeDataFilesRelative(ModuleOp module, const fs::path &output) {
+  fs::path folder = realFolder(output);
+  forEachExternalConstant(module, [&](auto constant, const fs::path &file) {
+    constant.setFile(StringRef(file.lexically_relative(folder).string()));
+  });
+}
+
+} // namespace onnx_to_hip
