@@ -3,6 +3,7 @@ add_library(compiler-ir STATIC
   Conversion/HipToLLVM/Patterns.cpp
   Conversion/HipToLLVM/ProgramBuilder.cpp
   Conversion/HipToLLVM/ProgramTables.cpp
+  Conversion/OnnxToHip/DecoderMask.cpp
   Conversion/OnnxToHip/OnnxToHip.cpp
   Conversion/OnnxToHip/Operators.cpp
   Conversion/RegisterDialects.cpp

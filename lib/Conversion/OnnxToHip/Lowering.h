@@ -63,6 +63,9 @@ private:
 /// Builds the calls for a node that runs on the device, and defines its results.
 void lowerOperator(mlir::Operation *node, BlockLowering &lowering);
 
+/// Clears `keeps_cache` in a lowered block whose results a decoder's wider mask would change.
+void withdrawCachesIfMaskWidthMatters(mlir::Block &block);
+
 } // namespace onnx_to_hip
 
 #endif

@@ -116,6 +116,7 @@ LogicalResult BlockLowering::run() {
   for (Operation *op : nodes) op->erase();
   // Such as folded arithmetic's operands, and a loaded constant's original.
   eraseUnused(block);
+  withdrawCachesIfMaskWidthMatters(block);
   return success();
 }
 
