@@ -22,6 +22,9 @@ endif()
 set(rdna3_macros -D__GFX11__)
 set(rdna4_macros -D__GFX12__ -D__gfx1201__)
 set(cdna_macros -D__GFX9__ -D__gfx90a__)
+set(rdna3_linted_format int8)
+set(rdna4_linted_format nvfp4_bf16)
+set(cdna_linted_format fp8)
 foreach(family rdna3 rdna4 cdna)
   set(object ${CMAKE_CURRENT_BINARY_DIR}/kernels-${family}.o)
   add_custom_command(OUTPUT ${object}
@@ -37,9 +40,11 @@ foreach(family rdna3 rdna4 cdna)
   add_test(NAME ops-sim-${family} COMMAND ops_test sim-${family})
 
   # Never built: it only gives clang-tidy the command above, and with it the kernels' headers.
+  # Each family has one format there, since all of them would take it minutes.
   add_library(lint-sim-${family} OBJECT EXCLUDE_FROM_ALL kernels.cpp)
   target_compile_options(lint-sim-${family} PRIVATE ${flags} ${${family}_macros})
-  target_compile_definitions(lint-sim-${family} PRIVATE SIM_FAMILY="${family}")
+  target_compile_definitions(lint-sim-${family} PRIVATE
+    SIM_FAMILY="${family}" SIM_ONE_FORMAT=${${family}_linted_format})
 endforeach()
 
 # Thousands of tokens are slow here, and chunks are the same in every family.

@@ -37,7 +37,11 @@ namespace {
                           call<rt_combine_job, rt_combine>, call<rt_matmul_launch, rt_general>,
                           RT_OP_KERNELS(SIM_OP)}};
     int formats = 0;
+#ifdef SIM_ONE_FORMAT
+    SIM_FORMAT(SIM_ONE_FORMAT, )
+#else
     RT_FORMATS(SIM_FORMAT)
+#endif
     return family;
   }
 
