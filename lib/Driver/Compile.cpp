@@ -79,7 +79,7 @@ void stateWeightsLayout(ModuleOp module, WeightsLayout layout) {
 OwningOpRef<ModuleOp> load(MLIRContext &context, const CompileOptions &options,
                            std::set<fs::path> &dataFiles) {
   Location loc = UnknownLoc::get(&context);
-  bool isMlir = options.model.extension() == ".mlir";
+  bool isMlir = StringRef(options.model.native()).ends_with_insensitive(".mlir");
   std::unique_ptr<llvm::MemoryBuffer> file = readFile(options.model, isMlir, loc);
   if (!file) return nullptr;
   StringRef bytes = file->getBuffer();

@@ -259,7 +259,9 @@ func::FuncOp findEntry(ModuleOp module) {
 bool isOnnxMlir(StringRef text) {
   // The first op tells: we print none in the generic form, and each constant with a name.
   constexpr StringLiteral kPrefix = "onnx.";
-  for (StringRef line : llvm::split(text, '\n')) {
+  for (StringRef rest = text; !rest.empty();) {
+    StringRef line = rest.take_front(rest.find_first_of("\r\n"));
+    rest = rest.substr(line.size() + 1);
     if (line.ltrim().starts_with("//")) continue;
     for (size_t at = line.find(kPrefix); at != StringRef::npos; at = line.find(kPrefix, at + 1)) {
       StringRef before = line.take_front(at), op = line.substr(at + kPrefix.size());

@@ -1,5 +1,6 @@
 // RUN: onnx-to-hip %s --emit=onnx -o - | FileCheck %s
 // RUN: onnx-to-hip %s -o %t.so
+// RUN: tr '\n' '\r' < %s > %t.mlir && onnx-to-hip %t.mlir --emit=onnx -o - | grep onnx.QMoE
 
 // CHECK: func @main(%arg0: tensor<?x?x16xf16> {onnx.name = "hidden"}
 // CHECK-SAME: -> (tensor<?x?x16xf32> {onnx.name = "y"}, tensor<?x?x16xf16> {onnx.name = "sum"})

@@ -628,7 +628,7 @@ def test_mlir_as_windows_saves_it(work, layer, rng):
     layer.save(work.folder)
     work.compile("--emit=onnx")
     text = "\ufeff// A comment (\n" + work.output.read_text()
-    work.source = work.folder / "model.mlir"
+    work.source = work.folder / "MODEL.MLIR"
     work.source.write_text(text, encoding="utf-8", newline="\r\n")
     work.compile()
     work.check_layer(layer, rng)

@@ -46,6 +46,8 @@ def test_output_never_replaces_a_source(work, target):
 def test_unwritable_output(work):
     work.output = work.folder
     assert "not a regular file" in work.refusal()
+    work.output = "/dev/stdout"
+    assert "it is a device; - is standard output" in work.refusal()
     work.output = work.folder / "absent" / "model.so"
     assert "folder does not exist" in work.refusal()
 
@@ -66,13 +68,15 @@ def test_failed_write_leaves_the_old_output(work, stage):
     assert sorted(work.folder.iterdir()) == before
 
 
-def test_closed_pipe(work):
+# LLVM itself finds that the help could not be written, and calls that fatal.
+@pytest.mark.parametrize("flag", ["--emit=so", "--help"])
+def test_closed_pipe(work, flag):
     reader, writer = os.pipe()
     os.close(reader)
     work.output = "-"
-    done = subprocess.run(command(work), stdout=writer, stderr=subprocess.PIPE, check=False)
+    done = subprocess.run(command(work, flag), stdout=writer, stderr=subprocess.PIPE, check=False)
     os.close(writer)
-    assert (done.returncode, b"cannot write '-': Broken pipe" in done.stderr) == (1, True)
+    assert (done.returncode, b"Broken pipe" in done.stderr) == (1, True)
 
 
 def test_closed_standard_streams(work):
