@@ -24,7 +24,7 @@ typedef struct rt_fault {
 
 /* The output's axes, merged where every input allows; the last is the innermost. */
 typedef struct rt_map_job {
-  const void *inputs[RT_MAP_INPUTS]; /* Unused ones are NULL. */
+  const void *inputs[RT_MAP_INPUTS]; /* Unused ones are NULL, with strides of 0. */
   void *output;
   int64_t count;
   int64_t sizes[RT_MAX_RANK], strides[RT_MAP_INPUTS][RT_MAX_RANK]; /* A stride may be 0. */

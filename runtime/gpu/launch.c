@@ -75,7 +75,8 @@ int32_t rt_gpu_lds_bytes(const rt_gpu *gpu, const rt_matmul_kernel *kernel, int3
 
 static uint32_t span_of(const rt_matmul_kernel *kernel, const rt_matrix *matrix) {
   if (kernel->family == RT_GENERAL) return 0;
-  const int32_t scale_bits = 8 * (matrix->scales ? (int32_t)rt_type_size(matrix->scale_type) : 1);
+  const int32_t scale_bits =
+      8 * (rt_type_size(matrix->scale_type) > 1 ? (int32_t)rt_type_size(matrix->scale_type) : 1);
   const int32_t zp_bits =
       matrix->zp_type == RT_TYPE_UINT8 ? matrix->bits : 8 * (int32_t)rt_type_size(matrix->zp_type);
   return (uint32_t)RT_WINDOW_BLOCKS(loading_of(kernel, matrix->bits).span, scale_bits, zp_bits);

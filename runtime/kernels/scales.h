@@ -94,9 +94,11 @@ private:
   static constexpr int kColumns = RT_WAVE_COLUMNS, kPitch = RT_WINDOW_PITCH(kSpan);
   static constexpr int kRowLanes = 8, kRowsAtOnce = arch::kLanes / kRowLanes;
   static constexpr int kPasses = (kPitch / 16 + kRowLanes - 1) / kRowLanes;
+  // NOLINTBEGIN(bugprone-branch-clone): the larger of two equal numbers
   static_assert(kSpan % 16 == 0 && RT_WINDOW_BLOCKS(kSpan, 32, Format::kBits) &&
                     RT_WINDOW_BLOCKS(kSpan, 32, 32),
                 "whole units, and room for the widest scales beside any zero points");
+  // NOLINTEND(bugprone-branch-clone)
 
   const rt_matrix &matrix;
   const int group;

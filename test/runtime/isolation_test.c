@@ -35,7 +35,7 @@ static void check_repeats(const batch *all, int64_t count, const char *expected)
 
 static void check_bad_token(const batch *all, const mirror *tensor, double value,
                             const char *clean) {
-  const int64_t width = (int64_t)(tensor->bytes / rt_type_size(tensor->type)) / all->tokens;
+  const int64_t width = tensor == &all->input ? all->host.spec.hidden : all->host.spec.experts;
   const size_t row = all->output.bytes / (size_t)all->tokens, after = (BAD_TOKEN + 1) * row;
   void *kept = memcpy(allocate(tensor->bytes), tensor->host, tensor->bytes);
   for (int64_t i = 0; i < width; i += 2)

@@ -70,7 +70,9 @@ static inline batch random_batch(const layer_spec *spec, int64_t tokens) {
   made.device = upload_layer(context, &made.host);
   made.input = random_rows(made.host.spec.type, tokens, spec->hidden);
   made.logits = random_rows(made.host.spec.logit_type, tokens, spec->experts);
-  made.output = random_rows(made.host.spec.type, tokens, spec->hidden);
+  const int64_t count = tokens * spec->hidden;
+  made.output = mirror_of(allocate((size_t)rt_bytes_of(made.host.spec.type, count)),
+                          made.host.spec.type, count);
   return made;
 }
 

@@ -57,9 +57,9 @@ RT_DEVICE void best(const rt_best_job &job, const Grid &grid) {
       const Run run = Run::load({job.values, job.type, row * job.width + column}, width - column);
       RT_UNROLL
       for (int i = 0; i < RT_RUN; i++) {
-        if (column + i >= width || !(run.at[i] > top || (top != top && run.at[i] == run.at[i])))
-          continue;
-        top = run.at[i];
+        const float value = run.at[i];
+        if (column + i >= width || !(value > top || (top != top && value == value))) continue;
+        top = value;
         index = column + i;
       }
     }

@@ -36,7 +36,7 @@ RT_DEVICE void copyHead(const rt_attention_args &args, const Elements &to, const
             half = width / 2;
   const int64_t angles = width ? least(position, args.rotary_positions - 1) * half : 0;
   const Elements cosines(args.cosines, args.type, angles), sines(args.sines, args.type, angles);
-  for (int pair = arch::lane(); pair < half; pair += arch::kLanes) {
+  for (int pair = arch::lane(); width && pair < half; pair += arch::kLanes) {
     const int first = args.rotary_interleaved ? 2 * pair : pair;
     const int second = args.rotary_interleaved ? first + 1 : first + half;
     const float x = from.load(first), y = from.load(second);

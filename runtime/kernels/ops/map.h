@@ -48,7 +48,7 @@ RT_DEVICE void mapRun(const rt_map_job &job, int64_t width, int64_t row, int64_t
     }
   }
   const auto input = [&](int i, int64_t at) RT_LAMBDA {
-    return Elements(job.inputs[i], job.input_type, job.inputs[i] ? offsets[i] + at * steps[i] : 0);
+    return Elements(job.inputs[i], job.input_type, offsets[i] + at * steps[i]);
   };
 
   const int64_t count = least<int64_t>(RT_RUN, width - column);
