@@ -41,10 +41,9 @@ bool ignoresZerosAtTheEnd(Block &block, Value mask) {
       if (isWidth(dim, mask)) fromWidth.insert(dim);
     } else if (uses(fromWidth) && isa<arith::ArithDialect>(op.getDialect())) {
       fromWidth.insert(op.getResult(0));
-    } else if (sumsEachRow(op, mask)) {
-      fromSums.insert(op.getResult(0));
     } else if (uses(fromWidth) || llvm::is_contained(op.getOperands(), mask)) {
-      return false;
+      if (!sumsEachRow(op, mask)) return false;
+      fromSums.insert(op.getResult(0));
     } else if (uses(fromSums) && isa<hip::MapOp, hip::ViewOp>(op)) {
       fromSums.insert(op.getResult(0));
     }
