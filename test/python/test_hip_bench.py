@@ -15,8 +15,9 @@ def decoder(tools, tmp_path):
     return tools.compile(gpt_oss_graph.write(tmp_path, gpt_oss_graph.TINY, filled=True))
 
 
-def test_both_phases(tools, decoder):
-    printed = tools.call("hip-bench", "--decoder", decoder, "--csv", *SMALL).stdout
+@pytest.mark.parametrize("mode", [[], ["--batch-invariant"]], ids=str)
+def test_both_phases(tools, decoder, mode):
+    printed = tools.call("hip-bench", "--decoder", decoder, "--csv", *mode, *SMALL).stdout
     rows = list(csv.DictReader(printed.splitlines()))
     sizes = [(row["phase"], row["context"], row["tokens"]) for row in rows]
     assert sizes == [("prefill", "0", "20"), ("decode", "3", "128")]
@@ -44,7 +45,7 @@ def test_a_layer_is_no_decoder(tools, tmp_path, rng):
         (["--context", "5"], "--context applies only with --decoder"),
         (["--decoder", "a.so", "--tokens", "5"], "--tokens applies only without --decoder"),
         (["--decoder", "a.so", "--prefill", "0"], "expected 1 to"),
-        (["--decoder", "missing.so", "--backend", "cpu"], "cannot load a compiled model"),
+        (["--decoder", "missing.so", "--backend", "cpu"], "cannot read missing.so"),
     ],
 )
 def test_refused_options(tools, arguments, words):

@@ -22,6 +22,7 @@ static const rt_gather_args gather = {sizeof gather, HALF,  "node", 1, 3, 32, 2,
                                       zeros};
 static const rt_dense_args dense = {sizeof dense, HALF, "node", 2, 2, 3, 4, zeros, zeros, out[0]};
 static const rt_fill_args fill = {sizeof fill, INT32, "node", 2, shape, out[0]};
+static const int32_t last_position = 4;
 static const rt_attention_args attention = {sizeof attention,
                                             HALF,
                                             "node",
@@ -38,7 +39,7 @@ static const rt_attention_args attention = {sizeof attention,
                                             zeros,
                                             out[1],
                                             out[2],
-                                            (const int32_t *)zeros,
+                                            &last_position,
                                             NULL,
                                             zeros,
                                             zeros,

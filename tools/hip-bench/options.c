@@ -185,7 +185,7 @@ static void parse(int argc, char **argv, options *chosen) {
   for (int flag, index = 0; (flag = getopt_long(argc, argv, "h", flags, &index)) != -1;) {
     if (strchr("PC", flag))
       for_decoder = flags[index].name;
-    else if (!strchr("cbrd", flag))
+    else if (!strchr("cbrdI", flag))
       for_layers = flags[index].name;
     switch (flag) {
     case 'c':
