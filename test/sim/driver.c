@@ -95,7 +95,8 @@ rt_status rt_driver_open(rt_gpu *gpu) {
   gpu->compute_units = COMPUTE_UNITS;
   gpu->lds_bytes = SIM_LDS_BYTES;
   for (int id = 0; id < RT_KERNEL_COUNT; id++)
-    gpu->kernels[id] = sim_this_family.kernels[id] ? &sim_this_family.kernels[id] : NULL;
+    gpu->kernels[id] =
+        sim_this_family.kernels[id] ? (const void *)&sim_this_family.kernels[id] : NULL;
   return RT_OK;
 }
 
