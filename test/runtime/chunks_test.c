@@ -20,7 +20,7 @@ static void test_qmoe(int64_t tokens, layer_spec spec) {
   args.router_weights = weights.device;
   args.output = output.device;
   CHECK(wrap_qmoe(context, &args) == RT_OK);
-  require(context, rt_copy_to_host(context, output.host, output.device, output.bytes));
+  pull(&output);
 
   double expected[SIDE], worst = 0;
   for (int64_t row = 0; row < tokens; row++) {
@@ -51,7 +51,7 @@ static void test_matmul(int64_t rows, int64_t groups, int32_t type) {
       sizeof grouped, type, NULL, rows, groups, input.device, output.device, &device, list.device};
   CHECK((groups == 1 ? wrap_matmul_nbits(context, &plain) : hip_matmul_nbits(context, &grouped)) ==
         RT_OK);
-  require(context, rt_copy_to_host(context, output.host, output.device, output.bytes));
+  pull(&output);
 
   double values[SIDE], expected[N], worst = 0;
   for (int64_t row = 0; row < rows; row++) {
