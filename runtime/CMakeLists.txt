@@ -19,10 +19,13 @@ add_library(runtime SHARED
   matmul_nbits.c
   matrix.c
   own_folder.c
+  profile.c
   qmoe.c
   sized_struct.c
-  timing.c)
-target_include_directories(runtime PUBLIC ${PROJECT_SOURCE_DIR}/include)
+  timing.c
+  traffic.c)
+target_include_directories(runtime PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_link_libraries(runtime PRIVATE runtime-headers Threads::Threads ${CMAKE_DL_LIBS} m)
 target_link_options(runtime PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/libruntime.map)

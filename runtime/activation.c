@@ -28,6 +28,11 @@ rt_status rt_check_activation(rt_error *error, const rt_qmoe_args *args) {
   if (!(args->swiglu_limit >= 0))
     return rt_fail(error, RT_INVALID_ARGUMENT, "swiglu_limit is %g, expected 0 or more",
                    args->swiglu_limit);
+  /* It would make the sigmoid a constant, so the caller has forgotten it. */
+  if (args->activation_alpha == 0)
+    return rt_fail(
+        error, RT_INVALID_ARGUMENT,
+        "activation_alpha is 0, expected 1 for plain SwiGLU, with a swiglu_limit of INFINITY");
   return RT_OK;
 }
 

@@ -11,7 +11,7 @@
 #include "op_jobs.h"
 
 /* Rises with any change to this header or to those it includes. */
-#define RT_BACKEND_VERSION 6
+#define RT_BACKEND_VERSION 9
 
 /* A back end's own state starts with this. The core owns the error, and sets the next two. */
 typedef struct rt_device {
@@ -43,6 +43,23 @@ typedef enum rt_direction { RT_TO_DEVICE, RT_TO_HOST, RT_ON_DEVICE } rt_directio
 
 typedef rt_status rt_work(void *argument);
 
+typedef struct rt_lap_clock {
+  rt_status (*end_lap)(struct rt_lap_clock *clock);
+} rt_lap_clock;
+
+/* Work whose parts are timed one by one. It has run before, and only enqueues. */
+typedef struct rt_laps {
+  /* Ends count laps on the clock, unless that is NULL. */
+  rt_status (*work)(void *argument, rt_lap_clock *clock);
+  void *argument;
+  int32_t count, runs;
+  double *microseconds; /* [count, runs] */
+} rt_laps;
+
+static inline double *rt_lap_time(const rt_laps *laps, int32_t lap, int32_t run) {
+  return &laps->microseconds[(int64_t)lap * laps->runs + run];
+}
+
 typedef struct rt_backend {
   uint32_t version;
   /* RT_UNAVAILABLE means that there is no such GPU; any other failure, that one is unusable. */
@@ -62,6 +79,7 @@ typedef struct rt_backend {
   /* Runs work, which has run before and only enqueues, and fills in count timings of it. */
   rt_status (*time)(rt_device *device, rt_work *work, void *argument, int32_t count,
                     double *microseconds);
+  rt_status (*time_laps)(rt_device *device, const rt_laps *laps);
 
   /* Records work, which has run before and only enqueues. Without graphs, *graph becomes NULL. */
   rt_status (*record)(rt_device *device, rt_work *work, void *argument, void **graph);
@@ -78,6 +96,7 @@ typedef struct rt_backend {
   /* A sum's length may be 0. */
   rt_status (*axis)(rt_device *device, const rt_axis_args *job);
   rt_status (*gather)(rt_device *device, const rt_gather_job *job);
+  rt_status (*check_blocks)(rt_device *device, const rt_block_check_job *job);
   /* Its k may be 0. */
   rt_status (*dense)(rt_device *device, const rt_dense_args *job);
   rt_status (*fill)(rt_device *device, const rt_fill_job *job);

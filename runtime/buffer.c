@@ -8,7 +8,7 @@ static rt_status set_aside(rt_context *context, rt_buffer *buffer) {
   rt_buffer *outgrown = buffer->outgrown;
   if (buffer->captured) {
     outgrown = malloc(sizeof *outgrown);
-    if (!outgrown) return rt_fail(&context->error, RT_OUT_OF_MEMORY, "out of host memory");
+    if (!outgrown) return rt_out_of_host_memory(&context->error);
     *outgrown = *buffer;
   } else {
     rt_device_free(context, buffer->data);

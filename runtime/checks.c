@@ -23,6 +23,10 @@ rt_status rt_check_equal(rt_error *error, const char *what, int64_t found, int64
                  expected);
 }
 
+rt_status rt_check_reserved(rt_error *error, int32_t value) {
+  return rt_check_equal(error, "reserved", value, 0) == RT_OK ? RT_OK : RT_UNSUPPORTED;
+}
+
 rt_status rt_check_multiple(rt_error *error, const char *what, int64_t value, int64_t factor) {
   if (value % factor == 0) return RT_OK;
   return rt_fail(error, RT_INVALID_ARGUMENT, "%s is %" PRId64 ", expected a multiple of %" PRId64,

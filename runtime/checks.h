@@ -14,6 +14,8 @@ rt_status rt_check_range(rt_error *error, const char *what, int64_t value, int64
 rt_status rt_check_within(rt_error *error, const char *what, int64_t value, int64_t least,
                           int64_t most);
 rt_status rt_check_equal(rt_error *error, const char *what, int64_t found, int64_t expected);
+/* RT_UNSUPPORTED unless it is 0, since a later version may give it a meaning. */
+rt_status rt_check_reserved(rt_error *error, int32_t value);
 rt_status rt_check_multiple(rt_error *error, const char *what, int64_t value, int64_t factor);
 /* float16, bfloat16 or float32. */
 rt_status rt_check_float(rt_error *error, const char *what, int32_t type);

@@ -7,6 +7,8 @@
 #include "checks.h"
 #include "sized_struct.h"
 
+const char *rt_version(void) { return ONNX_TO_HIP_VERSION; }
+
 rt_status rt_context_create(const rt_context_options *options, rt_context **context) {
   if (!context) return RT_INVALID_ARGUMENT;
   rt_context *created = *context = calloc(1, sizeof *created);
@@ -16,12 +18,13 @@ rt_status rt_context_create(const rt_context_options *options, rt_context **cont
     RT_TRY(rt_read_sized(&created->error, "rt_context_options", options,
                          RT_SIZE_THROUGH(rt_context_options, backend), &own, sizeof own));
   RT_TRY(rt_check_within(&created->error, "batch_invariant", own.batch_invariant, 0, 1));
-  RT_TRY(rt_check_equal(&created->error, "reserved", own.reserved, 0));
+  RT_TRY(rt_check_reserved(&created->error, own.reserved));
   RT_TRY(rt_open_backend(created, own.backend, own.device));
   created->device->batch_invariant = own.batch_invariant;
   created->load_progress = own.load_progress;
   created->user_data = own.user_data;
-  created->info = (rt_context_info){.backend = created->backend_name,
+  created->info = (rt_context_info){.struct_size = sizeof created->info,
+                                    .backend = created->backend_name,
                                     .device = created->device->name,
                                     .notice = created->notice.message};
   return RT_OK;

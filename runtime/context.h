@@ -16,8 +16,9 @@ struct rt_context {
   /* While set, a capture is libruntime's own, and pins no buffer: it is made anew after a growth.
    */
   bool recording;
-  uint64_t growths; /* Of any rt_buffer. */
-  void (*load_progress)(void *user_data, uint64_t loaded_bytes, uint64_t total_bytes);
+  struct rt_observer *observer; /* NULL unless a profile is being taken. */
+  uint64_t growths;             /* Of any rt_buffer. */
+  int (*load_progress)(void *user_data, uint64_t loaded_bytes, uint64_t total_bytes);
   void *user_data;
   rt_context_info info;
   char backend_name[32];

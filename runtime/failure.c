@@ -14,5 +14,6 @@ rt_status rt_fail(rt_error *error, rt_status status, const char *format, ...) {
 rt_status rt_locate(rt_error *error, rt_status status, const char *where) {
   if (status == RT_OK || !where || !*where) return status;
   const rt_error inner = *error;
-  return rt_fail(error, status, "%s: %s", where, inner.message);
+  /* A long name must leave room for the reason. */
+  return rt_fail(error, status, "%.400s: %s", where, inner.message);
 }

@@ -12,6 +12,10 @@ typedef struct rt_error {
 __attribute__((format(printf, 3, 4))) rt_status rt_fail(rt_error *error, rt_status status,
                                                         const char *format, ...);
 
+static inline rt_status rt_out_of_host_memory(rt_error *error) {
+  return rt_fail(error, RT_OUT_OF_MEMORY, "out of host memory");
+}
+
 /* Puts "<where>: " before the message of a failure, and returns the status. Where may be NULL. */
 rt_status rt_locate(rt_error *error, rt_status status, const char *where);
 

@@ -31,6 +31,9 @@ static rt_status describe(rt_error *error, const rt_fault *fault) {
   case RT_FAULT_INDEX:
     return rt_fail(error, status, "an index is %" PRId64 ", expected %" PRId64 " to %" PRId64,
                    found, -limit, limit - 1);
+  case RT_FAULT_BLOCK:
+    return rt_fail(error, status, "g_idx holds %" PRId64 ", expected 0 to %" PRId64, found,
+                   limit - 1);
   case RT_FAULT_POSITION:
     return rt_fail(error, status, "seqlens_k holds %" PRId64 ", expected 0 to %" PRId64, found,
                    limit - 1);
@@ -81,7 +84,7 @@ rt_status rt_wait(rt_context *context) {
 rt_status rt_wait_after(rt_context *context, rt_status enqueued) {
   if (enqueued == RT_OK) return rt_wait(context);
   const rt_error first = context->error;
-  rt_wait(context);
+  wait_and_collect(context); /* A fault may be an earlier run's, so the next wait must report it. */
   context->error = first;
   return enqueued;
 }

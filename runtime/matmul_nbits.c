@@ -2,6 +2,7 @@
 
 #include "checks.h"
 #include "matrix.h"
+#include "observer.h"
 #include "onnx-to-hip/limits.h"
 #include "sized_struct.h"
 #include "types.h"
@@ -30,6 +31,13 @@ static rt_status run_chunk(rt_context *context, const void *operation, int64_t f
   return hip_matmul_nbits_job(context, &chunk->plan, &job);
 }
 
+static rt_status check_blocks(rt_context *context, const char *name, const rt_matrix *matrix) {
+  rt_block_check_job job = {
+      .name = name, .block_index = matrix->block_index, .k = matrix->k, .blocks = matrix->blocks};
+  RT_TRY(rt_arm_fault(context, &job.fault));
+  return context->dry_run ? RT_OK : context->backend->check_blocks(context->device, &job);
+}
+
 static rt_status grouped_matmul(rt_context *context, const rt_grouped_matmul_args *args,
                                 rt_row_layout layout) {
   rt_error *error = &context->error;
@@ -45,6 +53,7 @@ static rt_status grouped_matmul(rt_context *context, const rt_grouped_matmul_arg
   const bool listed = args->row_groups || args->groups > 1;
   RT_TRY(rt_check_input(context, "row_groups", args->row_groups, RT_TYPE_INT32,
                         listed ? args->rows : 0, output));
+  if (matrix.block_index && args->rows) RT_TRY(check_blocks(context, args->name, &matrix));
 
   const rt_problem shape = {.matrices = {&matrix},
                             .input = args->input,
@@ -69,10 +78,13 @@ rt_status wrap_matmul_nbits(rt_context *context, const rt_matmul_nbits_args *arg
   RT_TRY(rt_read_sized(&context->error, "rt_matmul_nbits_args", args,
                        RT_SIZE_THROUGH(rt_matmul_nbits_args, fc), &own, sizeof own));
   const rt_grouped_matmul_args one_group = {.type = own.type,
+                                            .name = own.name,
                                             .rows = own.rows,
                                             .groups = 1,
                                             .input = own.input,
                                             .output = own.output,
                                             .fc = own.fc};
-  return rt_locate(&context->error, grouped_matmul(context, &one_group, RT_ROWS_PADDED), own.name);
+  const rt_status status = rt_end_call(context, grouped_matmul(context, &one_group, RT_ROWS_PADDED),
+                                       RT_CALL_matmul_nbits, &own);
+  return rt_locate(&context->error, status, own.name);
 }

@@ -8,6 +8,7 @@
 typedef enum rt_fault_kind {
   RT_NO_FAULT,
   RT_FAULT_INDEX,        /* found is not within -limit to limit - 1. The row gets zeros. */
+  RT_FAULT_BLOCK,        /* The block found is not within 0 to limit - 1. All rows get NaNs. */
   RT_FAULT_POSITION,     /* The last position found is not within 0 to limit - 1. */
   RT_FAULT_ROTARY,       /* The position found is not below limit. */
   RT_FAULT_TOTAL_LENGTH, /* found is not limit. */
@@ -37,6 +38,14 @@ typedef struct rt_gather_job {
   rt_fault *fault;
 } rt_gather_job;
 
+/* Faults if an entry of an rt_fc's block_index names no block. */
+typedef struct rt_block_check_job {
+  const char *name;
+  const int32_t *block_index;
+  int32_t k, blocks;
+  rt_fault *fault;
+} rt_block_check_job;
+
 typedef struct rt_fill_job {
   void *output;
   int64_t values[RT_MAX_RANK];
@@ -50,7 +59,8 @@ typedef struct rt_attention_job {
   rt_fault *fault;
 } rt_attention_job;
 
-/* For each row, the index of its first largest value. NaN ranks last. */
+/* For each row, the index of its first largest value. NaN ranks last, and a row of them gives -1.
+ */
 typedef struct rt_best_job {
   const void *values; /* [rows, width] */
   int64_t *indices;

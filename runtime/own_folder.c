@@ -21,7 +21,9 @@ bool rt_own_folder(const void *address, char folder[PATH_MAX]) {
     const char *slash = strrchr(binary->l_name, '/');
     snprintf(path, sizeof path, "%s/%s", folder, slash ? slash + 1 : binary->l_name);
   }
-  if (!realpath(path, folder)) return *binary->l_name; /* Deleted: the origin is all we have. */
-  *strrchr(folder, '/') = '\0';
+  char real[PATH_MAX];                               /* A realpath that fails writes here too. */
+  if (!realpath(path, real)) return *binary->l_name; /* Deleted: the origin is all we have. */
+  *strrchr(real, '/') = '\0';
+  memcpy(folder, real, strlen(real) + 1);
   return true;
 }

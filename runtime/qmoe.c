@@ -4,6 +4,7 @@
 #include "checks.h"
 #include "matmul_nbits.h"
 #include "matrix.h"
+#include "observer.h"
 #include "onnx-to-hip/limits.h"
 #include "sized_struct.h"
 #include "types.h"
@@ -165,5 +166,6 @@ rt_status wrap_qmoe(rt_context *context, const rt_qmoe_args *args) {
   rt_qmoe_args own;
   RT_TRY(rt_read_sized(&context->error, "rt_qmoe_args", args,
                        RT_SIZE_THROUGH(rt_qmoe_args, swiglu_limit), &own, sizeof own));
-  return rt_locate(&context->error, qmoe(context, &own), own.name);
+  const rt_status status = rt_end_call(context, qmoe(context, &own), RT_CALL_qmoe, &own);
+  return rt_locate(&context->error, status, own.name);
 }

@@ -13,7 +13,7 @@ rt_status rt_private_time(rt_context *context, rt_status (*work)(void *argument)
   RT_TRY(work(argument));
   RT_TRY(rt_context_synchronize(context));
   double *times = calloc((size_t)count, sizeof *times);
-  if (!times) return rt_fail(&context->error, RT_OUT_OF_MEMORY, "out of host memory");
+  if (!times) return rt_out_of_host_memory(&context->error);
   const rt_status status = context->backend->time(context->device, work, argument, count, times);
   *median_microseconds = rt_median(times, count);
   free(times);

@@ -19,6 +19,7 @@ typedef struct rt_decoder_options {
 } rt_decoder_options;
 
 typedef struct rt_decoder_info {
+  uint32_t struct_size; /* The library's. */
   int64_t batch, capacity, vocabulary;
   uint64_t cache_bytes;
   const int64_t *lengths; /* [batch]: the tokens that each sequence holds now. */
@@ -32,8 +33,9 @@ typedef struct rt_step_args {
   const int64_t *token_ids; /* [batch, count] */
   /* [batch], or NULL: how many of each row's ids count, from 1 to count. The rest are not read. */
   const int64_t *counts;
-  float *logits;        /* [batch, vocabulary], or NULL: those after each sequence's last token. */
-  int64_t *best_tokens; /* [batch], or NULL: where each row of logits is first at its largest. */
+  float *logits; /* [batch, vocabulary], or NULL: those after each sequence's last token. */
+  /* [batch], or NULL: where each row of logits is first at its largest, or -1 if it is all NaN. */
+  int64_t *best_tokens;
 } rt_step_args;
 
 /* The model must outlive the decoder. */

@@ -60,6 +60,11 @@ typedef struct rt_run_args {
 static_assert(sizeof(rt_tensor_info) == 80 && sizeof(rt_tensor) == 96,
               "compiled models depend on these layouts");
 
+/* Opens a model.so that is chosen at run time. That runs its code, as dlopen does. */
+rt_status rt_program_open(rt_context *context, const char *path, const rt_program **program);
+/* Only for a program that rt_program_open gave, after its models are destroyed. */
+void rt_program_close(const rt_program *program);
+
 /* Reads no weights. */
 rt_status rt_model_describe(rt_context *context, const rt_program *program, rt_model_info *info);
 

@@ -19,7 +19,8 @@ typedef enum rt_status {
   RT_DEVICE_ERROR = 3,     /* The GPU or its driver failed. */
   RT_OUT_OF_MEMORY = 4,    /* On the host or on the device. */
   RT_UNAVAILABLE = 5,      /* The back end is not built, or has no device to run on. */
-  RT_FILE_ERROR = 6,       /* A model's data file is missing, unreadable or changed. */
+  RT_FILE_ERROR = 6,       /* A model or its data file is missing, unreadable or changed. */
+  RT_CANCELLED = 7,        /* The caller's load_progress asked to stop. */
 } rt_status;
 
 /* Element types, numbered as in ONNX's TensorProto. */
@@ -36,6 +37,9 @@ typedef enum rt_type {
   RT_TYPE_FLOAT8E8M0 = 24,
 } rt_type;
 
+/* The library's, such as "0.1.0". */
+const char *rt_version(void);
+
 /* ---- Contexts ---- */
 
 /* One back end, one device, one stream and their scratch memory. One thread at a time may use it.
@@ -46,8 +50,9 @@ typedef struct rt_context_options {
   uint32_t struct_size;
   int32_t device;      /* Which of the back end's GPUs. */
   const char *backend; /* "amd", "nvidia" or "cpu". NULL or "auto" takes a GPU if there is one. */
-  /* Optional. rt_model_create calls it, on the calling thread, as the weights reach the device. */
-  void (*load_progress)(void *user_data, uint64_t loaded_bytes, uint64_t total_bytes);
+  /* Optional. rt_model_create calls it, on the calling thread, as the weights reach the device. Any
+   * result but 0 cancels the load. */
+  int (*load_progress)(void *user_data, uint64_t loaded_bytes, uint64_t total_bytes);
   void *user_data;
   /* 1: a token's bits do not depend on what else is in the batch, at some cost in speed. */
   int32_t batch_invariant;
@@ -55,9 +60,10 @@ typedef struct rt_context_options {
 } rt_context_options;
 
 typedef struct rt_context_info {
-  const char *backend; /* Never "auto". */
-  const char *device;  /* The device's own name. */
-  const char *notice;  /* Why "auto" passed over a GPU that is present, or "". */
+  uint32_t struct_size; /* The library's. */
+  const char *backend;  /* Never "auto". */
+  const char *device;   /* The device's own name. */
+  const char *notice;   /* Why "auto" passed over a GPU that is present, or "". */
 } rt_context_info;
 
 /* Options may be NULL. After a failure *context still carries the message: read it, then destroy.

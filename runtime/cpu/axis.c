@@ -48,7 +48,7 @@ rt_status rt_cpu_axis(rt_device *device, const rt_axis_args *job) {
 static void find_best(const void *argument, int64_t row) {
   const rt_best_job *job = argument;
   float largest = NAN;
-  int64_t best = 0;
+  int64_t best = -1;
   for (int64_t i = 0; i < job->width; i++) {
     const float value = rt_load_float(job->values, job->type, row * job->width + i);
     if (isnan(value) || value <= largest) continue;

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "device.h"
+#include "host_clock.h"
 #include "ops.h"
 
 #if defined(__x86_64__) && __has_include(<sys/platform/x86.h>)
@@ -53,7 +53,7 @@ static rt_status open_device(int32_t index, const rt_environment *environment, r
   if (index != 0)
     return rt_fail(error, RT_UNAVAILABLE, "there is no CPU device %d, only device 0", index);
   rt_cpu_device *cpu = calloc(1, sizeof *cpu);
-  if (!cpu) return rt_fail(error, RT_OUT_OF_MEMORY, "out of host memory");
+  if (!cpu) return rt_out_of_host_memory(error);
   cpu->base.error = error;
   cpu->kernels = best_kernels();
   cpu->threads = environment->threads > 0 ? environment->threads : usable_cores();
@@ -108,12 +108,32 @@ static rt_status time_work(rt_device *device, rt_work *work, void *argument, int
                            double *microseconds) {
   (void)device;
   for (int32_t i = 0; i < count; i++) {
-    struct timespec start, end;
-    clock_gettime(CLOCK_MONOTONIC, &start);
+    const int64_t start = rt_host_nanoseconds();
     RT_TRY(work(argument));
-    clock_gettime(CLOCK_MONOTONIC, &end);
-    microseconds[i] =
-        (double)(end.tv_sec - start.tv_sec) * 1e6 + (double)(end.tv_nsec - start.tv_nsec) / 1e3;
+    microseconds[i] = rt_microseconds_since(start);
+  }
+  return RT_OK;
+}
+
+typedef struct lap_timer {
+  rt_lap_clock clock; /* First, so that its function can find the rest. */
+  const rt_laps *laps;
+  int32_t run, lap;
+  int64_t start;
+} lap_timer;
+
+static rt_status end_lap(rt_lap_clock *clock) {
+  lap_timer *timer = (lap_timer *)clock;
+  *rt_lap_time(timer->laps, timer->lap++, timer->run) = rt_microseconds_since(timer->start);
+  timer->start = rt_host_nanoseconds();
+  return RT_OK;
+}
+
+static rt_status time_laps(rt_device *device, const rt_laps *laps) {
+  (void)device;
+  for (int32_t run = 0; run < laps->runs; run++) {
+    lap_timer timer = {{end_lap}, laps, run, .start = rt_host_nanoseconds()};
+    RT_TRY(laps->work(laps->argument, &timer.clock));
   }
   return RT_OK;
 }
@@ -135,6 +155,7 @@ const rt_backend rt_cpu_backend = {
     .synchronize = synchronize,
     .is_capturing = is_capturing,
     .time = time_work,
+    .time_laps = time_laps,
     .record = record,
     .plan = rt_cpu_plan,
     .group = rt_cpu_group,
@@ -144,6 +165,7 @@ const rt_backend rt_cpu_backend = {
     .map = rt_cpu_map,
     .axis = rt_cpu_axis,
     .gather = rt_cpu_gather,
+    .check_blocks = rt_cpu_check_blocks,
     .dense = rt_cpu_dense,
     .fill = rt_cpu_fill,
     .best = rt_cpu_best,

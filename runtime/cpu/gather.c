@@ -54,3 +54,13 @@ rt_status rt_cpu_gather(rt_device *device, const rt_gather_job *job) {
   return rt_cpu_spread(device, gather_entry, args, args->outer * args->index_count,
                        (double)args->inner * (args->bits ? RT_CPU_ELEMENT_COST : 2));
 }
+
+rt_status rt_cpu_check_blocks(rt_device *device, const rt_block_check_job *job) {
+  (void)device;
+  for (int32_t column = 0; column < job->k; column++) {
+    const int32_t block = job->block_index[column];
+    if (block < 0 || block >= job->blocks)
+      rt_cpu_fault(job->fault, (rt_fault){job->name, block, job->blocks, RT_FAULT_BLOCK});
+  }
+  return RT_OK;
+}

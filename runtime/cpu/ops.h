@@ -14,6 +14,7 @@ rt_status rt_cpu_fill(rt_device *device, const rt_fill_job *job);
 rt_status rt_cpu_axis(rt_device *device, const rt_axis_args *job);
 rt_status rt_cpu_best(rt_device *device, const rt_best_job *job);
 rt_status rt_cpu_gather(rt_device *device, const rt_gather_job *job);
+rt_status rt_cpu_check_blocks(rt_device *device, const rt_block_check_job *job);
 rt_status rt_cpu_dense(rt_device *device, const rt_dense_args *job);
 size_t rt_cpu_attention_workspace(const rt_device *device, const rt_attention_job *job);
 rt_status rt_cpu_attention(rt_device *device, const rt_attention_job *job);

@@ -1,5 +1,6 @@
 #include "pool.h"
 
+#include <fenv.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -25,6 +26,7 @@ struct rt_pool {
 
 static void *help(void *argument) {
   rt_pool *pool = argument;
+  fesetenv(FE_DFL_ENV);
   for (;;) {
     for (int i = 0; i < YIELDS_BEFORE_SLEEP && pool->free_seats == 0 && !pool->stopping; i++)
       sched_yield();
@@ -47,9 +49,18 @@ static void *help(void *argument) {
   }
 }
 
+/* Results must not depend on which thread takes a task, whatever rounding the caller has set. */
+static void work_as_helpers_do(rt_pool_work *work, void *argument) {
+  fenv_t callers;
+  fegetenv(&callers);
+  fesetenv(FE_DFL_ENV);
+  work(argument, 0);
+  fesetenv(&callers);
+}
+
 void rt_pool_run(rt_pool *pool, int32_t seats, rt_pool_work *work, void *argument) {
   if (seats <= 1) {
-    work(argument, 0);
+    work_as_helpers_do(work, argument);
     return;
   }
   pthread_mutex_lock(&pool->lock);
@@ -59,7 +70,7 @@ void rt_pool_run(rt_pool *pool, int32_t seats, rt_pool_work *work, void *argumen
   pthread_mutex_unlock(&pool->lock);
   pthread_cond_broadcast(&pool->job_posted);
 
-  work(argument, 0);
+  work_as_helpers_do(work, argument);
 
   /* Every task is claimed, so a helper that has not arrived yet is not waited for. */
   pthread_mutex_lock(&pool->lock);
@@ -87,7 +98,7 @@ static int start_helpers(rt_pool *pool, int32_t count) {
 
 rt_status rt_pool_create(int32_t threads, rt_error *error, rt_pool **pool) {
   rt_pool *created = calloc(1, sizeof *created + (size_t)threads * sizeof(pthread_t));
-  if (!created) return rt_fail(error, RT_OUT_OF_MEMORY, "out of host memory");
+  if (!created) return rt_out_of_host_memory(error);
   pthread_mutex_init(&created->lock, NULL);
   pthread_cond_init(&created->job_posted, NULL);
   pthread_cond_init(&created->job_finished, NULL);

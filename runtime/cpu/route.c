@@ -1,5 +1,10 @@
 /* Chooses a token's experts, and weighs them. */
-#include "device.h"
+#include "route.h"
+
+#include <stdbool.h>
+
+#include "arithmetic.h"
+#include "floats.h"
 #include "onnx-to-hip/limits.h"
 
 /* NaN ranks below everything. */

@@ -1,5 +1,5 @@
 add_library(runtime-gpu OBJECT ../failure.c
-  attention.c device.c graph.c kernels.c launch.c ops.c plan.c stopwatch.c)
+  attention.c device.c graph.c kernels.c laps.c launch.c ops.c plan.c stopwatch.c)
 target_link_libraries(runtime-gpu PUBLIC runtime-headers Threads::Threads ${CMAKE_DL_LIBS} m)
 
 # Makes libruntime-NAME.so from the shared host code and a driver's sources.

@@ -11,10 +11,16 @@ rt_status rt_gpu_check(const rt_gpu *gpu, int code, const char *what) {
                  "%s failed on the GPU: %s", what, gpu->hip.GetErrorString(code));
 }
 
-rt_status rt_gpu_select(const rt_gpu *gpu) {
-  int current = 0;
-  RT_TRY(RT_HIP(gpu, GetDevice, &current));
-  return current == gpu->index ? RT_OK : RT_HIP(gpu, SetDevice, gpu->index);
+rt_status rt_gpu_enter(const rt_gpu *gpu, rt_gpu_visit *visit) {
+  RT_TRY(RT_HIP(gpu, GetDevice, &visit->callers_device));
+  if (visit->callers_device == gpu->index) return RT_OK;
+  RT_TRY(RT_HIP(gpu, SetDevice, gpu->index));
+  visit->gpu = gpu;
+  return RT_OK;
+}
+
+void rt_gpu_leave(const rt_gpu_visit *visit) {
+  if (visit->gpu) visit->gpu->hip.SetDevice(visit->callers_device);
 }
 
 static bool has_row(const rt_gpu *gpu, int32_t row) {
@@ -34,7 +40,7 @@ static rt_status start(rt_gpu *gpu, const rt_environment *environment) {
   if (gpu->index < 0 || gpu->index >= count)
     return rt_fail(gpu->device.error, RT_INVALID_ARGUMENT, "device is %d, expected 0 to %d",
                    gpu->index, count - 1);
-  RT_TRY(rt_gpu_select(gpu));
+  RT_ON_GPU(gpu);
   RT_TRY(rt_driver_open(gpu));
 
   for (int32_t row = 0; row < RT_MATMUL_KERNEL_COUNT; row++)
@@ -49,7 +55,7 @@ static rt_status start(rt_gpu *gpu, const rt_environment *environment) {
 static rt_status open_gpu(int32_t index, const rt_environment *environment, rt_error *error,
                           rt_device **device) {
   rt_gpu *gpu = calloc(1, sizeof *gpu);
-  if (!gpu) return rt_fail(error, RT_OUT_OF_MEMORY, "out of host memory");
+  if (!gpu) return rt_out_of_host_memory(error);
   gpu->device.error = error;
   gpu->index = index;
   const rt_status status = start(gpu, environment);
@@ -64,7 +70,7 @@ static void close_gpu(rt_device *device) { free(device); }
 
 static rt_status allocate(rt_device *device, size_t bytes, void **memory) {
   const rt_gpu *gpu = (rt_gpu *)device;
-  RT_TRY(rt_gpu_select(gpu));
+  RT_ON_GPU(gpu);
   const rt_status status = RT_HIP(gpu, Malloc, memory, bytes);
   if (status != RT_OUT_OF_MEMORY) return status;
   return rt_fail(device->error, status, "%s has no room for %zu more bytes", device->name, bytes);
@@ -72,7 +78,9 @@ static rt_status allocate(rt_device *device, size_t bytes, void **memory) {
 
 static void release(rt_device *device, void *memory) {
   const rt_gpu *gpu = (rt_gpu *)device;
-  if (rt_gpu_select(gpu) == RT_OK) gpu->hip.Free(memory);
+  rt_gpu_visit visit = {0};
+  if (rt_gpu_enter(gpu, &visit) == RT_OK) gpu->hip.Free(memory);
+  rt_gpu_leave(&visit);
 }
 
 static rt_status copy(rt_device *device, void *to, const void *from, size_t bytes,
@@ -81,13 +89,13 @@ static rt_status copy(rt_device *device, void *to, const void *from, size_t byte
                               [RT_TO_HOST] = RT_HIP_DEVICE_TO_HOST,
                               [RT_ON_DEVICE] = RT_HIP_DEVICE_TO_DEVICE};
   const rt_gpu *gpu = (rt_gpu *)device;
-  RT_TRY(rt_gpu_select(gpu));
+  RT_ON_GPU(gpu);
   return RT_HIP(gpu, MemcpyAsync, to, from, bytes, kinds[direction], device->stream);
 }
 
 static rt_status synchronize(rt_device *device) {
   const rt_gpu *gpu = (rt_gpu *)device;
-  RT_TRY(rt_gpu_select(gpu));
+  RT_ON_GPU(gpu);
   return RT_HIP(gpu, StreamSynchronize, device->stream);
 }
 
@@ -108,6 +116,7 @@ const rt_backend rt_loadable_backend = {.version = RT_BACKEND_VERSION,
                                         .synchronize = synchronize,
                                         .is_capturing = is_capturing,
                                         .time = rt_gpu_time,
+                                        .time_laps = rt_gpu_time_laps,
                                         .record = rt_gpu_record,
                                         .replay = rt_gpu_replay,
                                         .discard = rt_gpu_discard,
@@ -119,6 +128,7 @@ const rt_backend rt_loadable_backend = {.version = RT_BACKEND_VERSION,
                                         .map = rt_gpu_map,
                                         .axis = rt_gpu_axis,
                                         .gather = rt_gpu_gather,
+                                        .check_blocks = rt_gpu_check_blocks,
                                         .dense = rt_gpu_dense,
                                         .fill = rt_gpu_fill,
                                         .best = rt_gpu_best,

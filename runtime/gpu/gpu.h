@@ -41,8 +41,18 @@ int rt_driver_launch(const rt_gpu *gpu, const rt_launch *launch);
 rt_status rt_gpu_check(const rt_gpu *gpu, int code, const char *what);
 #define RT_HIP(gpu, name, ...) rt_gpu_check(gpu, (gpu)->hip.name(__VA_ARGS__), #name)
 
-/* Makes the GPU this thread's current device. */
-rt_status rt_gpu_select(const rt_gpu *gpu);
+/* Makes the GPU this thread's current device until the block ends, and then the caller's again. */
+#define RT_ON_GPU(gpu)                                                                             \
+  __attribute__((cleanup(rt_gpu_leave))) rt_gpu_visit visit = {0};                                 \
+  RT_TRY(rt_gpu_enter(gpu, &visit))
+
+typedef struct rt_gpu_visit {
+  const rt_gpu *gpu; /* NULL unless the current device was changed. */
+  int callers_device;
+} rt_gpu_visit;
+
+rt_status rt_gpu_enter(const rt_gpu *gpu, rt_gpu_visit *visit);
+void rt_gpu_leave(const rt_gpu_visit *visit);
 
 int32_t rt_gpu_lds_bytes(const rt_gpu *gpu, const rt_matmul_kernel *kernel, int32_t bits,
                          int32_t waves);
@@ -69,6 +79,7 @@ rt_status rt_gpu_norm(rt_device *device, const rt_norm_args *job);
 rt_status rt_gpu_map(rt_device *device, const rt_map_job *job);
 rt_status rt_gpu_axis(rt_device *device, const rt_axis_args *job);
 rt_status rt_gpu_gather(rt_device *device, const rt_gather_job *job);
+rt_status rt_gpu_check_blocks(rt_device *device, const rt_block_check_job *job);
 rt_status rt_gpu_dense(rt_device *device, const rt_dense_args *job);
 rt_status rt_gpu_fill(rt_device *device, const rt_fill_job *job);
 rt_status rt_gpu_best(rt_device *device, const rt_best_job *job);
@@ -76,5 +87,10 @@ size_t rt_gpu_attention_workspace(const rt_device *device, const rt_attention_jo
 rt_status rt_gpu_attention(rt_device *device, const rt_attention_job *job);
 rt_status rt_gpu_time(rt_device *device, rt_work *work, void *argument, int32_t count,
                       double *microseconds);
+rt_status rt_gpu_time_laps(rt_device *device, const rt_laps *laps);
+
+/* Gives the device a new stream while work runs, and waits for that stream. */
+rt_status rt_gpu_on_own_stream(rt_gpu *gpu, rt_work *work, void *argument);
+rt_status rt_gpu_elapsed(const rt_gpu *gpu, void *start, void *stop, double *microseconds);
 
 #endif

@@ -20,7 +20,7 @@ rt_status rt_gpu_record(rt_device *device, rt_work *work, void *argument, void *
   *graph = NULL;
   if (!gpu->hip.GraphLaunch) return RT_OK;
   void *callers_stream = device->stream, *own_stream = NULL;
-  RT_TRY(rt_gpu_select(gpu));
+  RT_ON_GPU(gpu);
   RT_TRY(RT_HIP(gpu, StreamCreateWithFlags, &own_stream, RT_HIP_STREAM_NON_BLOCKING));
   device->stream = own_stream;
   const rt_status status = capture(gpu, work, argument, graph);
@@ -31,11 +31,13 @@ rt_status rt_gpu_record(rt_device *device, rt_work *work, void *argument, void *
 
 rt_status rt_gpu_replay(rt_device *device, void *graph) {
   const rt_gpu *gpu = (rt_gpu *)device;
-  RT_TRY(rt_gpu_select(gpu));
+  RT_ON_GPU(gpu);
   return RT_HIP(gpu, GraphLaunch, graph, device->stream);
 }
 
 void rt_gpu_discard(rt_device *device, void *graph) {
   const rt_gpu *gpu = (rt_gpu *)device;
-  if (rt_gpu_select(gpu) == RT_OK) gpu->hip.GraphExecDestroy(graph);
+  rt_gpu_visit visit = {0};
+  if (rt_gpu_enter(gpu, &visit) == RT_OK) gpu->hip.GraphExecDestroy(graph);
+  rt_gpu_leave(&visit);
 }

@@ -1,17 +1,11 @@
 #include "kernels.h"
 
-#include <stdbool.h>
 #include <stdio.h>
 
 #include "kernels/launch.h"
 
-typedef struct format {
-  const char *name;
-  int32_t bits, code_type, activation_type, scale_type, zp_type;
-} format;
-
-#define RT_FORMAT_ROW(name, bits, ...) {#name, bits, RT_FORMAT_TYPES(__VA_ARGS__)},
-static const format formats[] = {RT_FORMATS(RT_FORMAT_ROW)};
+#define RT_FORMAT_NAME(name, ...) #name,
+static const char *const format_names[] = {RT_FORMATS(RT_FORMAT_NAME)};
 
 #define RT_OP_NEEDS(name, Job, threads, resident, lds_bytes) [RT_OP_##name] = {threads, lds_bytes},
 const rt_kernel_needs rt_fixed_needs[RT_FIRST_FAST] = {
@@ -20,16 +14,9 @@ const rt_kernel_needs rt_fixed_needs[RT_FIRST_FAST] = {
     [RT_COMBINE] = {RT_COMBINE_THREADS, 0},
     RT_OP_KERNELS(RT_OP_NEEDS)};
 
-static bool admits(int32_t listed, int32_t type) { return listed == RT_TYPE_ANY || listed == type; }
-
-int32_t rt_format_of(const rt_matrix *matrix, int32_t activation_type) {
-  for (int32_t i = 0; i < RT_FORMAT_COUNT; i++)
-    if (formats[i].bits == matrix->bits && formats[i].code_type == matrix->code_type &&
-        formats[i].activation_type == activation_type &&
-        admits(formats[i].scale_type, matrix->scale_type) &&
-        admits(formats[i].zp_type, matrix->zp_type))
-      return i;
-  return RT_NO_FORMAT;
+rt_format rt_format_of(const rt_matrix *matrix, int32_t activation_type) {
+  return (rt_format){matrix->bits, matrix->code_type, activation_type, matrix->scale_type,
+                     matrix->zp_type};
 }
 
 int32_t rt_matmul_kernel_id(int32_t row, int32_t format) {
@@ -48,8 +35,8 @@ rt_kernel_info rt_describe_kernel(int32_t id) {
   const int32_t index = (id - RT_FIRST_FAST) / RT_FAST_ROWS;
   info.module = RT_FIRST_FORMAT_MODULE + index;
   info.row = 1 + (id - RT_FIRST_FAST) % RT_FAST_ROWS;
-  info.bits = formats[index].bits;
+  info.bits = rt_fast_formats[index].bits;
   snprintf(info.symbol, sizeof info.symbol, "rt_%s_%s", rt_matmul_kernels[info.row].name,
-           formats[index].name);
+           format_names[index]);
   return info;
 }

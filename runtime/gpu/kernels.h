@@ -3,14 +3,12 @@
 #ifndef RUNTIME_GPU_KERNELS_H
 #define RUNTIME_GPU_KERNELS_H
 
+#include "fast_formats.h"
 #include "jobs.h"
-#include "kernels/formats.h"
 #include "kernels/ops/launch.h"
 #include "kernels/table.h"
 
 enum {
-  RT_FORMAT_COUNT = RT_FORMATS(RT_PLUS_ONE),
-  RT_NO_FORMAT = -1,
   RT_SHARED_MODULE = 0,
   RT_OPS_MODULE,
   RT_FIRST_FORMAT_MODULE,
@@ -44,8 +42,7 @@ extern const rt_kernel_needs rt_fixed_needs[RT_FIRST_FAST];
 /* The embedded code of each module. */
 extern const char *const rt_gpu_modules[RT_MODULE_COUNT];
 
-/* The first that suits this matrix and these activations, or RT_NO_FORMAT. */
-int32_t rt_format_of(const rt_matrix *matrix, int32_t activation_type);
+rt_format rt_format_of(const rt_matrix *matrix, int32_t activation_type);
 int32_t rt_matmul_kernel_id(int32_t row, int32_t format);
 rt_kernel_info rt_describe_kernel(int32_t id);
 

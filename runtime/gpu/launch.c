@@ -15,10 +15,17 @@ rt_status rt_gpu_launch(const rt_gpu *gpu, int32_t kernel, int64_t groups_x, int
   const rt_launch shape = {
       kernel,  (uint32_t)groups_x, (uint32_t)groups_y, (uint32_t)threads, (uint32_t)lds_bytes,
       argument};
-  RT_TRY(rt_gpu_select(gpu));
+  RT_ON_GPU(gpu);
   const int code = rt_driver_launch(gpu, &shape);
   return code == RT_HIP_SUCCESS ? RT_OK
                                 : rt_gpu_check(gpu, code, rt_describe_kernel(kernel).symbol);
+}
+
+static rt_status launch_fixed(const rt_gpu *gpu, int32_t kernel, int64_t groups_x, int64_t groups_y,
+                              const void *argument) {
+  const rt_kernel_needs needs = rt_fixed_needs[kernel];
+  return rt_gpu_launch(gpu, kernel, groups_x, groups_y, needs.most_threads, needs.lds_bytes,
+                       argument);
 }
 
 rt_status rt_gpu_group(rt_device *device, const rt_group_job *job) {
@@ -28,21 +35,20 @@ rt_status rt_gpu_group(rt_device *device, const rt_group_job *job) {
   if (job->routing.logits &&
       (job->tokens > RT_GROUP_THREADS / gpu->lanes || device->batch_invariant)) {
     const int64_t groups = rt_ceil_div(job->tokens, RT_ROUTE_THREADS / gpu->lanes);
-    RT_TRY(rt_gpu_launch(gpu, RT_ROUTE, groups, 1, RT_ROUTE_THREADS, 0, job));
+    RT_TRY(launch_fixed(gpu, RT_ROUTE, groups, 1, job));
     shape.job.routing.logits = NULL;
   }
   if (job->rows.order) shape.slices = (int32_t)rt_ceil_div(job->rows.count, RT_SLICE_ROWS);
   const int64_t runs = job->staged ? (int64_t)job->tokens * job->staged_pitch / RT_STAGE_VALUES : 0;
   shape.staging_threads =
       (int32_t)rt_min(RT_GROUP_THREADS, rt_round_up(1 + 2 * runs / gpu->compute_units, gpu->lanes));
-  return rt_gpu_launch(gpu, RT_GROUP, shape.slices + rt_ceil_div(runs, shape.staging_threads), 1,
-                       RT_GROUP_THREADS, RT_GROUP_LDS_BYTES, &shape);
+  return launch_fixed(gpu, RT_GROUP, shape.slices + rt_ceil_div(runs, shape.staging_threads), 1,
+                      &shape);
 }
 
 rt_status rt_gpu_combine(rt_device *device, const rt_combine_job *job) {
   const int64_t groups = rt_ceil_div(rt_ceil_div(job->n, RT_COMBINE_COLUMNS), RT_COMBINE_THREADS);
-  return rt_gpu_launch((rt_gpu *)device, RT_COMBINE, groups, job->tokens, RT_COMBINE_THREADS, 0,
-                       job);
+  return launch_fixed((rt_gpu *)device, RT_COMBINE, groups, job->tokens, job);
 }
 
 static int32_t columns_per_workgroup(const rt_matmul_kernel *kernel) {
@@ -143,7 +149,8 @@ rt_status rt_gpu_matmul(rt_device *device, int32_t row, const rt_matmul_job *job
       .span = span_of(kernel, &job->matrix),
       .per_input = divisor(job->rows_per_input)};
   if (kernel->family == RT_GEMV) split_gemv(gpu, kernel, row_tiles * column_tiles, &shape);
-  const int32_t id = rt_matmul_kernel_id(row, rt_format_of(&job->matrix, job->input_type));
+  const int32_t id =
+      rt_matmul_kernel_id(row, rt_find_format(rt_format_of(&job->matrix, job->input_type)));
   return rt_gpu_launch(gpu, id, column_tiles << shape.band_shift,
                        rt_ceil_div(row_tiles, 1 << shape.band_shift), shape.waves * gpu->lanes,
                        rt_gpu_lds_bytes(gpu, kernel, bits, shape.waves), &shape);

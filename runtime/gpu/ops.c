@@ -32,6 +32,10 @@ rt_status rt_gpu_gather(rt_device *device, const rt_gather_job *job) {
   return RT_LAUNCH_OP(device, gather, job, rt_ceil_div(count, threads), threads);
 }
 
+rt_status rt_gpu_check_blocks(rt_device *device, const rt_block_check_job *job) {
+  return RT_LAUNCH_OP(device, check_blocks, job, rt_ceil_div(job->k, RT_OP_THREADS), RT_OP_THREADS);
+}
+
 rt_status rt_gpu_dense(rt_device *device, const rt_dense_args *job) {
   if ((job->rows <= THIN_ROWS && !device->batch_invariant) || job->n <= THIN_COLUMNS) {
     const int64_t blocks = job->batch * job->rows * rt_ceil_div(job->n, RT_THIN_COLUMNS);

@@ -6,12 +6,10 @@
 /* One tile for every batch. Part-filled ones cost only their part, so it can be large. */
 enum { INVARIANT_ROWS = 128 };
 
-/* The fast kernels load whole chunks, each with one scale, or with the two of NVFP4. */
 static bool suits_fast_kernels(const rt_matrix *matrix, int32_t activation_type) {
-  const bool whole_blocks =
-      1 << matrix->block_shift >= RT_CHUNK_CODES || matrix->code_type == RT_TYPE_FLOAT4E2M1;
-  return rt_format_of(matrix, activation_type) != RT_NO_FORMAT && !matrix->block_index &&
-         whole_blocks && matrix->k % RT_CHUNK_CODES == 0 && rt_is_unit_aligned(matrix->weights) &&
+  const rt_obstacle obstacle = rt_find_obstacle(rt_format_of(matrix, activation_type), matrix->k,
+                                                1 << matrix->block_shift, matrix->block_index);
+  return obstacle == RT_NO_OBSTACLE && rt_is_unit_aligned(matrix->weights) &&
          rt_is_unit_aligned(matrix->scales) && rt_is_unit_aligned(matrix->zero_points);
 }
 

@@ -13,7 +13,6 @@ constexpr Pair powerOfTwo(int exponent) {
 template <class Half, int kExponent>
 constexpr Pair kPower = powerOfTwo<Half>(kExponent);
 
-constexpr Pair kSigns = 0x8000 * kTwice;
 /* Its last place is 1, so OR-ing in a small number adds that. */
 template <class Half>
 constexpr Pair kCarrier = kPower<Half, Half::kMantissaBits>;

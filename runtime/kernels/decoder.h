@@ -32,7 +32,6 @@ public:
 
   /* Whether gainFor needs the largest sizeOf in the row. NVFP4's scales have a narrow range. */
   RT_DEVICE bool needsLargestScale(const rt_matrix &matrix) {
-
     return kHasGain && !Format::kBFloat16 && !Format::kNvfp4 && Format::hasScales(matrix) &&
            !isInRange(matrix.scale_type);
   }

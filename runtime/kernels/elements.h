@@ -9,7 +9,7 @@ using arch::Float16;
 using arch::Pair;
 using arch::Words;
 
-constexpr Pair kTwice = 0x00010001;
+constexpr Pair kTwice = 0x00010001, kSigns = 0x8000 * kTwice;
 
 template <class T>
 RT_DEVICE T least(T a, T b) {

@@ -4,7 +4,6 @@
 #ifndef RUNTIME_KERNELS_GROUPING_H
 #define RUNTIME_KERNELS_GROUPING_H
 
-#include "matmul.h"
 #include "routing.h"
 
 struct Totals {

@@ -28,13 +28,14 @@ enum {
   RT_COMBINE_COLUMNS = 4, /* For each thread. */
 };
 
-/* A wave's LDS for the scales of a span of blocks. A row needs one more unit, being unaligned. */
+/* One weight row's LDS for a span of 16-bit scales. It needs one more unit, being unaligned. */
 #define RT_WINDOW_PITCH(span) ((span) * 2 + 16)
 
-/* As many blocks as such a window holds with their zero points, given the bits of each. That is a
- * whole number of units of both tensors, and of batches, which take at most 8 blocks. */
 #define RT_LARGER(a, b) ((a) > (b) ? (a) : (b))
 #define RT_SPAN_STEP(bits) ((bits) ? RT_LARGER(RT_UNIT_BYTES * 8 / (bits), 8) : 1)
+
+/* As many blocks as a window holds with their zero points, given the bits of each. That is a
+ * whole number of units of both tensors, and of batches, which take at most 8 blocks. */
 #define RT_WINDOW_BLOCKS(span, scale_bits, zp_bits)                                                \
   (((span) * 16 - ((zp_bits) ? RT_UNIT_BYTES * 8 : 0)) / ((scale_bits) + (zp_bits)) &              \
    -RT_LARGER(RT_SPAN_STEP(scale_bits), RT_SPAN_STEP(zp_bits)))

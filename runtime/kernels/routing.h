@@ -162,7 +162,6 @@ private:
   /* The sum of exp(logit - top) over all experts but one. The mixer counts only those near the top.
    */
   RT_METHOD float shareOfRivals(float top, int leftOut) const {
-
     float share = 0;
     RT_NO_UNROLL
     for (int expert = arch::lane(); expert < routing.experts; expert += kLanes) {

@@ -64,13 +64,6 @@ public:
   }
 
   /* The block counts from the span's first. */
-  RT_METHOD uint32_t readScale(const Row &row, uint32_t block) const {
-    const uint32_t at = row.scaleByte + block * (scales().elementNibbles / 2);
-    if constexpr (Format::kScaleType == RT_TYPE_ANY) return bitsFrom<uint32_t>(at * 2);
-    if constexpr (Format::kScaleType == RT_TYPE_FLOAT8E8M0) return load<uint8_t>(at);
-    return load<uint16_t>(at);
-  }
-
   RT_METHOD BlockValues read(const Row &row, uint32_t block) const {
     constexpr uint32_t kMiddle = 1 << (Format::kBits - 1), kLast = 2 * kMiddle - 1;
     const uint32_t scale = readScale(row, block);
@@ -136,6 +129,13 @@ private:
   RT_METHOD uint32_t bitsFrom(uint32_t nibble) const {
     constexpr uint32_t kNibbles = 2 * sizeof(Element);
     return load<Element>(nibble / kNibbles * sizeof(Element)) >> (nibble % kNibbles * 4);
+  }
+
+  RT_METHOD uint32_t readScale(const Row &row, uint32_t block) const {
+    const uint32_t at = row.scaleByte + block * (scales().elementNibbles / 2);
+    if constexpr (Format::kScaleType == RT_TYPE_ANY) return bitsFrom<uint32_t>(at * 2);
+    if constexpr (Format::kScaleType == RT_TYPE_FLOAT8E8M0) return load<uint8_t>(at);
+    return load<uint16_t>(at);
   }
 
   RT_METHOD void copy(const SideTensor &tensor, uint32_t firstBlock, uint32_t blocks,

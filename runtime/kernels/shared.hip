@@ -3,6 +3,7 @@
 #include "combine.h"
 #include "general.h"
 #include "grouping.h"
+#include "staging.h"
 #include "table.h"
 
 RT_KERNEL(RT_ROUTE_THREADS, 24) rt_route(const rt_group_job job) {

@@ -1,2 +1,2 @@
 target_sources(runtime PRIVATE decoder.c decoder_roles.c decoder_step.c frame.c load.c model.c
-  rearrange.c run.c tensors.c weights.c)
+  program_file.c rearrange.c run.c tensors.c weights.c)

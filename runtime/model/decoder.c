@@ -101,9 +101,10 @@ static rt_status set_up(rt_decoder *decoder, const rt_decoder_options *options) 
   RT_TRY(rt_check_range(error, "batch", own.batch, 0, RT_MAX_ATTENTION_BATCH));
   RT_TRY(rt_check_range(error, "capacity", own.capacity, 1, RT_MAX_SEQUENCE));
   RT_TRY(rt_find_decoder_roles(error, decoder->model->program, &decoder->roles));
-  decoder->info = (rt_decoder_info){.batch = rt_max(own.batch, 1), .capacity = own.capacity};
+  decoder->info = (rt_decoder_info){
+      .struct_size = sizeof decoder->info, .batch = rt_max(own.batch, 1), .capacity = own.capacity};
   decoder->pass_length = rt_min(rt_max(RT_PASS_TOKENS / decoder->info.batch, 1), own.capacity);
-  if (!allocate_on_host(decoder)) return rt_fail(error, RT_OUT_OF_MEMORY, "out of host memory");
+  if (!allocate_on_host(decoder)) return rt_out_of_host_memory(error);
   return allocate_on_device(decoder);
 }
 
@@ -114,7 +115,7 @@ rt_status rt_decoder_create(rt_model *model, const rt_decoder_options *options,
   rt_error *error = &model->frame.context->error;
   if (!decoder) return rt_fail(error, RT_INVALID_ARGUMENT, "decoder is NULL");
   rt_decoder *created = calloc(1, sizeof *created);
-  if (!created) return rt_fail(error, RT_OUT_OF_MEMORY, "out of host memory");
+  if (!created) return rt_out_of_host_memory(error);
   created->model = model;
   const rt_status status = set_up(created, options);
   if (status == RT_OK)

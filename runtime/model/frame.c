@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "checks.h"
+#include "observer.h"
 #include "state.h"
 #include "tensors.h"
 
@@ -54,10 +55,19 @@ rt_status rt_frame_output(rt_frame *frame, int32_t index, const int64_t *shape, 
                           model->program->outputs[index].name);
 }
 
+static const char *name_of_output(const rt_model *model, const void *data) {
+  for (int32_t i = 0; i < model->program->output_count; i++)
+    if (model->outputs[i].data == data) return model->program->outputs[i].name;
+  return NULL;
+}
+
 rt_status rt_frame_copy(rt_frame *frame, void *to, const void *from, uint64_t bytes) {
   rt_context *context = frame->context;
   if (context->dry_run || !bytes) return RT_OK;
-  return context->backend->copy(context->device, to, from, bytes, RT_ON_DEVICE);
+  const rt_status status = context->backend->copy(context->device, to, from, bytes, RT_ON_DEVICE);
+  if (!context->observer) return status;
+  const rt_copy_args copy = {name_of_output((rt_model *)frame, to), bytes};
+  return rt_end_call(context, status, RT_CALL_copy, &copy);
 }
 
 rt_status rt_frame_require_equal(rt_frame *frame, const char *what, int64_t found,

@@ -48,7 +48,7 @@ static rt_status fill(rt_model *model) {
   model->slots = zeroed(program->buffer_count, sizeof(rt_storage));
   if (!model->constants || !model->inputs || !model->outputs || !model->input_storage ||
       !model->output_storage || !model->slots)
-    return rt_fail(&model->frame.context->error, RT_OUT_OF_MEMORY, "out of host memory");
+    return rt_out_of_host_memory(&model->frame.context->error);
   model->frame.inputs = model->inputs;
   model->frame.constants = (const void *const *)model->constants;
   return rt_upload_weights(model->frame.context, program, model->constants);
@@ -60,7 +60,7 @@ rt_status rt_model_create(rt_context *context, const rt_program *program, rt_mod
   if (!model) return rt_fail(&context->error, RT_INVALID_ARGUMENT, "model is NULL");
   RT_TRY(check_program(context, program));
   rt_model *created = calloc(1, sizeof *created);
-  if (!created) return rt_fail(&context->error, RT_OUT_OF_MEMORY, "out of host memory");
+  if (!created) return rt_out_of_host_memory(&context->error);
   created->frame.context = context;
   created->program = program;
   const rt_status status = fill(created);

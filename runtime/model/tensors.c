@@ -68,7 +68,7 @@ rt_status rt_check_memory(rt_error *error, const rt_tensor *tensor) {
     return rt_fail(error, RT_INVALID_ARGUMENT,
                    "memory is %" PRId32 ", expected RT_MEMORY_HOST or RT_MEMORY_DEVICE",
                    tensor->memory);
-  return rt_check_equal(error, "reserved", tensor->reserved, 0);
+  return rt_check_reserved(error, tensor->reserved);
 }
 
 rt_status rt_check_room(rt_error *error, const rt_tensor *tensor, uint64_t needed) {

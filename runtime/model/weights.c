@@ -99,11 +99,13 @@ typedef struct loader {
   uint64_t loaded_bytes, total_bytes;
 } loader;
 
-static void advance(loader *loading, uint64_t bytes) {
-  const rt_context *context = loading->context;
+static rt_status advance(loader *loading, uint64_t bytes) {
+  rt_context *context = loading->context;
   loading->loaded_bytes += bytes;
-  if (context->load_progress)
-    context->load_progress(context->user_data, loading->loaded_bytes, loading->total_bytes);
+  if (context->load_progress &&
+      context->load_progress(context->user_data, loading->loaded_bytes, loading->total_bytes))
+    return rt_fail(&context->error, RT_CANCELLED, "load_progress cancelled the load");
+  return RT_OK;
 }
 
 /* One constant on its way to the device. */
@@ -157,11 +159,11 @@ static rt_status upload_constant(loader *loading, const rt_program_constant *con
   if (plan->rearrange) job.rearranged = calloc(step, plan->device_bytes); /* Zeros pad the rows. */
   rt_status status = RT_OK;
   if ((buffered && !job.stored) || (plan->rearrange && !job.rearranged))
-    status = rt_fail(&context->error, RT_OUT_OF_MEMORY, "out of host memory");
+    status = rt_out_of_host_memory(&context->error);
   for (int64_t first = 0; first < plan->parts && status == RT_OK; first += step) {
     const int64_t parts = rt_min(step, plan->parts - first);
     status = read_and_send_piece(&job, first, parts);
-    if (status == RT_OK) advance(loading, parts * plan->device_bytes);
+    if (status == RT_OK) status = advance(loading, parts * plan->device_bytes);
   }
   free(job.stored);
   free(job.rearranged);
@@ -198,7 +200,7 @@ rt_status rt_upload_weights(rt_context *context, const rt_program *program, void
     close(file.descriptor);
   }
   loader loading = {.context = context, .total_bytes = rt_weight_bytes(program)};
-  advance(&loading, 0);
+  RT_TRY(advance(&loading, 0));
   for (int32_t i = 0; i < program->file_count; i++) {
     RT_TRY(open_file(&context->error, program, i, &file));
     rt_status status = upload_from(&loading, program, i, &file, constants);

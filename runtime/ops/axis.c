@@ -5,7 +5,7 @@ static rt_status enqueue_axis(rt_context *context, const rt_axis_args *args) {
   RT_TRY(rt_check_range(error, "function", args->function, RT_AXIS_SUM, RT_AXIS_SOFTMAX));
   const bool sums = args->function == RT_AXIS_SUM;
   RT_TRY((sums ? rt_check_number : rt_check_float)(error, "type", args->type));
-  RT_TRY(rt_check_range(error, "reserved", args->reserved, 0, 0));
+  RT_TRY(rt_check_reserved(error, args->reserved));
   RT_TRY(rt_check_axis(error, "outer", args->outer));
   RT_TRY(rt_check_axis(error, "length", args->length));
   RT_TRY(rt_check_axis(error, "inner", args->inner));

@@ -4,16 +4,15 @@
 
 static const char *const input_names[RT_MAP_INPUTS] = {"input 0", "input 1", "input 2"};
 
-static const struct {
-  int32_t inputs;
-  bool only_floats;
-} functions[] = {[RT_MAP_CAST] = {1, false},   [RT_MAP_ADD] = {2, false},
-                 [RT_MAP_SUB] = {2, false},    [RT_MAP_MUL] = {2, false},
-                 [RT_MAP_SIGMOID] = {1, true}, [RT_MAP_GATED_ADD] = {3, true}};
+const rt_map_traits rt_map_functions[] = {
+    [RT_MAP_CAST] = {"Cast", 1, false},      [RT_MAP_ADD] = {"Add", 2, false},
+    [RT_MAP_SUB] = {"Sub", 2, false},        [RT_MAP_MUL] = {"Mul", 2, false},
+    [RT_MAP_SIGMOID] = {"Sigmoid", 1, true}, [RT_MAP_GATED_ADD] = {"GatedAdd", 3, true}};
 
 static rt_status check_types(rt_error *error, const rt_map_args *args) {
-  RT_TRY(rt_check_range(error, "function", args->function, RT_MAP_CAST, RT_COUNT(functions) - 1));
-  const bool only_floats = functions[args->function].only_floats;
+  RT_TRY(rt_check_range(error, "function", args->function, RT_MAP_CAST,
+                        RT_COUNT(rt_map_functions) - 1));
+  const bool only_floats = rt_map_functions[args->function].only_floats;
   RT_TRY((only_floats ? rt_check_float : rt_check_number)(error, "input_type", args->input_type));
   if (args->function == RT_MAP_CAST)
     return rt_check_number(error, "output_type", args->output_type);
@@ -37,12 +36,12 @@ static rt_status check_broadcast(rt_error *error, const rt_map_args *args, int32
 
 static rt_status check_shapes(rt_error *error, const rt_map_args *args) {
   RT_TRY(rt_check_range(error, "rank", args->rank, 0, RT_MAX_RANK));
-  RT_TRY(rt_check_range(error, "reserved", args->reserved, 0, 0));
+  RT_TRY(rt_check_reserved(error, args->reserved));
   if (args->rank && !args->output_shape)
     return rt_fail(error, RT_INVALID_ARGUMENT, "output_shape is NULL");
   for (int32_t axis = 0; axis < args->rank; axis++)
     RT_TRY(rt_check_axis(error, "a size of the output", args->output_shape[axis]));
-  for (int32_t i = 0; i < functions[args->function].inputs; i++)
+  for (int32_t i = 0; i < rt_map_functions[args->function].inputs; i++)
     RT_TRY(check_broadcast(error, args, i));
   return RT_OK;
 }
@@ -59,7 +58,7 @@ static void append_axis(rt_map_job *job, int64_t size, const int64_t *strides) {
 }
 
 static rt_map_job simplify(const rt_map_args *args, int64_t count) {
-  const int32_t inputs = functions[args->function].inputs;
+  const int32_t inputs = rt_map_functions[args->function].inputs;
   rt_map_job job = {.output = args->output,
                     .count = count,
                     .function = args->function,
@@ -81,7 +80,7 @@ static rt_map_job simplify(const rt_map_args *args, int64_t count) {
 static rt_status enqueue_map(rt_context *context, const rt_map_args *args) {
   RT_TRY(check_types(&context->error, args));
   RT_TRY(check_shapes(&context->error, args));
-  const int32_t inputs = functions[args->function].inputs;
+  const int32_t inputs = rt_map_functions[args->function].inputs;
   const int64_t count = rt_product(args->output_shape, args->rank);
   rt_operand operands[1 + RT_MAP_INPUTS] = {{"output", args->output, args->output_type, count}};
   for (int32_t i = 0; i < inputs; i++)

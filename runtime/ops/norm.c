@@ -7,7 +7,7 @@ static rt_status check_norm(rt_error *error, const rt_norm_args *args) {
   RT_TRY(rt_check_axis(error, "width", args->width));
   RT_TRY(rt_check_range(error, "centered", args->centered, 0, 1));
   RT_TRY(rt_check_not_negative(error, "epsilon", args->epsilon));
-  RT_TRY(rt_check_range(error, "reserved", args->reserved, 0, 0));
+  RT_TRY(rt_check_reserved(error, args->reserved));
   if (!args->skip || !args->rows) return RT_OK;
   RT_TRY(rt_check_range(error, "skip_rows", args->skip_rows, 1, RT_MAX_AXIS));
   return rt_check_multiple(error, "rows", args->rows, args->skip_rows);

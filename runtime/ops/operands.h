@@ -3,7 +3,7 @@
 #define RUNTIME_OPS_OPERANDS_H
 
 #include "checks.h"
-#include "context.h"
+#include "observer.h"
 #include "sized_struct.h"
 #include "types.h"
 
@@ -21,8 +21,17 @@
     rt_##op##_args own;                                                                            \
     RT_TRY(rt_read_sized(&context->error, "rt_" #op "_args", args,                                 \
                          RT_SIZE_THROUGH(rt_##op##_args, last_field), &own, sizeof own));          \
-    return rt_locate(&context->error, enqueue_##op(context, &own), own.name);                      \
+    const rt_status status =                                                                       \
+        rt_end_call(context, enqueue_##op(context, &own), RT_CALL_##op, &own);                     \
+    return rt_locate(&context->error, status, own.name);                                           \
   }
+
+typedef struct rt_map_traits {
+  const char *name;
+  int32_t inputs;
+  bool only_floats;
+} rt_map_traits;
+extern const rt_map_traits rt_map_functions[]; /* By rt_map_function. */
 
 typedef struct rt_operand {
   const char *name;

@@ -2,6 +2,7 @@
  * named after the library's file, which shows a test which one was loaded.
  *
  *   STAND_IN_ARCHITECTURE   the device's; without one there is no device
+ *   STAND_IN_CURRENT        if set, starts each thread on a second device, where all work fails
  *   STAND_IN_FAILS          the name of a call that fails
  *   STAND_IN_LOG            a file that gets a line for each launch of a kernel or a graph */
 #include <dlfcn.h>
@@ -19,10 +20,20 @@ static struct {
 } kernels[RT_KERNEL_COUNT];
 static int kernel_count;
 
-static int outcome(const char *call) {
+/* Otherwise glibc allocates its room, which under the failing allocator looks like a leak. */
+__attribute__((tls_model("initial-exec"))) static _Thread_local int current_device = -1;
+
+static int current(void) {
+  if (current_device < 0) current_device = getenv("STAND_IN_CURRENT") != NULL;
+  return current_device;
+}
+
+static int injected(const char *call) {
   const char *failing = getenv("STAND_IN_FAILS");
   return failing && strcmp(failing, call) == 0 ? UNKNOWN_ERROR : RT_HIP_SUCCESS;
 }
+
+static int outcome(const char *call) { return current() ? INVALID_VALUE : injected(call); }
 
 static int record(const char *launched) {
   const char *path = getenv("STAND_IN_LOG");
@@ -45,15 +56,18 @@ int hipGetLastError(void) { return RT_HIP_SUCCESS; }
 
 int hipGetDeviceCount(int *count) {
   *count = *architecture() ? 1 : 0;
-  return *count ? outcome(__func__) : RT_HIP_NO_DEVICE;
+  return *count ? injected(__func__) : RT_HIP_NO_DEVICE;
 }
 
 int hipGetDevice(int *index) {
-  *index = 0;
-  return outcome(__func__);
+  *index = current();
+  return injected(__func__);
 }
 
-int hipSetDevice(int index) { return index ? INVALID_VALUE : outcome(__func__); }
+int hipSetDevice(int index) {
+  current_device = index;
+  return injected(__func__);
+}
 
 int hipGetDeviceProperties(void *room, int index) {
   char *properties = room;

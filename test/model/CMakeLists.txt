@@ -10,6 +10,8 @@ set_target_properties(runtime-amd-hollow PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY $<TARGET_FILE_DIR:runtime>)
 add_library(hollow-hip MODULE ../amd/stand_in_hip.c)
 target_link_libraries(hollow-hip runtime-headers ${CMAKE_DL_LIBS})
+set(hollow_environment STAND_IN_ARCHITECTURE=gfx1201
+  ONNX_TO_HIP_HIP_LIBRARY=$<TARGET_FILE:hollow-hip>)
 
 link_libraries(runtime runtime-headers)
 
@@ -37,8 +39,7 @@ function(add_tour_test name)
   add_executable(${name}-test ${ARGN})
   target_link_libraries(${name}-test tour Threads::Threads ${CMAKE_DL_LIBS})
   add_dependencies(${name}-test runtime-amd-hollow hollow-hip)
-  set(environment ONNX_TO_HIP_THREADS=3 STAND_IN_ARCHITECTURE=gfx1201
-    ONNX_TO_HIP_HIP_LIBRARY=$<TARGET_FILE:hollow-hip>)
+  set(environment ONNX_TO_HIP_THREADS=3 ${hollow_environment})
   foreach(backend cpu amd-hollow)
     add_test(NAME ${name}-${backend} COMMAND ${name}-test ${backend})
     set_tests_properties(${name}-${backend} PROPERTIES ENVIRONMENT "${environment}")
@@ -53,6 +54,12 @@ if(NOT ONNX_TO_HIP_SANITIZE MATCHES thread)
   add_executable(failing-hip-run failing_allocator.c failing_hip_run.c)
   target_link_libraries(failing-hip-run hip-run-objects)
 endif()
+
+add_executable(current-device-test current_device_test.c)
+target_link_libraries(current-device-test tour ${CMAKE_DL_LIBS})
+add_dependencies(current-device-test runtime-amd-hollow hollow-hip)
+add_test(NAME current-device COMMAND current-device-test)
+set_tests_properties(current-device PROPERTIES ENVIRONMENT "${hollow_environment};STAND_IN_CURRENT=1")
 
 # For the tests in test/python.
 add_executable(cpu-name cpu_name.c)

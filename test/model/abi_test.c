@@ -10,12 +10,12 @@ static uint8_t codes[SIDE * SIDE];
 static float ones[SIDE], output[SIDE];
 
 /* The fields of the first release alone make each of these valid. */
-static const rt_fc fc = {sizeof fc,
-                         8,
-                         SIDE,
-                         SIDE,
-                         SIDE,
-                         F32,
+static const rt_fc fc = {.struct_size = sizeof fc,
+                         .bits = 8,
+                         .n = SIDE,
+                         .k = SIDE,
+                         .block_size = SIDE,
+                         .scale_type = F32,
                          .weights = {codes, sizeof codes},
                          .scales = {ones, sizeof ones}};
 static const rt_qmoe_args qmoe = {sizeof qmoe, F32,    NULL, 1,   1,   1, ones,

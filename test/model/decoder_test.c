@@ -190,22 +190,40 @@ static void test_refused_creation(chat *c) {
   program = toy_decoder();
 }
 
-/* The name lives in the program, which a caller may unload once the model is destroyed. */
-static void test_fault_outlives_its_model(chat *c) {
-  (void)c;
+/* Returns its memory, to be freed after the next wait. */
+static void *enqueue_bad_gather(const char *name) {
   void *memory = NULL;
   const int64_t words[] = {77, 1};
   CHECK(rt_device_alloc(context, sizeof words, &memory) == RT_OK);
   CHECK(rt_copy_to_device(context, memory, words, sizeof words) == RT_OK);
-  char name[] = "gone";
   const rt_gather_args args = {sizeof args, RT_TYPE_INT64,         name,         1, 1, 1, 1, memory,
                                memory,      (int64_t *)memory + 1, RT_TYPE_INT64};
   CHECK(rt_op_gather(context, &args) == RT_OK);
+  return memory;
+}
+
+/* The name lives in the program, which a caller may unload once the model is destroyed. */
+static void test_fault_outlives_its_model(chat *c) {
+  (void)c;
+  char name[] = "gone";
+  void *memory = enqueue_bad_gather(name);
   rt_model_destroy(model);
   model = NULL;
   name[0] = 'n';
   CHECK_FAILS(rt_context_synchronize(context), RT_INVALID_ARGUMENT, "gone: an index is 77");
   CHECK(rt_context_synchronize(context) == RT_OK);
+  rt_device_free(context, memory);
+}
+
+static void test_fault_outlives_a_failed_step(chat *c) {
+  CHECK(open_chat(c, 1, 100) == RT_OK);
+  void *memory = enqueue_bad_gather("earlier");
+  const int64_t ids[50] = {0};
+  counts.failing_allocation = counts.allocations + 1;
+  CHECK_FAILS(rt_decoder_step(c->decoder, &(rt_step_args){sizeof(rt_step_args), 0, 50, ids}),
+              RT_OUT_OF_MEMORY, "injected");
+  counts.failing_allocation = 0;
+  CHECK_FAILS(rt_context_synchronize(context), RT_INVALID_ARGUMENT, "earlier: an index is 77");
   rt_device_free(context, memory);
 }
 
@@ -268,6 +286,7 @@ static void run_with_mock_graphs(void) {
   run_shared_tests();
   run_test(test_cost_of_a_steady_step);
   run_test(test_each_allocation_failing);
+  run_test(test_fault_outlives_a_failed_step);
   rt_context_destroy(context);
   context = NULL;
   CHECK(counts.live_allocations == 0 && graphs.live_graphs == 0);

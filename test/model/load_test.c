@@ -136,12 +136,14 @@ static void test_pieces_arrive_in_place(void) {
 typedef struct progress {
   uint64_t calls, loaded, total;
   bool in_order;
+  uint64_t last_call; /* It cancels the load. */
 } progress;
 
-static void note_progress(void *user_data, uint64_t loaded_bytes, uint64_t total_bytes) {
+static int note_progress(void *user_data, uint64_t loaded_bytes, uint64_t total_bytes) {
   progress *seen = user_data;
   const bool in_order = seen->calls ? seen->in_order && loaded_bytes > seen->loaded : !loaded_bytes;
-  *seen = (progress){seen->calls + 1, loaded_bytes, total_bytes, in_order};
+  *seen = (progress){seen->calls + 1, loaded_bytes, total_bytes, in_order, seen->last_call};
+  return seen->calls == seen->last_call;
 }
 
 /* One large constant must not make the bar stand still. */
@@ -155,24 +157,31 @@ static void test_progress(void) {
   CHECK(rt_context_create(&options, &context) == RT_OK && write_data_file(BYTES));
   constant = (rt_program_constant){"w", NULL, 0, 0, BYTES, NULL};
   file.bytes = BYTES;
-  CHECK(load_constant(NULL) == RT_OK && write_data_file(0));
+  CHECK(load_constant(NULL) == RT_OK);
   CHECK(seen.in_order && seen.calls == 4 && seen.loaded == BYTES && seen.total == BYTES);
+  for (uint64_t last = 1; last <= 4; last++) {
+    seen = (progress){.last_call = last};
+    CHECK(load_constant(NULL) == RT_CANCELLED && seen.calls == last);
+  }
+  CHECK(write_data_file(0));
   rt_context_destroy(context);
 }
 
-static void shrink_file(void *user_data, uint64_t loaded_bytes, uint64_t total_bytes) {
+static int shrink_file(void *user_data, uint64_t loaded_bytes, uint64_t total_bytes) {
   (void)user_data;
   if (loaded_bytes) CHECK(truncate(data_file_path, (off_t)total_bytes / 2) == 0);
+  return 0;
 }
 
 /* The time is set outright, since the clock may not have moved since the file was written. */
-static void touch_file(void *user_data, uint64_t loaded_bytes, uint64_t total_bytes) {
+static int touch_file(void *user_data, uint64_t loaded_bytes, uint64_t total_bytes) {
   (void)user_data, (void)total_bytes;
   const struct timespec long_ago[2] = {{0}};
   if (loaded_bytes) CHECK(utimensat(AT_FDCWD, data_file_path, long_ago, 0) == 0);
+  return 0;
 }
 
-static void test_file_changing_meanwhile(void (*change)(void *, uint64_t, uint64_t)) {
+static void test_file_changing_meanwhile(int (*change)(void *, uint64_t, uint64_t)) {
   enum { BYTES = 9 << 20 };
   const rt_context_options options = {
       .struct_size = sizeof options, .backend = "cpu", .load_progress = change};

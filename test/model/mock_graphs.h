@@ -1,5 +1,4 @@
-/* Gives a CPU context graphs. Like a GPU's, they keep the addresses that they were recorded with.
- */
+/* Gives a CPU context graphs. Like a GPU's, they keep the addresses of their recording. */
 #ifndef TEST_MODEL_MOCK_GRAPHS_H
 #define TEST_MODEL_MOCK_GRAPHS_H
 

@@ -117,7 +117,9 @@ static void test_refused_runs(rt_model *model) {
   CHECK_REFUSED(c.input.shape[0] = INT64_MAX / 2, "expected a size below 2^63 bytes");
   CHECK_REFUSED(c.input.shape[0] = REFUSED_ROWS, "rows is 7, expected 1");
   CHECK_REFUSED(c.input.memory = 2, "input 'x': memory is 2");
-  CHECK_REFUSED(c.input.reserved = 1, "input 'x': reserved is 1, expected 0");
+  set_up(&c, 2, RT_MEMORY_DEVICE);
+  c.input.reserved = 1;
+  CHECK_FAILS(rt_model_run(model, &c.args), RT_UNSUPPORTED, "input 'x': reserved is 1, expected 0");
   CHECK_REFUSED(c.input.data = NULL, "input 'x': data is NULL");
   CHECK_REFUSED(c.input.bytes = 7, "input 'x': bytes is 7, expected at least 8");
   CHECK_REFUSED(c.outputs[0].bytes = 7, "output 'copy': bytes is 7, expected at least 8");
@@ -153,8 +155,7 @@ static void test_allocations_are_exact(void) {
   CHECK(counts.allocations - before.allocations == 2 &&
         counts.bytes - before.bytes == CONSTANT_BYTES);
   CHECK(runs_correctly(model, 3, RT_MEMORY_HOST));
-  /* The input, the slot and the copy have three rows each; the other output repeats the constants.
-   */
+  /* The input, the slot and the copy have three rows each. The other output is the constants. */
   CHECK(counts.allocations - before.allocations == 6 &&
         counts.bytes - before.bytes == 3 * 3 * WIDTH + 2 * CONSTANT_BYTES);
   rt_model_destroy(model);

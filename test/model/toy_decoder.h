@@ -1,5 +1,4 @@
-/* The smallest decoder: embeddings of token and position, then one attention that gives the logits.
- */
+/* The smallest decoder: token and position embeddings, then one attention that gives the logits. */
 #ifndef TEST_MODEL_TOY_DECODER_H
 #define TEST_MODEL_TOY_DECODER_H
 

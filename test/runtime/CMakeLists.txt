@@ -1,5 +1,5 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test)
-foreach(test arguments chunks isolation kernels large op_arguments ops)
+foreach(test arguments chunks fc_arguments isolation kernels large op_arguments ops)
   add_executable(${test}_test ${test}_test.c)
   target_link_libraries(${test}_test PRIVATE synthetic-layers)
   # Cases list a spec's first fields by position, and leave the rest at zero.
@@ -11,6 +11,7 @@ target_sources(ops_test PRIVATE
   attention_cases.c attention_trial.c gather_cases.c map_cases.c op_trials.c reduction_cases.c)
 
 add_test(NAME arguments COMMAND arguments_test)
+add_test(NAME fc-arguments COMMAND fc_arguments_test)
 add_test(NAME op-arguments COMMAND op_arguments_test)
 add_test(NAME ops-cpu COMMAND ops_test cpu)
 add_test(NAME chunks-cpu COMMAND chunks_test cpu)

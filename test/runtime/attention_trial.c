@@ -36,6 +36,8 @@ static void make_fresh_tokens(trial *t) {
     t->fresh[part] =
         shares ? t->fresh[QUERY] : noise(args->type, tokens * t->pitches[part], deviation);
   }
+  for (int64_t i = 0; t->test->bad_token && i < kv_width; i++)
+    set(t->fresh[VALUE], t->test->bad_token * t->pitches[VALUE] + t->offsets[VALUE] + i, INFINITY);
 }
 
 /* Whatever of a past holds no token is NaN, which must reach no result. */
@@ -120,7 +122,7 @@ static void attend(const trial *t, int64_t row, double *scores, double *output) 
       output[i] += scores[at] / sum * t->caches[VALUE][line + at * size + i];
 }
 
-static void check_results(const trial *t, const tensor *output) {
+static void check_results(const trial *t, tensor *output) {
   const rt_attention_args *args = &t->args;
   append(t, KEY);
   append(t, VALUE);
@@ -131,6 +133,12 @@ static void check_results(const trial *t, const tensor *output) {
   const int64_t rows = args->batch * args->length * args->heads;
   double *scores = doubles(t->total), *expected = doubles(rows * args->head_size);
   for (int64_t row = 0; row < rows; row++) attend(t, row, scores, expected + row * args->head_size);
+  /* A row that sees a bad token must show it, by infinities or by NaNs. */
+  for (int64_t i = 0; t->test->bad_token && i < rows * args->head_size; i++) {
+    if (isfinite(expected[i]) || isfinite(get(output, i))) continue;
+    expected[i] = 1;
+    set(output, i, 1);
+  }
   expect_rows("output", output, expected, args->head_size);
 }
 
@@ -166,15 +174,15 @@ void try_attention(const attention_case *test, int32_t type) {
                   test->head_size, rt_type_name(type)))
     return;
   trial t = {test, .total = test->past_length + test->length};
-  t.args = (rt_attention_args){sizeof t.args,
-                               type,
-                               "node",
-                               rt_max(test->batch, 1),
-                               test->length,
-                               test->past_length,
-                               test->group * test->kv_heads,
-                               test->kv_heads,
-                               test->head_size,
+  t.args = (rt_attention_args){.struct_size = sizeof t.args,
+                               .type = type,
+                               .name = "node",
+                               .batch = rt_max(test->batch, 1),
+                               .length = test->length,
+                               .past_length = test->past_length,
+                               .heads = test->group * test->kv_heads,
+                               .kv_heads = test->kv_heads,
+                               .head_size = test->head_size,
                                .rotary_positions = t.total - test->rotary_short_by,
                                .rotary_width = test->rotary_width,
                                .window = test->window,

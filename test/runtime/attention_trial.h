@@ -13,8 +13,9 @@ typedef struct attention_case {
   int32_t short_by[MOST_SEQUENCES]; /* Each sequence has this many fewer tokens than fit. */
   int64_t window, rotary_width;
   float softcap;
-  double deviation; /* Of queries and keys. 0 is 1. */
-  double sinks;     /* Their deviation. None for 0. */
+  double deviation;  /* Of queries, keys and values. 0 is 1. */
+  double sinks;      /* Their deviation. None for 0. */
+  int64_t bad_token; /* If not 0, that token's values are infinite. */
   bool in_place, separate, interleaved, smooth_softmax, unaligned;
   /* With a fault, only its message and the guards around the outputs are checked. */
   const char *fault;

@@ -27,7 +27,7 @@ static void test_qmoe(int64_t tokens, layer_spec spec) {
     const token_route route =
         reference_route(&host, row_of(&logits, row, experts), row_of(&weights, row, experts));
     reference_experts(&host, row_of(&input, row, SIDE), &route, expected);
-    worst = fmax(worst, typed_row_error(type, row_of(&output, row, SIDE), expected, SIDE));
+    worst = fmax(worst, row_error(type, row_of(&output, row, SIDE), expected, SIDE));
   }
   CHECK(worst <= tolerance_of(type));
   release(&input), release(&logits), release(&weights), release(&output);
@@ -57,7 +57,7 @@ static void test_matmul(int64_t rows, int64_t groups, int32_t type) {
   for (int64_t row = 0; row < rows; row++) {
     for (int i = 0; i < SIDE; i++) values[i] = load_number(type, input.host, row * SIDE + i);
     reference_fc(&host, groups, group_of[row], values, expected);
-    worst = fmax(worst, typed_row_error(type, row_of(&output, row, N), expected, N));
+    worst = fmax(worst, row_error(type, row_of(&output, row, N), expected, N));
   }
   CHECK(worst <= tolerance_of(type));
   release(&input), release(&output), release(&list);

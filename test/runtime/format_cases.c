@@ -49,12 +49,12 @@ static const int32_t float_types[] = {F16, BF16, F32};
 static void test_layer(const format *used, int32_t type, int turn, int64_t hidden, int64_t inter) {
   const epilogue *end = &epilogues[turn % COUNT(epilogues)];
   const int32_t zp = used->zp_type, scale = used->scale_type;
-  const layer_spec spec = {hidden,
-                           inter,
-                           2,
-                           1,
-                           used->block_size,
-                           {zp, zp, zp},
+  const layer_spec spec = {.hidden = hidden,
+                           .inter = inter,
+                           .experts = 2,
+                           .top_k = 1,
+                           .block_size = used->block_size,
+                           .zp_types = {zp, zp, zp},
                            .bias = true,
                            .fc3 = end->fc3,
                            .weights = used->weights,
@@ -67,11 +67,11 @@ static void test_layer(const format *used, int32_t type, int turn, int64_t hidde
 
 static void test_matrix(const char *name, const format *used, int32_t type, int64_t rows,
                         int64_t k) {
-  const fc_spec spec = {1,
-                        13,
-                        k,
-                        used->block_size,
-                        used->zp_type,
+  const fc_spec spec = {.groups = 1,
+                        .n = 13,
+                        .k = k,
+                        .block_size = used->block_size,
+                        .zp_type = used->zp_type,
                         .bias = true,
                         .weights = used->weights,
                         .scale_type = used->scale_type};
@@ -139,9 +139,9 @@ static const matmul_case general_matmuls[] = {
     {"block index", {1, 7, 77, 16, PACKED, .padded_rows = true, .weights = INT2,
      .block_index = true}, F32, 3},
     {"block index, too low", {1, 7, 96, 32, PACKED, .padded_rows = true, .block_index = true}, F16,
-     2, .prepare = name_no_block, .detail = &before_first_block},
+     2, .faults = true, .prepare = name_no_block, .detail = &before_first_block},
     {"block index, too high", {1, 7, 96, 32, .padded_rows = true, .block_index = true}, F32,
-     2, .prepare = name_no_block, .detail = &after_last_block},
+     2, .faults = true, .prepare = name_no_block, .detail = &after_last_block},
 };
 // clang-format on
 

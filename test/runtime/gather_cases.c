@@ -75,20 +75,20 @@ static void test_gather(const gather_case *test, int32_t type, int32_t bits, int
                   rt_type_name(type), rt_type_name(index_type)))
     return;
   const int64_t length = test->length, inner = test->inner, picks = test->index_count;
-  rt_gather_args args = {sizeof args,
-                         type,
-                         "node",
-                         test->outer,
-                         length,
-                         inner,
-                         picks,
+  rt_gather_args args = {.struct_size = sizeof args,
+                         .type = type,
+                         .name = "node",
+                         .outer = test->outer,
+                         .length = length,
+                         .inner = inner,
+                         .index_count = picks,
                          .index_type = index_type,
-                         bits,
-                         test->is_signed,
-                         bits && !test->is_signed ? 1 << (bits - 1) : 0,
-                         test->row_width,
-                         test->block_size,
-                         test->zp_pitch};
+                         .bits = bits,
+                         .is_signed = test->is_signed,
+                         .default_zero_point = bits && !test->is_signed ? 1 << (bits - 1) : 0,
+                         .row_width = test->row_width,
+                         .block_size = test->block_size,
+                         .zp_pitch = test->zp_pitch};
   const gather_table table = make_table(&args);
   tensor *indices = blank(index_type, picks), *output = blank(type, test->outer * picks * inner);
   /* The last entry comes first, and then the first by its negative index. */

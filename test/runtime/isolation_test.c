@@ -1,5 +1,6 @@
 /* A token's bits: they repeat, a bad neighbor leaves them alone, and in batch-invariant mode they
  * do not depend on the batch. isolation_test BACKEND */
+#include <fenv.h>
 #include <math.h>
 
 #include "mirrors.h"
@@ -33,6 +34,16 @@ static void check_repeats(const batch *all, int64_t count, const char *expected)
   free(found);
 }
 
+/* The caller's thread shares the work with threads that do not have its mode. */
+static void check_repeats_under_other_rounding(const batch *all, int64_t tokens) {
+  fesetround(FE_UPWARD);
+  char *rounded_up = run_in_calls_of(all, tokens);
+  check_repeats(all, tokens, rounded_up);
+  CHECK(fegetround() == FE_UPWARD);
+  fesetround(FE_TONEAREST);
+  free(rounded_up);
+}
+
 static void check_bad_token(const batch *all, const mirror *tensor, double value,
                             const char *clean) {
   const int64_t width = tensor == &all->input ? all->host.spec.hidden : all->host.spec.experts;
@@ -53,10 +64,12 @@ static void check_bad_token(const batch *all, const mirror *tensor, double value
 static void test_layer(const layer_spec *spec, int64_t tokens, bool batch_invariant) {
   batch all = random_batch(spec, tokens);
   char *clean = run_in_calls_of(&all, tokens);
-  CHECK(relative_error(&all, 0) <= 1 && relative_error(&all, tokens - 1) <= 1);
+  CHECK(is_right(&all, 0) && is_right(&all, tokens - 1));
   check_repeats(&all, tokens, clean);
   for (int64_t count = 1; batch_invariant && count < tokens; count = 4 * count + 1)
     check_repeats(&all, count, clean);
+  if (strcmp(rt_context_describe(context)->backend, "cpu") == 0)
+    check_repeats_under_other_rounding(&all, tokens);
   check_bad_token(&all, &all.input, INFINITY, clean);
   check_bad_token(&all, &all.input, NAN, clean);
   /* These also change which tokens share an expert. */

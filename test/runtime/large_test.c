@@ -5,7 +5,7 @@
 
 #define MIB (INT64_C(1) << 20)
 
-/* The largest block that the device still gives out, to within a page. */
+/* The largest block that the device still gives out, to within 2 MiB. */
 static int64_t free_bytes(void) {
   int64_t fits = 0;
   for (int64_t step = MIB << 18; step >= 2 * MIB; step /= 2) {
@@ -52,7 +52,7 @@ static void test_last_expert(weight_format weights) {
   for (int64_t count = 1; count <= all.tokens; count *= 64) {
     enqueue_tokens(&all, 0, count);
     pull(&all.output);
-    CHECK(relative_error(&all, count - 1) <= 1);
+    CHECK(is_right(&all, count - 1));
   }
   free_batch(&all);
 }
@@ -63,7 +63,7 @@ static void test_many_tokens(void) {
   enqueue_tokens(&all, 0, all.tokens);
   pull(&all.output);
   for (int64_t edge = 0; edge < all.tokens; edge += 8192)
-    CHECK(relative_error(&all, edge) <= 1 && relative_error(&all, edge + 8191) <= 1);
+    CHECK(is_right(&all, edge) && is_right(&all, edge + 8191));
   free_batch(&all);
 }
 

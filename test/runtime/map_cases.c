@@ -67,12 +67,12 @@ static void test_function(int32_t function, int32_t type, const map_shape *shape
   const int64_t count = count_of(shape->output, shape->rank);
   tensor *inputs[RT_MAP_INPUTS], *output = blank(type, count);
   int64_t sizes[RT_MAP_INPUTS][RT_MAX_RANK] = {{0}};
-  rt_map_args args = {sizeof args,
-                      function,
-                      "node",
-                      type,
-                      type,
-                      shape->rank,
+  rt_map_args args = {.struct_size = sizeof args,
+                      .function = function,
+                      .name = "node",
+                      .input_type = type,
+                      .output_type = type,
+                      .rank = shape->rank,
                       .output = as_output(output),
                       .output_shape = shape->output};
   const int32_t input_count = functions[function].inputs;

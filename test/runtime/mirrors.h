@@ -88,16 +88,16 @@ static inline void enqueue_tokens(const batch *all, int64_t first, int64_t count
   require(context, wrap_qmoe(context, &args));
 }
 
-/* Of the output as it was last pulled, over the tolerance. */
-static inline double relative_error(const batch *all, int64_t token) {
+/* In the output as it was last pulled. */
+static inline bool is_right(const batch *all, int64_t token) {
   const layer_spec *spec = &all->host.spec;
   double *expected = allocate((size_t)spec->hidden * sizeof *expected);
   reference_layer(&all->host, row_of(&all->input, token, spec->hidden),
                   row_of(&all->logits, token, spec->experts), expected);
-  const double error = typed_row_error(spec->type, row_of(&all->output, token, spec->hidden),
-                                       expected, spec->hidden);
+  const double error =
+      row_error(spec->type, row_of(&all->output, token, spec->hidden), expected, spec->hidden);
   free(expected);
-  return error / tolerance_of(spec->type);
+  return error <= tolerance_of(spec->type);
 }
 
 static inline void free_batch(batch *all) {

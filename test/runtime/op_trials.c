@@ -208,7 +208,7 @@ void expect_equal(const char *what, const tensor *found, const double *expected)
 void expect_rows(const char *what, const tensor *found, const double *expected, int64_t width) {
   for (int64_t first = 0; first < found->count; first += width) {
     const void *row = (const char *)found->host + rt_bytes_of(found->type, first);
-    const double error = typed_row_error(found->type, row, expected + first, width);
+    const double error = row_error(found->type, row, expected + first, width);
     expect(error <= tolerance_of(found->type), "row %" PRId64 " of %s is off by %.1e",
            first / width, what, error);
   }

@@ -1,5 +1,4 @@
-/* The operators that reduce a line of elements: norms, sums, softmax, matmuls and the best index.
- */
+/* The operators that reduce a line: norms, sums, softmax, matmuls and the best index. */
 #include <inttypes.h>
 #include <math.h>
 
@@ -43,22 +42,22 @@ static void test_norm(const norm_case *test, int32_t type) {
   tensor *bias = test->bias ? noise(type, width, 1) : NULL;
   tensor *shift = test->shift ? noise(gain_type, width, 1) : NULL;
   tensor *output = blank(type, count), *sum = test->sum ? blank(type, count) : NULL;
-  const rt_norm_args args = {sizeof args,
-                             type,
-                             "node",
-                             test->rows,
-                             width,
-                             test->skip_rows,
-                             on_device(input),
-                             on_device(skip),
-                             on_device(bias),
-                             on_device(gain),
-                             on_device(shift),
-                             as_output(output),
-                             as_output(sum),
-                             gain_type,
-                             test->centered,
-                             1e-5f};
+  const rt_norm_args args = {.struct_size = sizeof args,
+                             .type = type,
+                             .name = "node",
+                             .rows = test->rows,
+                             .width = width,
+                             .skip_rows = test->skip_rows,
+                             .input = on_device(input),
+                             .skip = on_device(skip),
+                             .bias = on_device(bias),
+                             .gain = on_device(gain),
+                             .shift = on_device(shift),
+                             .output = as_output(output),
+                             .sum = as_output(sum),
+                             .gain_type = gain_type,
+                             .centered = test->centered,
+                             .epsilon = 1e-5f};
 
   double *sums = doubles(count), *expected = doubles(count);
   for (int64_t i = 0; i < count; i++)
@@ -84,18 +83,12 @@ typedef struct axis_case {
   double offset; /* Of a softmax's input, which then also has some -infinity. */
 } axis_case;
 
-static const axis_case axis_cases[] = {{1, 1, 1},
-                                       {3, 32, 1},
-                                       {3, 32, 1, true},
-                                       {2, 77, 1},
-                                       {1, 9001, 1},
-                                       {70, 3, 1},
-                                       {2, 5, 37},
-                                       {1, 130, 8},
-                                       {2, 0, 3},
-                                       {0, 4, 3},
-                                       {2, 300, 1, false, 3000},
-                                       {2, 9, 2, false, -3000}};
+// clang-format off
+static const axis_case axis_cases[] = {
+    {1, 1, 1}, {3, 32, 1}, {3, 32, 1, .unaligned = true}, {2, 77, 1}, {1, 9001, 1}, {70, 3, 1},
+    {2, 5, 37}, {1, 130, 8}, {2, 0, 3}, {0, 4, 3},
+    {2, 300, 1, .offset = 3000}, {2, 9, 2, .offset = -3000}};
+// clang-format on
 
 static void test_axis(const axis_case *test, int32_t function, int32_t type) {
   const bool sums = function == RT_AXIS_SUM;
@@ -184,6 +177,7 @@ static void test_best(int32_t width, bool unaligned, int32_t type) {
       set(values, first + i, best_candidate(row, i, width, get(values, first + i)));
       largest = fmax(largest, get(values, first + i));
     }
+    expected[row] = -1;
     for (int64_t i = width - 1; i >= 0; i--)
       if (get(values, first + i) == largest) expected[row] = (double)i;
   }

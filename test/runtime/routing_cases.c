@@ -69,11 +69,11 @@ static void test_modes(void) {
   static const int32_t types[] = {F16, BF16, F32};
   for (int mode = 0; mode < COUNT(modes); mode++)
     for (int i = 0; i < COUNT(types); i++) {
-      const layer_spec spec = {SIDE,
-                               SIDE,
-                               EXPERTS,
-                               2,
-                               32,
+      const layer_spec spec = {.hidden = SIDE,
+                               .inter = SIDE,
+                               .experts = EXPERTS,
+                               .top_k = 2,
+                               .block_size = 32,
                                .unnormalized = modes[mode].unnormalized,
                                .sparse_mixer = modes[mode].sparse_mixer,
                                .activation = RT_ACTIVATION_IDENTITY,
@@ -143,11 +143,11 @@ void test_routing(void) {
   test_degenerate_weights();
   for (int i = 0; i < COUNT(logit_cases); i++) {
     const struct logit_case *own = &logit_cases[i];
-    const layer_spec spec = {SIDE,
-                             SIDE,
-                             own->experts,
-                             own->top_k,
-                             32,
+    const layer_spec spec = {.hidden = SIDE,
+                             .inter = SIDE,
+                             .experts = own->experts,
+                             .top_k = own->top_k,
+                             .block_size = 32,
                              .bias = true,
                              .unnormalized = own->unnormalized,
                              .sparse_mixer = own->sparse_mixer,

@@ -86,8 +86,8 @@ outcome try_qmoe(rt_context *context, const qmoe_case *test) {
     const token_route route = reference_route(&data.moe, row_of(data.logits, &logits, token),
                                               row_of(data.router_weights, &weights, token));
     reference_experts(&data.moe, row_of(data.input, &input, token), &route, expected);
-    result.error = fmax(
-        result.error, typed_row_error(spec->type, row_of(found, &output, token), expected, hidden));
+    result.error =
+        fmax(result.error, row_error(spec->type, row_of(found, &output, token), expected, hidden));
   }
 
   void *on_host[] = {expected, found, data.input, data.logits, data.router_weights};
@@ -134,7 +134,7 @@ static double matmul_row_error(const matmul_case *test, const matmul_data *data,
     evened[i] = (float)ldexp(load_number(test->type, found, row * n + i), exponent);
     expected[i] = ldexp(expected[i], exponent);
   }
-  const double error = typed_row_error(F32, evened, expected, n);
+  const double error = row_error(F32, evened, expected, n);
   free(evened);
   free(input);
   return error;
@@ -154,6 +154,8 @@ outcome try_matmul(rt_context *context, const matmul_case *test) {
   fc.weights.data = weights.data;
   outcome result = {call_matmul(context, test, input.data, output.data, &fc, row_groups),
                     .tolerance = test->exact ? 0 : tolerance_of(test->type)};
+  if (test->faults && rt_context_synchronize(context) != RT_INVALID_ARGUMENT)
+    result.error = INFINITY;
 
   char *found = fetch(context, &output);
   for (int64_t row = 0; row < test->rows; row++)

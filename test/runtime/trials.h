@@ -31,7 +31,7 @@ typedef struct qmoe_case {
   const char *name;
   layer_spec spec;
   int64_t tokens;
-  bool unaligned; /* The input and the output start one element into their memory. */
+  bool unaligned; /* All but the weights start one element into their memory. */
   void (*prepare)(const struct qmoe_case *test, qmoe_data *data);
   const void *detail; /* For prepare. */
 } qmoe_case;
@@ -43,6 +43,7 @@ typedef struct matmul_case {
   int32_t type;
   int64_t rows;
   bool unaligned, unaligned_weights, exact;
+  bool faults;             /* The next wait must report a bad value. */
   int odd_column_exponent; /* They are this much larger, and are scaled back for comparing. */
   void (*prepare)(const struct matmul_case *test, matmul_data *data);
   const void *detail;

@@ -9,8 +9,7 @@ enum { N = 18, K = 160, BLOCK = 32, ROWS = 2, E4M3_NAN = 0x7F, E4M3_EXPONENT = 0
 
 typedef void prepare_matmul(const matmul_case *test, matmul_data *data);
 
-/* Powers of two. Only the odd rows of weights, or their odd blocks, get the scales' if so marked.
- */
+/* Exponents of two. The flags confine that of the scales to odd rows of weights, or odd blocks. */
 typedef struct shifts {
   int input, scales, global;
   bool odd_rows, odd_blocks;

@@ -36,6 +36,7 @@ foreach(family rdna3 rdna4 cdna)
   target_link_libraries(runtime-sim-${family} PRIVATE simulator)
   set_target_properties(runtime-sim-${family} PROPERTIES LINKER_LANGUAGE C)
   add_test(NAME kernels-sim-${family} COMMAND kernels_test sim-${family} table)
+  set_tests_properties(kernels-sim-${family} PROPERTIES COST 20)
   add_test(NAME isolation-sim-${family} COMMAND isolation_test sim-${family})
   add_test(NAME ops-sim-${family} COMMAND ops_test sim-${family})
 

@@ -54,7 +54,7 @@ void sim_barrier(void) { wait_at(AT_BARRIER); }
 
 const void *sim_exchange(const char *instruction, const void *value, size_t bytes) {
   char (*slots)[SIM_SLOT_BYTES] = unit.slots[unit.threads[unit.current].exchanges++ % 2];
-  if (bytes) memcpy(slots[unit.current % unit.grid.lanes], value, bytes);
+  memcpy(slots[unit.current % unit.grid.lanes], value, bytes);
   wait_at(instruction);
   return slots;
 }

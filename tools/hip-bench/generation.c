@@ -4,10 +4,10 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "hip-run/model_file.h"
 #include "hip-run/report.h"
+#include "host_clock.h"
 #include "median.h"
 #include "onnx-to-hip/decoder.h"
 
@@ -22,12 +22,6 @@ typedef struct phase {
   int64_t vocabulary, *prompt;
   int64_t first_token; /* The best one after the prompt. */
 } phase;
-
-static double now(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
-}
 
 /* Returns the best next token. Logits may be NULL. */
 static int64_t append(const phase *run, const int64_t *ids, int64_t count, float *logits) {
@@ -64,11 +58,11 @@ static bool warm_up(phase *run) {
 
 static double time_once(const phase *run) {
   require(run->context, rt_decoder_rewind(run->decoder, 0, run->steps ? run->prompt_length : 0));
-  const double start = now();
+  const int64_t start = rt_host_nanoseconds();
   if (!run->steps) append(run, run->prompt, run->prompt_length, NULL);
   int64_t token = run->first_token;
   for (int64_t i = 0; i < run->steps; i++) token = append(run, &token, 1, NULL);
-  return now() - start;
+  return rt_microseconds_since(start) / 1e6;
 }
 
 static void time_and_print(const phase *run, const options *chosen) {
@@ -103,7 +97,7 @@ static bool bench_phase(rt_model *loaded, phase run, const options *chosen) {
 bool bench_decoder(rt_context *context, const options *chosen, progress_bar *bar) {
   model_file file = {0};
   rt_model *loaded = NULL;
-  bool done = open_model_file(chosen->decoder, &file);
+  bool done = open_model_file(context, chosen->decoder, &file);
   if (done) {
     const rt_status status = rt_model_create(context, file.program, &loaded);
     erase_progress_bar(bar);

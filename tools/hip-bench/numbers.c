@@ -8,8 +8,8 @@
 enum { E4M3_NAN = 0x7F, E4M3_SIGN = 0x80, E8M0_NAN = 0xFF, E8M0_BIAS = 127 };
 
 double tolerance_of(int32_t type) {
-  if (type == RT_TYPE_FLOAT32) return FLOAT32_TOLERANCE;
-  return type == RT_TYPE_BFLOAT16 ? BFLOAT16_TOLERANCE : FLOAT16_TOLERANCE;
+  if (type == RT_TYPE_FLOAT32) return 1e-4;
+  return type == RT_TYPE_BFLOAT16 ? 3e-2 : 4e-3;
 }
 
 static double from_e4m3(uint8_t code) {
@@ -64,7 +64,7 @@ void store_number(int32_t type, void *tensor, int64_t index, double value) {
     ((uint8_t *)tensor)[index] = type == RT_TYPE_FLOAT8E4M3FN ? to_e4m3(value) : to_e8m0(value);
 }
 
-double typed_row_error(int32_t type, const void *found, const double *expected, int64_t n) {
+double row_error(int32_t type, const void *found, const double *expected, int64_t n) {
   double squared_error = 0, squared_norm = 0;
   for (int64_t i = 0; i < n; i++) {
     const double value = load_number(type, found, i);
@@ -74,8 +74,4 @@ double typed_row_error(int32_t type, const void *found, const double *expected, 
   }
   if (isnan(squared_error)) return INFINITY;
   return squared_error == 0 ? 0 : sqrt(squared_error / squared_norm);
-}
-
-double row_error(const uint16_t *found, const double *expected, int64_t n) {
-  return typed_row_error(RT_TYPE_FLOAT16, found, expected, n);
 }

@@ -5,10 +5,6 @@
 #include <stdint.h>
 
 /* The most that a result may be off: the relative L2 error of its worst row. */
-#define FLOAT32_TOLERANCE 1e-4
-#define FLOAT16_TOLERANCE 4e-3
-#define BFLOAT16_TOLERANCE 3e-2
-
 double tolerance_of(int32_t type);
 
 /* Each type is an rt_type of at least one byte. Storing rounds, and 8-bit types saturate. */
@@ -16,7 +12,6 @@ double load_number(int32_t type, const void *tensor, int64_t index);
 void store_number(int32_t type, void *tensor, int64_t index, double value);
 
 /* Infinite unless both rows have their NaNs in the same places. */
-double typed_row_error(int32_t type, const void *found, const double *expected, int64_t n);
-double row_error(const uint16_t *found, const double *expected, int64_t n);
+double row_error(int32_t type, const void *found, const double *expected, int64_t n);
 
 #endif

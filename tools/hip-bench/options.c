@@ -28,7 +28,7 @@ static const char usage[] =
     "  --fc3                 take silu(FC1) * FC3 in place of SwiGLU\n"
     "  --skewed              route every token to expert 0, among others\n"
     "  --batch-invariant     time the mode in which a token's bits do not depend on its batch\n"
-    "  --repeat N             take the median of N runs; 15 by default, or 5 with --decoder\n"
+    "  --repeat N            take the median of N runs; 15 by default, or 5 with --decoder\n"
     "  --decoder MODEL.so    time this decoder, in place of layers\n"
     "  --prefill N           the tokens of its timed prompt; 2048 by default\n"
     "  --context N           the tokens before its 128 timed steps; 512 by default\n"

@@ -61,7 +61,3 @@ void *random_normal(random_stream *random, int32_t type, int64_t count, double d
   repeated(tensor, count, rt_type_size(type));
   return tensor;
 }
-
-uint16_t *random_normal_halves(random_stream *random, int64_t count, double deviation) {
-  return random_normal(random, RT_TYPE_FLOAT16, count, deviation);
-}

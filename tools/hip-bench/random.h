@@ -16,6 +16,5 @@ rt_span random_bytes(random_stream *random, int64_t count);
 rt_span random_e4m3_codes(random_stream *random, int64_t count);
 rt_span random_uniform(random_stream *random, int32_t type, int64_t count, double low, double high);
 void *random_normal(random_stream *random, int32_t type, int64_t count, double deviation);
-uint16_t *random_normal_halves(random_stream *random, int64_t count, double deviation);
 
 #endif

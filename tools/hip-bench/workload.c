@@ -127,8 +127,8 @@ static double check(rt_context *context, const workload *work, const rt_qmoe_arg
   double worst = 0;
   for (int64_t i = 0; i < PROBES && i < args->tokens; i++) {
     const char *row = output + input_bytes(spec, probe_token(i, args->tokens));
-    worst = fmax(worst, typed_row_error(spec->type, row, work->probe_outputs + i * spec->hidden,
-                                        spec->hidden));
+    worst = fmax(worst,
+                 row_error(spec->type, row, work->probe_outputs + i * spec->hidden, spec->hidden));
   }
   return worst;
 }

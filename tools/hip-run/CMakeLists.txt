@@ -4,7 +4,7 @@ target_link_libraries(model-loading PUBLIC runtime ${CMAKE_DL_LIBS})
 
 # Apart from the program, so that a test can link them with its own allocator.
 add_library(hip-run-objects OBJECT
-  convert.c main.c npy.c npy_header.c options.c output_file.c read_file.c)
+  convert.c main.c npy.c npy_header.c options.c output_file.c profile_table.c read_file.c trace.c)
 target_link_libraries(hip-run-objects PUBLIC model-loading runtime-headers m)
 
 add_executable(hip-run)

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "half.h"
+#include "floats.h"
 #include "types.h"
 
 static bool is_float8(int32_t type) {
@@ -16,21 +16,11 @@ static bool is_foreign_to_numpy(int32_t type) {
 npy_element stored_element(int32_t type) {
   const int size = is_foreign_to_numpy(type) ? 4 : (int)rt_type_size(type);
   if (type == RT_TYPE_UINT8) return (npy_element){.kind = 'u', .size = size};
-  if (type == RT_TYPE_INT32 || type == RT_TYPE_INT64)
-    return (npy_element){.kind = 'i', .size = size};
+  if (rt_is_integer(type)) return (npy_element){.kind = 'i', .size = size};
   return (npy_element){.kind = 'f', .size = size};
 }
 
-enum { E4M3_NAN = 0x7f, E4M3_SIGN = 0x80, E8M0_NAN = 0xff, E8M0_BIAS = 127 };
-
-/* An e4m3 has float16's layout, cut short on both sides, and a bias that is smaller by 8. */
-float widen_element(int32_t type, const uint8_t *from) {
-  if (type == RT_TYPE_BFLOAT16) return rt_float_from_bits((uint32_t)(from[1] << 8 | from[0]) << 16);
-  if (type == RT_TYPE_FLOAT8E8M0) return *from == E8M0_NAN ? NAN : ldexpf(1, *from - E8M0_BIAS);
-  const int magnitude = *from & ~E4M3_SIGN;
-  if (magnitude == E4M3_NAN) return NAN;
-  return rt_half_to_float((uint16_t)((*from & E4M3_SIGN) << 8 | magnitude << 7)) * 0x1p8f;
-}
+enum { E4M3_NAN = 0x7f, E4M3_SIGN = 0x80, E8M0_NAN = 0xff };
 
 /* Some other code if the value has none. */
 static uint8_t float8_code(float value, int32_t type) {
@@ -72,8 +62,7 @@ static float round_to_odd(double value) {
 static uint64_t float_bits(double value, int32_t type) {
   if (type == RT_TYPE_FLOAT32) return rt_float_bits((float)value);
   if (type == RT_TYPE_FLOAT16) return rt_half_from_float(round_to_odd(value));
-  const uint32_t bits = rt_float_bits(round_to_odd(value));
-  return isnan(value) ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+  return rt_bfloat16_from_float(round_to_odd(value));
 }
 
 static bool fits(int64_t value, int32_t type) {
@@ -81,15 +70,24 @@ static bool fits(int64_t value, int32_t type) {
   return type == RT_TYPE_INT64 || (value >= INT32_MIN && value <= INT32_MAX);
 }
 
-bool convert_element(npy_element element, const uint8_t *from, int32_t type, uint8_t *to) {
+static uint64_t read_bits(npy_element element, const uint8_t *from) {
   const bool top_bit = from[element.big_endian ? 0 : element.size - 1] & 0x80;
   uint64_t bits = element.kind == 'i' && top_bit ? UINT64_MAX : 0;
   for (int i = 0; i < element.size; i++)
     bits = bits << 8 | from[element.big_endian ? i : element.size - 1 - i];
+  return bits;
+}
+
+bool is_finite_element(npy_element element, const uint8_t *from) {
+  return element.kind != 'f' || isfinite(float_value(read_bits(element, from), element.size));
+}
+
+bool convert_element(npy_element element, const uint8_t *from, int32_t type, uint8_t *to) {
+  uint64_t bits = read_bits(element, from);
   if (is_float8(type)) {
     const double value = float_value(bits, element.size);
     *to = float8_code((float)value, type);
-    return isnan(value) || widen_element(type, to) == value;
+    return isnan(value) || rt_load_float(to, type, 0) == value;
   }
   if (element.kind == 'f')
     bits = float_bits(float_value(bits, element.size), type);

@@ -8,12 +8,12 @@ static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "tensors are little-end
 
 /* How a type is written. NumPy has neither bfloat16 nor float8, for which this gives float32. */
 npy_element stored_element(int32_t type);
-/* The value of a bfloat16 or a float8. */
-float widen_element(int32_t type, const uint8_t *from);
 
 /* Whether such elements are the type's own bits, and need no conversion. */
 bool is_verbatim(npy_element element, int32_t type);
 bool is_convertible(npy_element element, int32_t type);
+
+bool is_finite_element(npy_element element, const uint8_t *from);
 
 /* Float to float, rounding to nearest, or integer to integer. False if an integer does not fit, or
  * if a float8 would have to be rounded: those are weights, and quantizing them is not our job. */

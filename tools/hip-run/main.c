@@ -1,15 +1,21 @@
 /* hip-run: runs a compiled model on .npy files. */
+#include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "failure.h"
+#include "floats.h"
 #include "model_file.h"
 #include "npy.h"
 #include "options.h"
+#include "profile_table.h"
 #include "progress_bar.h"
 #include "report.h"
 #include "timing.h"
+#include "trace.h"
+#include "types.h"
 
 /* The model's inputs or its outputs, in the model's order. */
 typedef struct side {
@@ -25,8 +31,12 @@ typedef struct invocation {
   rt_context *context;
   rt_model_info info;
   side inputs, outputs;
-  output_file *targets; /* One for each output. */
+  output_file *targets; /* One for each output, and then one for the trace. */
+  output_file *trace;   /* That last one, if it is asked for. */
   rt_model *model;
+  bool has_odd_input; /* An infinity or a NaN. */
+  double median;      /* Of a whole run, in microseconds. */
+  rt_profile profile;
 } invocation;
 
 static bool succeeded(const invocation *run, rt_status status) {
@@ -68,34 +78,68 @@ static bool assign_files(invocation *run, const options *options) {
   return complete;
 }
 
-static bool locate_target(const invocation *run, int32_t index) {
-  const char **files = run->outputs.files;
-  const rt_tensor_info *outputs = run->info.outputs;
-  output_file *target = &run->targets[index];
-  if (!locate_output(files[index], target)) return false;
-  char own[MODEL_PATH_ROOM];
-  for (int32_t i = 0; own_file_path(&run->file, i, own); i++)
-    if (would_overwrite(target, own))
-      return FAIL("output '%s' would overwrite %s, which is part of the model", outputs[index].name,
-                  own);
-  for (int32_t other = 0; other < index; other++)
-    if (files[other] && is_same_output(target, &run->targets[other]))
-      return FAIL("outputs '%s' and '%s' would both be written to %s", outputs[other].name,
-                  outputs[index].name, files[index]);
-  return true;
+/* NULL if the target is no file of the model. Otherwise path is that file's. */
+static const char *find_clash(const invocation *run, const output_file *target,
+                              char path[MODEL_PATH_ROOM]) {
+  /* A compiled model does not record its source. */
+  const char *suffix = strrchr(target->target, '.');
+  snprintf(path, MODEL_PATH_ROOM, "%s", target->target);
+  if (target->exists && suffix && strcasecmp(suffix, ".onnx") == 0) return "named like a model";
+  for (int32_t i = 0; own_file_path(&run->file, i, path); i++)
+    if (would_overwrite(target, path)) return "part of the model";
+  return NULL;
 }
 
-static bool locate_targets(invocation *run) {
+/* The name of the first of count outputs that goes to the target too, or NULL. */
+static const char *find_rival(const invocation *run, const output_file *target, int32_t count) {
+  for (int32_t i = 0; i < count; i++)
+    if (run->outputs.files[i] && is_same_output(target, &run->targets[i]))
+      return run->info.outputs[i].name;
+  return NULL;
+}
+
+static bool locate_target(const invocation *run, int32_t index) {
+  const char *name = run->info.outputs[index].name;
+  output_file *target = &run->targets[index];
+  if (!locate_output(run->outputs.files[index], target)) return false;
+  char path[MODEL_PATH_ROOM];
+  const char *clash = find_clash(run, target, path), *rival = find_rival(run, target, index);
+  if (clash) return FAIL("output '%s' would overwrite %s, which is %s", name, path, clash);
+  return !rival ||
+         FAIL("outputs '%s' and '%s' would both be written to %s", rival, name, target->path);
+}
+
+static bool locate_trace(invocation *run, const char *given) {
+  output_file *target = run->trace = &run->targets[run->outputs.count];
+  if (!locate_output(given, target)) return false;
+  char path[MODEL_PATH_ROOM];
+  const char *clash = find_clash(run, target, path);
+  const char *rival = find_rival(run, target, run->outputs.count);
+  if (clash) return FAIL("the trace would overwrite %s, which is %s", path, clash);
+  return !rival || FAIL("output '%s' and the trace would both be written to %s", rival, given);
+}
+
+static bool locate_targets(invocation *run, const char *trace) {
   run->targets = calloc((size_t)run->outputs.count + 1, sizeof *run->targets);
   if (!run->targets) return FAIL("out of memory");
   for (int32_t i = 0; i < run->outputs.count; i++)
     if (run->outputs.files[i] && !locate_target(run, i)) return false;
-  return true;
+  return !trace || locate_trace(run, trace);
+}
+
+static int64_t count_not_finite(const rt_tensor *host) {
+  const int64_t elements =
+      rt_is_float(host->type) ? (int64_t)(host->bytes / rt_type_size(host->type)) : 0;
+  int64_t count = 0;
+  for (int64_t i = 0; i < elements; i++)
+    count += !isfinite(rt_load_float(host->data, host->type, i));
+  return count;
 }
 
 static bool read_input(invocation *run, int32_t index) {
   rt_tensor host = {0}, *device = &run->inputs.tensors[index];
   bool done = npy_read(run->inputs.files[index], &run->info.inputs[index], &host);
+  run->has_odd_input |= done && count_not_finite(&host);
   *device = host;
   device->data = NULL;
   device->memory = RT_MEMORY_DEVICE;
@@ -114,16 +158,38 @@ static bool stage_tensor(const invocation *run, int32_t index) {
   const bool done =
       succeeded(run, rt_copy_to_host(run->context, host.data, device->data, host.bytes)) &&
       npy_stage(&run->targets[index], &host);
+  const int64_t odd = done && !run->has_odd_input ? count_not_finite(&host) : 0;
+  if (odd)
+    report_warning("output '%s' has %" PRId64 " infinities or NaNs, though the inputs have none; "
+                   "a value overflowed its type, or a weight is not finite",
+                   run->info.outputs[index].name, odd);
   free(host.data);
   return done;
 }
 
-static bool write_outputs(const invocation *run) {
-  guard_outputs(run->targets, run->outputs.count);
+static bool flush_standard_output(void) {
+  return (fflush(stdout) == 0 && !ferror(stdout)) || FAIL("cannot write to standard output");
+}
+
+static bool print_times(const invocation *run, const options *options) {
+  if (options->repeat) printf("median %.1f us\n", run->median);
+  if (options->profile) {
+    if (!print_profile(&run->profile)) return false;
+    printf("\nWithout a clock on each call, a run takes %.1f us.\n", run->median);
+  }
+  return flush_standard_output();
+}
+
+static bool write_results(const invocation *run, const options *options) {
+  const int32_t files = run->outputs.count + 1;
+  guard_outputs(run->targets, files);
   bool done = true;
   for (int32_t i = 0; done && i < run->outputs.count; i++)
     done = !run->outputs.files[i] || stage_tensor(run, i);
-  for (int32_t i = 0; done && i < run->outputs.count; i++) done = commit_output(&run->targets[i]);
+  if (done && run->trace)
+    done = stage_trace(run->trace, &run->profile, rt_context_describe(run->context)->device);
+  done = done && print_times(run, options);
+  for (int32_t i = 0; done && i < files; i++) done = commit_output(&run->targets[i]);
   discard_outputs();
   return done;
 }
@@ -175,14 +241,14 @@ static rt_status time_run(invocation *run, int32_t repeat, double *median) {
   return status;
 }
 
-static bool execute(invocation *run, int32_t repeat) {
-  if (!succeeded(run, enqueue(run)) || !succeeded(run, rt_context_synchronize(run->context)))
-    return false;
-  double median = 0;
-  if (repeat && !succeeded(run, time_run(run, repeat, &median))) return false;
-  if (!write_outputs(run)) return false;
-  if (repeat) printf("median %.1f us\n", median);
-  return true;
+static rt_status execute(invocation *run, const options *options) {
+  RT_TRY(enqueue(run));
+  RT_TRY(rt_context_synchronize(run->context));
+  if (!options->repeat && !options->profile) return RT_OK;
+  const int32_t runs = options->repeat ? options->repeat : 1;
+  RT_TRY(time_run(run, runs, &run->median));
+  if (!options->profile) return RT_OK;
+  return rt_private_profile(run->context, enqueue, run, runs, &run->profile);
 }
 
 static void close_side(rt_context *context, const side *side) {
@@ -193,13 +259,15 @@ static void close_side(rt_context *context, const side *side) {
 
 static bool run_model(const options *options) {
   invocation run = {0};
-  const bool done = open_model_file(options->model, &run.file) && open_context(&run, options) &&
-                    assign_files(&run, options) && locate_targets(&run) && prepare(&run) &&
-                    execute(&run, options->repeat);
+  const bool done =
+      open_context(&run, options) && open_model_file(run.context, options->model, &run.file) &&
+      assign_files(&run, options) && locate_targets(&run, options->trace) && prepare(&run) &&
+      succeeded(&run, execute(&run, options)) && write_results(&run, options);
   rt_model_destroy(run.model);
   close_side(run.context, &run.inputs);
   close_side(run.context, &run.outputs);
   free(run.targets);
+  free(run.profile.calls);
   rt_context_destroy(run.context);
   close_model_file(&run.file);
   return done;
@@ -210,8 +278,8 @@ int main(int argc, char **argv) {
   signal(SIGPIPE, SIG_IGN);
   signal(SIGXFSZ, SIG_IGN);
   options options;
-  bool done = parse_options(argc, argv, &options) && (options.answered || run_model(&options));
+  const bool done = parse_options(argc, argv, &options) &&
+                    (options.answered ? flush_standard_output() : run_model(&options));
   free_options(&options);
-  if (done && fflush(stdout) != 0) done = FAIL("cannot write to standard output");
   return done ? EXIT_SUCCESS : EXIT_FAILURE;
 }

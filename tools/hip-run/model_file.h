@@ -10,11 +10,10 @@
 /* Starts zeroed, and can be closed after a failure too. */
 typedef struct model_file {
   char path[PATH_MAX]; /* Absolute, and without links. */
-  void *library;
   const rt_program *program;
 } model_file;
 
-bool open_model_file(const char *path, model_file *file);
+bool open_model_file(rt_context *context, const char *path, model_file *file);
 void close_model_file(const model_file *file);
 
 enum { MODEL_PATH_ROOM = 2 * PATH_MAX };

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "convert.h"
+#include "floats.h"
 #include "read_file.h"
 #include "report.h"
 #include "types.h"
@@ -56,6 +57,7 @@ bool npy_decode(const char *path, const uint8_t *file, size_t size, const rt_ten
   if (count == 0) return true;
   uint8_t *data = tensor->data = malloc(tensor->bytes);
   if (!data) return FAIL("input '%s': out of memory", input->name);
+  int64_t overflows = 0;
   for (int64_t i = 0; i < count; i++) {
     const uint8_t *stored = file + header.data_offset + stored_index(&header, i) * element.size;
     if (verbatim)
@@ -63,7 +65,12 @@ bool npy_decode(const char *path, const uint8_t *file, size_t size, const rt_ten
     else if (!convert_element(element, stored, input->type, data + i * own_size))
       return FAIL("input '%s': element %" PRId64 " of %s does not fit in %s", input->name, i, path,
                   rt_type_name(input->type));
+    else if (rt_is_float(input->type))
+      overflows += isinf(rt_load_float(data, input->type, i)) && is_finite_element(element, stored);
   }
+  if (overflows)
+    report_warning("input '%s': %" PRId64 " values of %s are too large for %s, and become infinite",
+                   input->name, overflows, path, rt_type_name(input->type));
   return true;
 }
 
@@ -83,13 +90,11 @@ bool npy_stage(output_file *file, const rt_tensor *tensor) {
   const size_t own_size = rt_type_size(tensor->type);
   float *widened = NULL;
   if ((size_t)element.size != own_size && tensor->bytes) {
-    const uint8_t *values = tensor->data;
-    uint64_t count = 1;
-    for (int32_t i = 0; i < tensor->rank; i++) count *= (uint64_t)tensor->shape[i];
+    int64_t count = 1;
+    for (int32_t i = 0; i < tensor->rank; i++) count *= tensor->shape[i];
     widened = malloc(count * sizeof *widened);
     if (!widened) return FAIL("cannot write %s: out of memory", file->path);
-    for (uint64_t i = 0; i < count; i++)
-      widened[i] = widen_element(tensor->type, values + i * own_size);
+    for (int64_t i = 0; i < count; i++) widened[i] = rt_load_float(tensor->data, tensor->type, i);
     pieces[1] = (rt_span){widened, count * sizeof *widened};
   }
   const bool done = stage_output(file, pieces, 2);

@@ -18,6 +18,8 @@ static const char help[] =
     "      --backend NAME      auto (the default), amd, nvidia or cpu\n"
     "      --batch-invariant   give each token the same bits whatever else is in the batch\n"
     "      --repeat N          time N more runs on device buffers, and print their median\n"
+    "      --profile           print each operator's time, bytes and GB/s (medians with --repeat)\n"
+    "      --trace FILE        profile, and write a JSON trace that Perfetto opens\n"
     "  -h, --help              print this text\n"
     "      --version           print the version\n";
 
@@ -31,12 +33,14 @@ static bool parse_repeat(const char *text, int32_t *repeat) {
 }
 
 bool parse_options(int argc, char **argv, options *parsed) {
-  enum { BACKEND = 256, BATCH_INVARIANT, REPEAT, VERSION };
+  enum { BACKEND = 256, BATCH_INVARIANT, REPEAT, PROFILE, TRACE, VERSION };
   static const struct option known[] = {{"input", required_argument, NULL, 'i'},
                                         {"output", required_argument, NULL, 'o'},
                                         {"backend", required_argument, NULL, BACKEND},
                                         {"batch-invariant", no_argument, NULL, BATCH_INVARIANT},
                                         {"repeat", required_argument, NULL, REPEAT},
+                                        {"profile", no_argument, NULL, PROFILE},
+                                        {"trace", required_argument, NULL, TRACE},
                                         {"help", no_argument, NULL, 'h'},
                                         {"version", no_argument, NULL, VERSION},
                                         {0}};
@@ -60,6 +64,14 @@ bool parse_options(int argc, char **argv, options *parsed) {
       break;
     case REPEAT:
       if (!parse_repeat(optarg, &parsed->repeat)) return false;
+      break;
+    case PROFILE:
+      parsed->profile = true;
+      break;
+    case TRACE:
+      if (!*optarg) return FAIL("--trace has an empty file name");
+      parsed->trace = optarg;
+      parsed->profile = true;
       break;
     case 'h':
     case VERSION:

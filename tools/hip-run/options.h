@@ -14,9 +14,10 @@ typedef struct assignments {
 
 typedef struct options {
   const char *model, *backend;
+  const char *trace; /* NULL for none. */
   assignments inputs, outputs;
   int32_t repeat; /* 0 for no timing. */
-  bool batch_invariant;
+  bool batch_invariant, profile;
   bool answered; /* --help or --version was printed, and nothing is left to do. */
 } options;
 

@@ -80,34 +80,48 @@ static int write_and_close(FILE *stream, const rt_span *pieces, int count) {
   return failure;
 }
 
+static int write_descriptor_and_close(int descriptor, const rt_span *pieces, int count) {
+  FILE *stream = fdopen(descriptor, "wb");
+  if (stream) return write_and_close(stream, pieces, count);
+  const int failure = errno;
+  close(descriptor);
+  return failure;
+}
+
 static mode_t mode_of(const output_file *file) {
   const mode_t mask = umask(0);
   umask(mask);
   return file->exists ? file->facts.st_mode & 0777 : 0666 & ~mask;
 }
 
-/* /dev/stdout may also lead to a regular file that has no name any more. */
+/* A path under /proc may also lead to a regular file that has no name any more. */
 static bool is_replaceable(const output_file *file) {
   return !file->exists || (S_ISREG(file->facts.st_mode) && would_overwrite(file, file->target));
 }
 
+/* The shell may be appending to that file, or gathering several commands' output in it. */
+static bool is_standard_output(const output_file *file) {
+  struct stat facts;
+  return file->exists && fstat(STDOUT_FILENO, &facts) == 0 && is_same_node(&file->facts, &facts);
+}
+
 static int stage(output_file *file, const rt_span *pieces, int count) {
+  if (is_standard_output(file)) {
+    const int descriptor = dup(STDOUT_FILENO);
+    return descriptor < 0 ? errno : write_descriptor_and_close(descriptor, pieces, count);
+  }
   if (!is_replaceable(file)) {
     FILE *stream = fopen(file->path, "wb");
     return stream ? write_and_close(stream, pieces, count) : errno;
   }
-  int failure = beside(file->target, ".hip-run-XXXXXX", file->temporary);
+  const int failure = beside(file->target, ".hip-run-XXXXXX", file->temporary);
   const int descriptor = failure ? -1 : mkstemp(file->temporary);
   if (descriptor < 0) {
     *file->temporary = '\0';
     return failure ? failure : errno;
   }
   fchmod(descriptor, mode_of(file)); /* Some file systems have no modes, which is no failure. */
-  FILE *stream = fdopen(descriptor, "wb");
-  if (stream) return write_and_close(stream, pieces, count);
-  failure = errno;
-  close(descriptor);
-  return failure;
+  return write_descriptor_and_close(descriptor, pieces, count);
 }
 
 bool stage_output(output_file *file, const rt_span *pieces, int count) {

@@ -6,16 +6,17 @@
 static const char full[] = "####################";
 enum { BAR_WIDTH = sizeof full - 1, LINE_WIDTH = 60 };
 
-static void draw(void *user_data, uint64_t loaded_bytes, uint64_t total_bytes) {
+static int draw(void *user_data, uint64_t loaded_bytes, uint64_t total_bytes) {
   progress_bar *bar = user_data;
-  if (!total_bytes) return;
+  if (!total_bytes) return 0;
   const int percent = (int)((double)loaded_bytes / (double)total_bytes * 100);
-  if (bar->visible && percent == bar->percent) return;
+  if (bar->visible && percent == bar->percent) return 0;
   *bar = (progress_bar){true, percent};
   const bool large = total_bytes >= 1000000000;
   fprintf(stderr, "\rloading weights [%-*.*s] %3d%% of %.1f %s", BAR_WIDTH,
           percent * BAR_WIDTH / 100, full, percent, (double)total_bytes / (large ? 1e9 : 1e6),
           large ? "GB" : "MB");
+  return 0;
 }
 
 rt_context_options options_with_progress(const char *backend, progress_bar *bar) {

@@ -4,10 +4,10 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-void report_error(const char *format, ...) {
+void report(const char *severity, const char *format, ...) {
   va_list values;
   va_start(values, format);
-  fprintf(stderr, "%s: error: ", program_invocation_short_name);
+  fprintf(stderr, "%s: %s: ", program_invocation_short_name, severity);
   vfprintf(stderr, format, values);
   fputc('\n', stderr);
   va_end(values);

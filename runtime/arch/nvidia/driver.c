@@ -5,14 +5,21 @@
 
 #include "gpu/gpu.h"
 
-/* Loaded once for the process, and never changed. */
+/* Loaded once for the process, and never changed. A load that failed is tried again. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static cudaLibrary_t libraries[RT_MODULE_COUNT];
-static cudaError_t library_result;
+static int loaded;
 
-static void load_libraries(void) {
-  for (int i = 0; i < RT_MODULE_COUNT && library_result == cudaSuccess; i++)
-    library_result =
-        cudaLibraryLoadData(&libraries[i], rt_gpu_modules[i], NULL, NULL, 0, NULL, NULL, 0);
+static cudaError_t load_libraries(void) {
+  cudaError_t result = cudaSuccess;
+  pthread_mutex_lock(&lock);
+  while (loaded < RT_MODULE_COUNT && result == cudaSuccess) {
+    result = cudaLibraryLoadData(&libraries[loaded], rt_gpu_modules[loaded], NULL, NULL, 0, NULL,
+                                 NULL, 0);
+    loaded += result == cudaSuccess;
+  }
+  pthread_mutex_unlock(&lock);
+  return result;
 }
 
 rt_status rt_driver_load(rt_gpu *gpu, const rt_environment *environment) {
@@ -29,9 +36,7 @@ rt_status rt_driver_load(rt_gpu *gpu, const rt_environment *environment) {
 }
 
 static cudaError_t find_kernels(rt_gpu *gpu) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, load_libraries);
-  cudaError_t result = library_result;
+  cudaError_t result = load_libraries();
   /* A target has one of two sets of WMMA rows. Asking for the other would be an error to tools. */
   unsigned count = 0;
   if (result == cudaSuccess)

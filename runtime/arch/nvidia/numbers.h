@@ -81,8 +81,7 @@ struct BFloat16 : BFloat16Fields, PairArithmetic<__nv_bfloat162> {
 };
 
 /* An instruction's types are part of its text. This picks INSTRUCTION(".f16.f16", ...) or the
- * other.
- */
+ * other. */
 #define RT_FOR_HALF(Half, INSTRUCTION, ...)                                                        \
   if constexpr (Half::kBias == Float16::kBias)                                                     \
     INSTRUCTION(".f16.f16", __VA_ARGS__);                                                          \

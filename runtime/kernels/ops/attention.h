@@ -96,6 +96,7 @@ private:
     RT_NO_UNROLL
     for (int key = begin; key < end; key += kKeys) {
       if (!kLoadsAhead) load(key);
+      if (isMasked(key)) moveBadValuesToKeys();
       arch::barrier();
       publish();
       arch::barrier();
@@ -128,6 +129,26 @@ private:
         nextValues[copy][i] = arch::loadUnit(values + at);
       }
     });
+  }
+
+  RT_METHOD bool isMasked(int firstKey) const {
+    return firstKey + kKeys - 1 > firstPosition || firstKey < firstKeyOf(args, lastPosition);
+  }
+
+  /* A masked weight of 0 times an infinite value would spoil rows that do not see it. A NaN in the
+   * key spoils just those that do. */
+  RT_METHOD void moveBadValuesToKeys() {
+    constexpr Pair kExponentOnes = kTwice << Half::kMantissaBits;
+    RT_UNROLL
+    for (int i = 0; i < kCopies * 2; i++) {
+      Words &values = nextValues[i / 2][i % 2];
+      Pair carries = 0;
+      RT_UNROLL
+      for (const Pair pair : values.at) carries |= (pair & ~kSigns) + kExponentOnes;
+      if (!(carries & kSigns)) continue;
+      values = Words{};
+      nextKeys[i / 2][i % 2].at[0] = Half::kNan;
+    }
   }
 
   RT_METHOD void publish() const {
@@ -163,7 +184,7 @@ private:
       forEachLogit([&](int, int, float &logit) RT_LAMBDA { logit = cappedLogitOf(args, logit); });
     else
       forEachLogit([&](int, int, float &logit) RT_LAMBDA { logit = logitOf(args, logit); });
-    if (firstKey + kKeys - 1 > firstPosition || firstKey < firstKeyOf(args, lastPosition))
+    if (isMasked(firstKey))
       forEachLogit([&](int own, int key, float &logit) RT_LAMBDA {
         if (key > positions[own] || key < firstKeyOf(args, positions[own])) logit = -infinity();
       });

@@ -3,6 +3,7 @@
 #ifndef RUNTIME_KERNELS_OPS_ATTENTION_GENERAL_H
 #define RUNTIME_KERNELS_OPS_ATTENTION_GENERAL_H
 
+#include "onnx-to-hip/limits.h"
 #include "softmax.h"
 
 /* A weighted sum of vectors, whose elements are dealt out to the lanes. */

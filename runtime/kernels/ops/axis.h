@@ -66,7 +66,9 @@ RT_DEVICE void best(const rt_best_job &job, const Grid &grid) {
     /* A key orders as its value does, and then by the lower index. */
     const uint64_t rank = rankOf(arch::bitCast<uint32_t>(top), 0x80000000, 0x7F800000);
     const uint64_t key = reduceWorkgroup(grid, rank << 32 | ~index, uint64_t{0}, Most());
-    if (arch::thread() == 0) job.indices[row] = ~static_cast<uint32_t>(key);
+    const bool onlyNans = key >> 32 == rankOf(0x7FC00000, 0x80000000, 0x7F800000);
+    if (arch::thread() == 0)
+      job.indices[row] = onlyNans ? -1 : int64_t{~static_cast<uint32_t>(key)};
   }
 }
 

@@ -1,4 +1,5 @@
-/* Gathering rows of a table, which may be quantized. A thread takes an element. */
+/* Gathering rows of a table, which may be quantized, and checking indices. A thread takes an
+ * element. */
 #ifndef RUNTIME_KERNELS_OPS_GATHER_H
 #define RUNTIME_KERNELS_OPS_GATHER_H
 
@@ -54,6 +55,14 @@ RT_DEVICE void gather(const rt_gather_job &job, const Grid &grid) {
       copyElement<uint32_t>(args, to, from);
     else
       copyElement<uint64_t>(args, to, from);
+  }
+}
+
+RT_DEVICE void check_blocks(const rt_block_check_job &job, const Grid &grid) {
+  for (int64_t column = grid.firstThread(); column < job.k; column += grid.allThreads()) {
+    const int32_t block = job.block_index[column];
+    if (block < 0 || block >= job.blocks)
+      raiseFault(job.fault, RT_FAULT_BLOCK, job.name, block, job.blocks);
   }
 }
 

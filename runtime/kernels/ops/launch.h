@@ -45,6 +45,7 @@ typedef struct rt_attention_launch {
   X(map, rt_map_job, RT_OP_THREADS, 16, 0)                                                         \
   X(along_axis, rt_axis_args, RT_OP_MOST_THREADS, 32, RT_REDUCTION_BYTES)                          \
   X(gather, rt_gather_job, RT_OP_THREADS, 16, 0)                                                   \
+  X(check_blocks, rt_block_check_job, RT_OP_THREADS, 16, 0)                                        \
   X(dense, rt_dense_args, RT_OP_THREADS, 16, RT_DENSE_LDS_BYTES)                                   \
   X(dense_thin, rt_dense_args, RT_OP_THREADS, 16, RT_THIN_LDS_BYTES)                               \
   X(fill, rt_fill_job, RT_OP_THREADS, 16, 0)                                                       \

@@ -4,7 +4,6 @@
 #define RUNTIME_KERNELS_OPS_SOFTMAX_H
 
 #include "cache.h"
-#include "onnx-to-hip/limits.h"
 
 constexpr float kLog2E = 1.44269504F;
 

@@ -1,4 +1,4 @@
-/* What this folder's kernels share: their start, reductions, runs of elements and faults. */
+/* What this folder's kernels share: the grid, reductions, runs of elements and faults. */
 #ifndef RUNTIME_KERNELS_OPS_WORKGROUP_H
 #define RUNTIME_KERNELS_OPS_WORKGROUP_H
 
@@ -9,7 +9,6 @@ RT_DEVICE float infinity() { return __builtin_huge_valf(); }
 
 /* A grid may be too small for its job, so a thread or a wave takes every so-manyth item. */
 struct Grid : rt_grid {
-
   RT_METHOD int64_t firstThread() const {
     return int64_t{arch::groupX()} * threads + arch::thread();
   }

@@ -12,9 +12,11 @@ static const int32_t types[] = {RT_TYPE_FLOAT32,      RT_TYPE_FLOAT16,   RT_TYPE
                                 RT_TYPE_UINT8,        RT_TYPE_INT32,     RT_TYPE_INT64,
                                 RT_TYPE_FLOAT8E4M3FN, RT_TYPE_FLOAT8E8M0};
 
-static int reports;
+static int errors;
 
-void report_error(const char *format, ...) { reports += *format != '\0'; }
+void report(const char *severity, const char *format, ...) {
+  errors += strcmp(severity, "error") == 0 && *format;
+}
 
 /* What hip-run would write for that shape, it must read back. */
 static void check_header(const rt_tensor *tensor) {
@@ -41,9 +43,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   if (!file) abort();
   memcpy(file, data, size);
   rt_tensor tensor = {0};
-  reports = 0;
+  errors = 0;
   const bool accepted = npy_decode("x.npy", file, size, &input, &tensor);
-  if (reports != !accepted) abort();
+  if (errors != !accepted) abort();
   if (accepted) {
     check_size(&tensor);
     check_header(&tensor);
