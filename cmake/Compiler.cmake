@@ -12,6 +12,14 @@ add_subdirectory(lib)
 add_subdirectory(tools/onnx-to-hip)
 add_subdirectory(tools/hip-opt)
 
+# Parsing these takes half the time of a typical source file.
+target_precompile_headers(compiler-ir PRIVATE
+  <mlir/IR/Builders.h> <mlir/IR/BuiltinOps.h> <mlir/IR/OpImplementation.h>
+  <mlir/Dialect/Arith/IR/Arith.h> <mlir/Dialect/Func/IR/FuncOps.h>)
+foreach(library compiler-import compiler-driver)
+  target_precompile_headers(${library} REUSE_FROM compiler-ir)
+endforeach()
+
 if(ONNX_TO_HIP_TESTS)
   enable_testing()
   find_program(ONNX_TO_HIP_LIT lit HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)

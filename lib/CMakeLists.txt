@@ -23,24 +23,33 @@ add_library(compiler-ir STATIC
   Dialect/Onnx/QMoEWeights.cpp
   Dialect/OperatorChecks.cpp
   Dialect/Tensors.cpp)
-target_link_libraries(compiler-ir PUBLIC compiler-headers)
+target_link_libraries(compiler-ir PUBLIC compiler-headers PRIVATE runtime-headers)
 
 add_library(compiler-import STATIC
   Import/Cut.cpp
+  Import/DeclaredPorts.cpp
   Import/Import.cpp
+  Import/Importer.cpp
+  Import/LoneQMoE.cpp
   Import/OnnxMlir.cpp
   Import/TensorReader.cpp
   Import/WireFormat.cpp)
-target_link_libraries(compiler-import PUBLIC compiler-ir PRIVATE onnx_proto)
+target_link_libraries(compiler-import PUBLIC compiler-ir PRIVATE onnx_proto runtime-headers)
 
 add_library(compiler-driver STATIC
   Driver/Compile.cpp
   Driver/DataFiles.cpp
+  Driver/Diagnostics.cpp
+  Driver/Inspect.cpp
+  Driver/LayerText.cpp
   Driver/MlirText.cpp
+  Driver/ModelFile.cpp
+  Driver/NameRanges.cpp
   Driver/NativeCode.cpp
   Driver/Output.cpp
-  Driver/Process.cpp)
+  Driver/Process.cpp
+  Driver/Summary.cpp)
 target_compile_definitions(compiler-driver PRIVATE
   ONNX_TO_HIP_LLVM_TOOLS="${LLVM_TOOLS_BINARY_DIR}"
   ONNX_TO_HIP_RUNTIME_SONAME="$<TARGET_SONAME_FILE_NAME:runtime>")
-target_link_libraries(compiler-driver PUBLIC compiler-import)
+target_link_libraries(compiler-driver PUBLIC compiler-import PRIVATE runtime-headers)

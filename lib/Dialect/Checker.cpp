@@ -2,6 +2,7 @@
 
 #include "onnx-to-hip/limits.h"
 #include "onnx-to-hip/model.h"
+#include "types.h"
 
 #include "mlir/IR/Operation.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -12,31 +13,6 @@ using namespace mlir;
 
 namespace onnx_to_hip {
 namespace {
-
-StringRef runtimeTypeName(rt_type type) {
-  switch (type) {
-  case RT_TYPE_FLOAT32:
-    return "float32";
-  case RT_TYPE_UINT8:
-    return "uint8";
-  case RT_TYPE_INT32:
-    return "int32";
-  case RT_TYPE_INT64:
-    return "int64";
-  case RT_TYPE_FLOAT16:
-    return "float16";
-  case RT_TYPE_BFLOAT16:
-    return "bfloat16";
-  case RT_TYPE_FLOAT8E4M3FN:
-    return "float8e4m3fn";
-  case RT_TYPE_FLOAT8E8M0:
-    return "float8e8m0";
-  case RT_TYPE_FLOAT4E2M1:
-  case RT_TYPE_NONE:
-    break;
-  }
-  return "";
-}
 
 template <typename Range, typename Print>
 std::string alternatives(const Range &range, Print print) {
@@ -50,8 +26,9 @@ std::string foundShape(const Operand &operand) {
 } // namespace
 
 std::string typeName(Type element) {
-  std::string name = runtimeTypeName(runtimeType(element)).str();
-  if (name.empty()) llvm::raw_string_ostream(name) << element;
+  if (rt_type type = runtimeType(element)) return rt_type_name(type);
+  std::string name;
+  llvm::raw_string_ostream(name) << element;
   return name;
 }
 
@@ -114,7 +91,8 @@ void Checker::type(const Operand &operand, ArrayRef<rt_type> allowed) {
   if (skips(operand)) return;
   Type element = shapedType(operand.value).getElementType();
   if (!llvm::is_contained(allowed, runtimeType(element)))
-    report(operand.name + " has type " + typeName(element), alternatives(allowed, runtimeTypeName));
+    report(operand.name + " has type " + typeName(element),
+           alternatives(allowed, [](rt_type type) -> StringRef { return rt_type_name(type); }));
 }
 
 void Checker::sameType(const Operand &operand, const Operand &model) {

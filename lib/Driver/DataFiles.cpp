@@ -1,11 +1,14 @@
-#include "DataFiles.h"
+#include "onnx-to-hip/Driver/DataFiles.h"
 
+#include "onnx-to-hip/Conversion/Passes.h"
 #include "onnx-to-hip/Dialect/Hip/HipOps.h"
 #include "onnx-to-hip/Dialect/Onnx/OnnxOps.h"
 #include "onnx-to-hip/Dialect/Tensors.h"
 #include "onnx-to-hip/Driver/Output.h"
 #include "onnx-to-hip/Import/Import.h"
 
+#include "mlir/Parser/Parser.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -46,6 +49,28 @@ LogicalResult checkDataFiles(ModuleOp module, const fs::path &model,
     constant.setFileBytes(size);
   });
   return success(faulty.empty());
+}
+
+std::set<fs::path> dataFilesOfMlir(StringRef text, StringRef splitMarker, const fs::path &model) {
+  DialectRegistry registry;
+  registerDialects(registry);
+  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
+  context.allowUnregisteredDialects();
+  ScopedDiagnosticHandler silence(&context, [](Diagnostic &) { return success(); });
+  SmallVector<StringRef> parts{text};
+  if (!splitMarker.empty()) parts = llvm::to_vector(llvm::split(text, splitMarker));
+
+  fs::path folder = realFolder(model);
+  std::set<fs::path> files;
+  for (StringRef part : parts) {
+    // The parser needs a NUL at the end.
+    OwningOpRef<ModuleOp> module =
+        parseSourceString<ModuleOp>(part.str(), ParserConfig(&context, /*verifyAfterParse=*/false));
+    if (module)
+      forEachExternalConstant(*module,
+                              [&](auto, const fs::path &file) { files.insert(folder / file); });
+  }
+  return files;
 }
 
 void makeDataFilesRelative(ModuleOp module, const fs::path &output) {

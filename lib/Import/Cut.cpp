@@ -41,6 +41,8 @@ public:
       if ((reached.contains(input.name()) || (isWhole && canBeFed(input))) &&
           !stops.contains(input.name()) && index.inputs.contains(input.name()))
         cut.inputs.push_back(input.name());
+    for (const std::string &input : cut.inputs)
+      if (failed(checkLength(input, loc))) return failure();
     if (failed(checkAtMost(loc, "the number of nodes", cut.nodes.size(), kMaxNodes)) ||
         failed(checkAtMost(loc, "the number of inputs", cut.inputs.size(), kMaxPorts)) ||
         failed(checkAtMost(loc, "the number of outputs", cut.outputs.size(), kMaxPorts)))
@@ -57,6 +59,12 @@ private:
   bool isDefined(StringRef name) const {
     return index.producers.contains(name) || index.initializers.contains(name) ||
            index.inputs.contains(name);
+  }
+
+  bool isSparse(StringRef name) const {
+    return llvm::any_of(
+        index.graph.sparse_initializer(),
+        [&](const proto::SparseTensorProto &tensor) { return tensor.values().name() == name; });
   }
 
   bool canBeFed(const proto::ValueInfoProto &input) const {
@@ -87,7 +95,10 @@ private:
     reached.insert(tensor);
     if (stops.contains(tensor)) return success();
     if (!isDefined(tensor))
-      return emitError(user, "'" + tensor + "' is not an input, an initializer or a node's output");
+      return emitError(user, "'" + tensor +
+                                 (isSparse(tensor)
+                                      ? "' is a sparse initializer; expected a dense one"
+                                      : "' is not an input, an initializer or a node's output"));
     if (index.ambiguous.contains(tensor))
       return emitError(user, "'" + tensor + "' is defined more than once");
     auto producer = index.producers.find(tensor);
@@ -135,8 +146,9 @@ private:
 } // namespace
 
 GraphIndex::GraphIndex(const proto::ModelProto &model) : graph(model.graph()) {
+  // Of several, the oldest counts, so that an operator whose meaning is in doubt is refused.
   for (const proto::OperatorSetIdProto &set : model.opset_import())
-    if (set.domain().empty() || set.domain() == "ai.onnx") opset = set.version();
+    if (set.domain().empty() || set.domain() == "ai.onnx") opset = std::min(opset, set.version());
   llvm::StringSet<> defined;
   auto define = [&](const std::string &name) {
     if (!name.empty() && !defined.insert(name).second) ambiguous.insert(name);

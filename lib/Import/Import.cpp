@@ -1,388 +1,59 @@
 #include "onnx-to-hip/Import/Import.h"
 
-#include "Cut.h"
+#include "DeclaredPorts.h"
+#include "Importer.h"
+#include "LoneQMoE.h"
 #include "OnnxMlir.h"
-#include "TensorReader.h"
 #include "WireFormat.h"
 #include "onnx-to-hip/Dialect/Onnx/OnnxOps.h"
-#include "onnx-to-hip/Dialect/Tensors.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "llvm/ADT/StringExtras.h"
-
-#include <climits>
 
 using namespace mlir;
 
 namespace onnx_to_hip {
 namespace {
 
-using ProtoAttribute = proto::AttributeProto;
-
-StringRef domainOf(const proto::NodeProto &node) {
-  return node.domain() == "ai.onnx" ? StringRef() : StringRef(node.domain());
-}
-
-bool isConstant(const proto::NodeProto &node) {
-  return domainOf(node).empty() && node.op_type() == "Constant";
-}
-
-struct KnownOperator {
-  RegisteredOperationName name;
-  onnx::Schema schema;
-};
-
-/// An operator is supported if the onnx dialect has an op of its name and domain.
-std::optional<KnownOperator> findOperator(const proto::NodeProto &node, MLIRContext *context) {
-  auto name = RegisteredOperationName::lookup("onnx." + node.op_type(), context);
-  if (!name || !name->hasInterface<onnx::Operator>()) return std::nullopt;
-  onnx::Schema schema = name->getInterface<onnx::Operator>()->getSchema();
-  if (schema.domain != domainOf(node)) return std::nullopt;
-  return KnownOperator{*name, schema};
-}
-
-/// Null for a kind that no supported operator has.
-Attribute readAttribute(Builder &builder, const ProtoAttribute &attribute) {
-  switch (attribute.type()) {
-  case ProtoAttribute::INT:
-    return builder.getI64IntegerAttr(attribute.i());
-  case ProtoAttribute::FLOAT:
-    return builder.getF32FloatAttr(attribute.f());
-  case ProtoAttribute::STRING:
-    return builder.getStringAttr(attribute.s());
-  default:
-    return nullptr;
-  }
-}
-
-/// The tensor that a Constant node's one attribute stands for, built in `storage` if need be.
-const proto::TensorProto *constantTensor(const ProtoAttribute &value, proto::TensorProto &storage) {
-  StringRef name = value.name();
-  if (value.has_t()) return &value.t();
-  storage.set_data_type(name.starts_with("value_int") ? proto::TensorProto::INT64
-                                                      : proto::TensorProto::FLOAT);
-  if (name == "value_int") {
-    storage.add_int64_data(value.i());
-  } else if (name == "value_float") {
-    storage.add_float_data(value.f());
-  } else if (name == "value_ints") {
-    storage.add_dims(value.ints_size());
-    *storage.mutable_int64_data() = value.ints();
-  } else if (name == "value_floats") {
-    storage.add_dims(value.floats_size());
-    *storage.mutable_float_data() = value.floats();
-  } else {
-    return nullptr;
-  }
-  return &storage;
-}
-
-bool isQMoE(const proto::NodeProto &node) {
-  return node.domain() == "com.microsoft" && node.op_type() == "QMoE";
-}
-
-std::string shellWord(StringRef text) {
-  auto isPlain = [](char c) { return llvm::isAlnum(c) || StringRef("%+,-./:@_").contains(c); };
-  if (!text.empty() && llvm::all_of(text, isPlain)) return text.str();
-  std::string quoted = "'";
-  for (char c : text) quoted += c == '\'' ? StringRef("'\\''") : StringRef(&c, 1);
-  return quoted + "'";
-}
-
-class Importer {
-public:
-  Importer(const GraphIndex &index, TensorReader &tensors, ModuleOp module)
-      : index(index), tensors(tensors), module(module), builder(module.getContext()) {}
-
-  LogicalResult import(const CutPoints &points) {
-    FailureOr<Cut> cut = findCut(index, points, module.getLoc());
-    if (failed(cut)) return failure();
-    if (succeeded(checkOperators(*cut))) return importCut(*cut);
-    suggestCut(*cut);
-    return failure();
-  }
-
-private:
-  FailureOr<func::FuncOp> importCut(const Cut &cut) {
-    builder.setInsertionPointToEnd(module.getBody());
-    auto function =
-        func::FuncOp::create(builder, module.getLoc(), "main", builder.getFunctionType({}, {}));
-    Block *body = builder.createBlock(&function.getBody());
-    for (const std::string &name : cut.inputs) {
-      Location loc = NameLoc::get(builder.getStringAttr(name));
-      FailureOr<RankedTensorType> type = inputType(name, cut, loc);
-      if (failed(type)) return failure();
-      values[name] = body->addArgument(*type, loc);
-    }
-    // Messages about a node name its inputs.
-    function.setFunctionType(builder.getFunctionType(body->getArgumentTypes(), {}));
-    function.setAllArgAttrs(nameAttributes(cut.inputs));
-    for (int node : cut.nodes)
-      if (failed(importNode(index.graph.node(node), index.locate(builder.getContext(), node))))
-        return failure();
-    SmallVector<Value> results;
-    for (const std::string &name : cut.outputs) {
-      FailureOr<Value> value = lookUp(name);
-      if (failed(value)) return failure();
-      results.push_back(*value);
-    }
-    func::ReturnOp::create(builder, module.getLoc(), results);
-
-    function.setFunctionType(
-        builder.getFunctionType(body->getArgumentTypes(), ValueRange(results).getTypes()));
-    function.setAllResultAttrs(nameAttributes(cut.outputs));
-    return function;
-  }
-
-  /// Imports a cut into a module that is thrown away, and gives its first output's type.
-  RankedTensorType importOnTrial(const CutPoints &points) {
-    OwningOpRef<ModuleOp> scratch = module.cloneWithoutRegions();
-    scratch->getBodyRegion().emplaceBlock();
-    FailureOr<Cut> cut = findCut(index, points, module.getLoc());
-    if (failed(cut) || failed(checkOperators(*cut))) return nullptr;
-    FailureOr<func::FuncOp> function = Importer(index, tensors, *scratch).importCut(*cut);
-    return failed(function) ? nullptr : cast<RankedTensorType>(function->getResultTypes()[0]);
-  }
-
-  /// Reports each unsupported type once, at its first node.
-  LogicalResult checkOperators(const Cut &cut) {
-    llvm::MapVector<StringAttr, SmallVector<int>> unsupported;
-    SmallVector<int> positions(cut.nodes.begin(), cut.nodes.end());
-    llvm::sort(positions);
-    for (int position : positions) {
-      const proto::NodeProto &node = index.graph.node(position);
-      std::optional<KnownOperator> known = findOperator(node, builder.getContext());
-      if (isConstant(node) || (known && known->schema.firstOpset <= index.opset)) continue;
-      StringRef domain = domainOf(node);
-      std::string type = (domain + (domain.empty() ? "" : "::") + node.op_type()).str();
-      if (known) type += " before opset " + std::to_string(known->schema.firstOpset);
-      unsupported[builder.getStringAttr(type)].push_back(position);
-    }
-    for (const auto &[type, nodes] : unsupported)
-      emitError(index.locate(builder.getContext(), nodes.front()),
-                "operator " + type.strref() + " is not supported (" +
-                    (nodes.size() > 1 ? "the first of " + std::to_string(nodes.size()) + " nodes)"
-                                      : "1 node)"));
-    return success(unsupported.empty());
-  }
-
-  bool isWeight(StringRef name) const {
-    auto producer = index.producers.find(name);
-    return producer == index.producers.end() ? index.initializers.contains(name)
-                                             : isConstant(index.graph.node(producer->second));
-  }
-
-  /// Offers the options that compile the first QMoE alone, after trying them.
-  void suggestCut(const Cut &cut) {
-    int first = INT_MAX;
-    for (int position : cut.nodes)
-      if (isQMoE(index.graph.node(position))) first = std::min(first, position);
-    if (first == INT_MAX) {
-      emitRemark(module.getLoc(), "--input and --output compile only a part of the graph");
-      return;
-    }
-
-    const proto::NodeProto &node = index.graph.node(first);
-    CutPoints points{{}, {node.output(0)}};
-    std::string line;
-    // Each costs an import on trial, and any more are refused below.
-    int inputCount = std::min(node.input_size(), onnx::QMoEOp::getSchema().mostInputs);
-    for (const std::string &input :
-         llvm::make_range(node.input().begin(), node.input().begin() + inputCount)) {
-      if (input.empty() || isWeight(input) || llvm::is_contained(points.inputs, input)) continue;
-      points.inputs.push_back(input);
-      line += "--input " + shellWord(input) + " ";
-    }
-    line += "--output " + shellWord(node.output(0));
-    if (auto layout = module->getAttrOfType<StringAttr>(onnx::kWeightsLayoutAttr))
-      line += " --weights-layout=" + layout.str();
-
-    ScopedDiagnosticHandler onlyErrors(builder.getContext(), [](Diagnostic &diagnostic) {
-      return failure(diagnostic.getSeverity() == DiagnosticSeverity::Error ||
-                     diagnostic.getSeverity() == DiagnosticSeverity::Remark);
-    });
-    bool compiles = importOnTrial(points) != nullptr;
-    emitRemark(index.locate(builder.getContext(), first),
-               Twine(compiles ? "" : "once its error above is dealt with, ") +
-                   "these options compile this QMoE alone:\n  " + line);
-  }
-
-  FailureOr<RankedTensorType> inputType(const std::string &name, const Cut &cut, Location loc) {
-    if (const proto::TensorProto *tensor = index.initializers.lookup(name))
-      return readType(*tensor, loc);
-    if (const proto::TypeProto *type = index.declaredTypes.lookup(name))
-      return readType(*type, loc);
-    if (index.producers.contains(name)) {
-      if (RankedTensorType type = inferType(name)) return type;
-      if (RankedTensorType type = assumeType(name, cut, loc)) return type;
-    }
-    return emitError(loc, "the model declares no tensor type and shape for this input");
-  }
-
-  RankedTensorType inferType(const std::string &name) {
-    ScopedDiagnosticHandler silence(builder.getContext(), [](Diagnostic &) { return success(); });
-    return importOnTrial({{}, {name}});
-  }
-
-  /// QMoE takes its tokens, logits and routing weights as matrices of any float type. So it can be
-  /// cut out of a graph that declares no types.
-  RankedTensorType assumeType(const std::string &name, const Cut &cut, Location loc) {
-    constexpr int kInput = 0, kLogits = 1, kScales = 3, kRouterWeights = 14;
-    for (int position : cut.nodes) {
-      const proto::NodeProto &node = index.graph.node(position);
-      auto takesIt = [&](int input) {
-        return input < node.input_size() && node.input(input) == name;
-      };
-      if (!isQMoE(node) || node.input_size() <= kScales ||
-          !(takesIt(kInput) || takesIt(kLogits) || takesIt(kRouterWeights)))
-        continue;
-      const proto::TypeProto *output = index.declaredTypes.lookup(node.output(0));
-      const proto::TensorProto *scales = index.initializers.lookup(node.input(kScales));
-      int32_t like = output ? output->tensor_type().elem_type() : scales ? scales->data_type() : 0;
-      Type element = elementType(like, builder.getContext());
-      if (!isa_and_present<Float32Type, BFloat16Type>(element)) element = builder.getF16Type();
-      int rank = takesIt(kInput) && output && output->tensor_type().shape().dim_size() == 3 ? 3 : 2;
-      auto type = RankedTensorType::get(SmallVector<int64_t>(rank, ShapedType::kDynamic), element);
-      emitWarning(loc) << "the model declares no type for this input; taking " << type;
-      return type;
-    }
-    return nullptr;
-  }
-
-  /// Initializers are read on first use, so that the rest cost nothing.
-  FailureOr<Value> lookUp(const std::string &name) {
-    if (Value value = values.lookup(name)) {
-      if (isa<NoneType>(value.getType())) return onnx::refuseUncomputed(cast<OpResult>(value));
-      return value;
-    }
-    FailureOr<Value> value = tensors.read(builder, *index.initializers.at(name), name);
-    if (succeeded(value)) values[name] = *value;
-    return value;
-  }
-
-  LogicalResult importNode(const proto::NodeProto &node, Location loc) {
-    std::optional<KnownOperator> known = findOperator(node, builder.getContext());
-    if (!known) return importConstant(node, loc);
-    OperationState state(loc, known->name);
-    auto outputCount = static_cast<int>(known->schema.outputs.size());
-    if (failed(checkCount(node, "inputs", node.input(), known->schema.mostInputs, loc)) ||
-        failed(checkCount(node, "outputs", node.output(), outputCount, loc)) ||
-        failed(addOperands(state, node, known->schema)) || failed(addAttributes(state, node)))
-      return failure();
-    state.types.assign(outputCount, builder.getNoneType());
-
-    Operation *op = builder.create(state);
-    FailureOr<SmallVector<Type>> types = sizes.infer(op);
-    if (failed(types)) return failure();
-    for (auto [result, type] : llvm::zip_equal(op->getResults(), *types)) result.setType(type);
-    for (auto [result, name] : llvm::zip(op->getResults(), node.output()))
-      values.try_emplace(name, result);
-    return success();
-  }
-
-  static LogicalResult checkCount(const proto::NodeProto &node, StringRef kind,
-                                  const google::protobuf::RepeatedPtrField<std::string> &names,
-                                  int most, Location loc) {
-    int count = names.size();
-    while (count > 0 && names[count - 1].empty()) --count;
-    if (count <= most) return success();
-    return emitError(loc, node.op_type() + ": the node has " + Twine(count) + " " + kind +
-                              "; expected at most " + Twine(most));
-  }
-
-  LogicalResult addOperands(OperationState &state, const proto::NodeProto &node,
-                            const onnx::Schema &schema) {
-    SmallVector<int32_t> isPresent(schema.mostInputs);
-    for (auto [position, name] : llvm::enumerate(node.input())) {
-      if (name.empty()) continue;
-      FailureOr<Value> value = lookUp(name);
-      if (failed(value)) return failure();
-      state.addOperands(*value);
-      isPresent[position] = 1;
-    }
-    if (state.name.hasTrait<OpTrait::AttrSizedOperandSegments>())
-      state.addAttribute("operandSegmentSizes", builder.getDenseI32ArrayAttr(isPresent));
-    return success();
-  }
-
-  LogicalResult addAttributes(OperationState &state, const proto::NodeProto &node) {
-    auto error = [&] { return emitError(state.location) << node.op_type() << ": "; };
-    for (const ProtoAttribute &attribute : node.attribute()) {
-      const std::string &name = attribute.name();
-      if (!llvm::is_contained(state.name.getAttributeNames(), StringRef(name)))
-        return error() << "attribute '" << name
-                       << "' is unknown; expected only the attributes of the operator's schema";
-      if (state.attributes.get(name)) return error() << "attribute '" << name << "' is given twice";
-      Attribute value = readAttribute(builder, attribute);
-      if (!value)
-        return error() << "attribute '" << name << "' has kind "
-                       << ProtoAttribute::AttributeType_Name(attribute.type())
-                       << "; expected INT, FLOAT or STRING";
-      state.addAttribute(name, value);
-    }
-    // Creating the op would drop an attribute of the wrong kind in silence.
-    return state.name.verifyInherentAttrs(state.attributes, error);
-  }
-
-  LogicalResult importConstant(const proto::NodeProto &node, Location loc) {
-    if (failed(checkCount(node, "inputs", node.input(), 0, loc)) ||
-        failed(checkCount(node, "outputs", node.output(), 1, loc)))
-      return failure();
-    if (node.attribute_size() != 1)
-      return emitError(loc, "Constant: expected one attribute, which holds its value");
-    proto::TensorProto storage;
-    const proto::TensorProto *tensor = constantTensor(node.attribute(0), storage);
-    if (!tensor)
-      return emitError(loc, "Constant: attribute '" + node.attribute(0).name() +
-                                "' is not supported; expected the tensor value, or value_int, "
-                                "value_ints, value_float or value_floats");
-    FailureOr<Value> value = tensors.read(builder, *tensor, node.output(0));
-    if (failed(value)) return failure();
-    values.try_emplace(node.output(0), *value);
-    return success();
-  }
-
-  SmallVector<DictionaryAttr> nameAttributes(ArrayRef<std::string> names) {
-    return llvm::map_to_vector(names, [&](const std::string &name) {
-      return builder.getDictionaryAttr(
-          NamedAttribute(kTensorNameAttr, builder.getStringAttr(name)));
-    });
-  }
-
-  const GraphIndex &index;
-  TensorReader &tensors;
-  ModuleOp module;
-  OpBuilder builder;
-  llvm::StringMap<Value> values;
-  onnx::Sizes sizes;
-};
-
 LogicalResult importModel(const proto::ModelProto &model, TensorReader &tensors,
-                          const CutPoints &points, ModuleOp module) {
-  module.getContext()->loadDialect<func::FuncDialect, onnx::OnnxDialect>();
+                          const CutPoints &points, ModuleOp module, Outline *outline) {
+  MLIRContext *context = module.getContext();
+  context->loadDialect<func::FuncDialect, onnx::OnnxDialect>();
   GraphIndex index(model);
-  return Importer(index, tensors, module).import(points);
+  FailureOr<Cut> cut = findCut(index, points, module.getLoc());
+  if (failed(cut)) return failure();
+  bool isSupported = succeeded(checkOperators(index, *cut, context));
+  if (!isSupported) suggestCut(index, tensors, *cut, module);
+  bool isImported = isSupported && succeeded(importCut(index, tensors, *cut, module));
+  if (outline)
+    *outline = {
+        declaredPorts(index, cut->inputs, context), declaredPorts(index, cut->outputs, context),
+        isImported ? std::vector<LoneQMoE>() : importEachQMoE(index, tensors, *cut, module)};
+  return success(isImported);
 }
 
 } // namespace
 
 LogicalResult importOnnx(StringRef bytes, const std::filesystem::path &modelPath,
                          const CutPoints &points, ModuleOp module,
-                         std::set<std::filesystem::path> &dataFiles) {
+                         std::set<std::filesystem::path> &dataFiles, Outline *outline) {
   proto::ModelProto model;
   if (failed(parseModel(bytes, model, module.getLoc()))) return failure();
+  // The opsets follow the graph, so a file that ends just before them still parses.
+  if (model.opset_import().empty())
+    return emitError(module.getLoc(),
+                     "the model imports no opset, so it may be cut short; expected at least one");
   TensorReader tensors(modelPath);
   tensors.noteDataFiles(model, dataFiles);
-  return importModel(model, tensors, points, module);
+  return importModel(model, tensors, points, module, outline);
 }
 
 LogicalResult importOnnxMlir(StringRef text, const std::filesystem::path &modelPath,
-                             const CutPoints &points, ModuleOp module) {
+                             const CutPoints &points, ModuleOp module, Outline *outline) {
   proto::ModelProto model;
   if (failed(translateOnnxMlir(text, *module.getContext(), *model.mutable_graph())))
     return failure();
   TensorReader tensors(modelPath);
-  return importModel(model, tensors, points, module);
+  return importModel(model, tensors, points, module, outline);
 }
 
 } // namespace onnx_to_hip

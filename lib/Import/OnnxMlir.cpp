@@ -108,16 +108,22 @@ LogicalResult translateTensor(ElementsAttr value, proto::TensorProto &tensor) {
   return success();
 }
 
+/// Nothing unless it is an integer that fits int64. `true` is 1.
+std::optional<int64_t> integerIn(Attribute attribute) {
+  auto number = dyn_cast<IntegerAttr>(attribute);
+  if (!number) return std::nullopt;
+  APInt bits = number.getValue();
+  bool isUnsigned = number.getType().isUnsignedInteger() || bits.getBitWidth() <= 1;
+  return (isUnsigned ? bits.zext(bits.getBitWidth() + 1) : bits).trySExtValue();
+}
+
 /// One of another kind keeps only its name, by which the importer refuses it.
 LogicalResult translateAttribute(NamedAttribute named, ProtoAttribute &attribute) {
   attribute.set_name(named.getName().str());
   Attribute value = named.getValue();
-  auto integer = [](IntegerAttr number) {
-    return number.getValue().sextOrTrunc(64).getSExtValue();
-  };
-  if (auto number = dyn_cast<IntegerAttr>(value)) {
+  if (std::optional<int64_t> number = integerIn(value)) {
     attribute.set_type(ProtoAttribute::INT);
-    attribute.set_i(integer(number));
+    attribute.set_i(*number);
   } else if (auto type = dyn_cast<TypeAttr>(value)) {
     attribute.set_type(ProtoAttribute::INT);
     attribute.set_i(dataType(type.getValue()));
@@ -129,11 +135,15 @@ LogicalResult translateAttribute(NamedAttribute named, ProtoAttribute &attribute
     attribute.set_s(text.str());
   } else if (auto list = dyn_cast<ArrayAttr>(value)) {
     for (Attribute element : list) {
-      if (auto number = dyn_cast<IntegerAttr>(element)) attribute.add_ints(integer(number));
+      if (std::optional<int64_t> number = integerIn(element)) attribute.add_ints(*number);
       if (auto real = dyn_cast<FloatAttr>(element))
         attribute.add_floats(static_cast<float>(real.getValueAsDouble()));
     }
-    attribute.set_type(attribute.floats_size() ? ProtoAttribute::FLOATS : ProtoAttribute::INTS);
+    auto count = static_cast<int>(list.size());
+    if (attribute.floats_size() == count && (count > 0 || named.getName() == "value_floats"))
+      attribute.set_type(ProtoAttribute::FLOATS);
+    else if (attribute.ints_size() == count)
+      attribute.set_type(ProtoAttribute::INTS);
   } else if (auto elements = dyn_cast<ElementsAttr>(value)) {
     attribute.set_type(ProtoAttribute::TENSOR);
     return translateTensor(elements, *attribute.mutable_t());

@@ -265,12 +265,16 @@ FailureOr<Value> TensorReader::read(OpBuilder &builder, const Tensor &tensor, St
   if (failed(type)) return failure();
   int64_t bytes = staticBytes(*type).value_or(0);
 
+  auto constantOf = [&](ElementsAttr value) -> Value {
+    return onnx::ConstantOp::create(builder, loc, *type, name, value, /*file=*/nullptr);
+  };
   auto embed = [&](FailureOr<AsmResourceBlob> blob) -> FailureOr<Value> {
     if (failed(blob)) return failure();
-    auto value = DenseResourceElementsAttr::get(*type, "data" + std::to_string(embeddedCount++),
-                                                std::move(*blob));
-    return onnx::ConstantOp::create(builder, loc, *type, name, value, /*file=*/nullptr).getResult();
+    std::string key = "data" + std::to_string(embedded.size());
+    return constantOf(embedded[name] =
+                          DenseResourceElementsAttr::get(*type, key, std::move(*blob)));
   };
+  if (ElementsAttr known = embedded.lookup(name)) return constantOf(known);
   if (tensor.data_location() != Tensor::EXTERNAL)
     return embed(embeddedBytes(tensor, *type, bytes, loc));
 

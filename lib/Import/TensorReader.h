@@ -34,7 +34,8 @@ private:
   std::filesystem::path folder;
   /// Where the model really is. In a Hugging Face cache, it and its data are links into one folder.
   std::filesystem::path linkedFolder;
-  int embeddedCount = 0;
+  /// By the tensor's name. The context never frees one, so imports on trial must share them.
+  llvm::StringMap<mlir::ElementsAttr> embedded;
 };
 
 } // namespace onnx_to_hip

@@ -17,9 +17,12 @@ constexpr StringLiteral kMalformed = "the file is not an ONNX model, or is cut s
 enum WireType : uint8_t { Varint = 0, Fixed64 = 1, Delimited = 2, Fixed32 = 5 };
 
 std::optional<uint64_t> takeVarint(StringRef &bytes) {
+  // Protobuf allows no more, and LLVM would shift the next one past 64 bits.
+  constexpr size_t kMostBytes = 10;
+  StringRef front = bytes.take_front(kMostBytes);
   unsigned length = 0;
   const char *error = nullptr;
-  uint64_t number = llvm::decodeULEB128(bytes.bytes_begin(), &length, bytes.bytes_end(), &error);
+  uint64_t number = llvm::decodeULEB128(front.bytes_begin(), &length, front.bytes_end(), &error);
   if (error) return std::nullopt;
   bytes = bytes.drop_front(length);
   return number;

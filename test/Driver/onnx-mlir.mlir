@@ -24,6 +24,14 @@
 // RUN: %{edit} 's/Return %%y/Return %%typo/' > %t.mlir
 // RUN: not onnx-to-hip %t.mlir -o - 2>&1 | grep -E "mlir:[0-9]+:[0-9]+: error: use of undeclared SSA"
 
+// No number changes or drops out on the way.
+// RUN: %{edit} 's/k = 2 : si64/k = 2 : ui2, normalize_routing_weights = true/' > %t.mlir
+// RUN: onnx-to-hip %t.mlir --emit=onnx -o - | grep -F "k = 2 : i64, normalize_routing_weights = 1"
+// RUN: %{edit} 's/k = 2 : si64/k = 0x10000000000000002 : i128/' > %t.mlir
+// RUN: not onnx-to-hip %t.mlir -o - 2>&1 | grep -F "attribute 'k' has kind UNDEFINED"
+// RUN: %{edit} 's/-1, 2/-1, 2, 2.0/' > %t.mlir
+// RUN: not onnx-to-hip %t.mlir -o - 2>&1 | grep -F "'value_ints' has kind UNDEFINED; expected INTS"
+
 // RUN: %{edit} 's/onnx.Cast/onnx.Erf/' > %t.mlir
 // RUN: not onnx-to-hip %t.mlir -o - 2> %t.report
 // RUN: grep -F "operator Erf is not supported (1 node)" %t.report

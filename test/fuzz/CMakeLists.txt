@@ -18,6 +18,6 @@ add_fuzzer(npy npy/main.c ${reader})
 target_include_directories(fuzz-npy PRIVATE ${PROJECT_SOURCE_DIR}/tools)
 target_link_libraries(fuzz-npy PRIVATE runtime-headers m)
 
-if(ONNX_TO_HIP_COMPILER AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/import/CMakeLists.txt)
+if(ONNX_TO_HIP_COMPILER)
   add_subdirectory(import)
 endif()

@@ -8,16 +8,10 @@ import subprocess
 import pytest
 
 from graphs import Graph
-from workspace import Workspace
 
 MEMORY, CPU_SECONDS = 768 << 20, 10
 # A sanitizer reserves terabytes of addresses, and has its own allocator.
 IS_SANITIZED = "-fsanitize" in os.environ.get("CFLAGS", "")
-
-
-@pytest.fixture
-def work(tools, tmp_path):
-    return Workspace(tools, tmp_path)
 
 
 def capped(work, *flags, status=1, tool="onnx-to-hip"):

@@ -5,6 +5,7 @@ import resource
 import signal
 import subprocess
 from functools import partial
+from pathlib import Path
 
 import onnx
 import pytest
@@ -111,6 +112,64 @@ def test_kill_while_writing(work, rng):
     # On a busy machine the kill can come too late.
     text = work.output.read_text()
     assert (process.returncode, text) == (-signal.SIGKILL, "old") or text.rstrip().endswith("#-}")
+
+
+@pytest.fixture(scope="module")
+def without_unnamed_files(tmp_path_factory):
+    """The environment in which O_TMPFILE fails, as it does on NFS."""
+    shim = tmp_path_factory.mktemp("shim") / "no_tmpfile.so"
+    source = Path(__file__).with_name("no_tmpfile.c")
+    flags = ["-D_GNU_SOURCE", "-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", "-o", shim]
+    subprocess.run([os.environ.get("CC", "cc"), *flags, source], check=True)
+    # A shared AddressSanitizer would insist on being loaded first.
+    options = os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
+    return {**os.environ, "LD_PRELOAD": str(shim), "ASAN_OPTIONS": options}
+
+
+@pytest.mark.parametrize(
+    ("fault", "status"), [(None, 0), ("full", 1), ("SIGTERM", -15), ("SIGKILL", -9)]
+)
+def test_file_system_without_unnamed_files(work, without_unnamed_files, fault, status):
+    work.output.write_text("old")
+    before = set(work.folder.iterdir())
+    limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (100, 100))
+    done = subprocess.run(
+        command(work, "--emit=onnx"),
+        capture_output=True,
+        text=True,
+        env=without_unnamed_files | ({"SIGNAL_AT_FSYNC": str(-status)} if status < 0 else {}),
+        preexec_fn=limit if fault == "full" else None,
+        check=False,
+    )
+    assert (done.returncode, "O_TMPFILE refused" in done.stderr) == (status, True)
+    left = [path.stem for path in set(work.folder.iterdir()) - before]
+    assert left == ([".onnx-to-hip"] if fault == "SIGKILL" else [])
+    written = work.output.read_text()
+    work.compile("--emit=onnx")
+    assert written == ("old" if fault else work.output.read_text())
+
+
+@pytest.mark.parametrize("stage", ["onnx", "hip"])
+def test_hip_opt_keeps_data_files(work, stage):
+    source, data = work.folder / "model.mlir", work.folder / DATA_FILE
+    work.compile(f"--emit={stage}")
+    text = work.output.read_text().replace(f"{work.folder.resolve()}/", "")
+    before = data.read_bytes()
+    for parts, flags in (([text], []), ([text, text], ["--split-input-file"])):
+        source.write_text("// -----\n".join(parts))
+        assert (
+            "own files" in work.tools.call("hip-opt", source, "-o", data, *flags, status=1).stderr
+        )
+    assert data.read_bytes() == before
+    work.tools.call("hip-opt", source, "-o", work.output, *flags)
+
+
+def test_hip_opt_keeps_its_standard_input(work):
+    work.output.write_text("module {}")
+    with work.output.open() as source:
+        command = [work.tools.bin / "hip-opt", "-o", work.output]
+        done = subprocess.run(command, stdin=source, capture_output=True, check=False)
+    assert (done.returncode, b"own files" in done.stderr) == (1, True)
 
 
 def test_hip_opt_keeps_its_files(work):

@@ -2,6 +2,7 @@
 // of more options.
 #include "onnx-to-hip/Conversion/Passes.h"
 #include "onnx-to-hip/Driver/Compile.h"
+#include "onnx-to-hip/Driver/Inspect.h"
 #include "onnx-to-hip/Driver/Process.h"
 
 #include "llvm/Config/llvm-config.h"
@@ -17,9 +18,11 @@ constexpr const char *kVersion =
     "onnx-to-hip " ONNX_TO_HIP_VERSION " (LLVM " LLVM_VERSION_STRING ")\n";
 
 constexpr const char *kUsage = R"(Usage: onnx-to-hip [options] MODEL.{onnx,mlir} -o FILE
+       onnx-to-hip [options] MODEL.{onnx,mlir} --inspect
 Compiles an ONNX model to calls into libruntime.
 
   -o FILE                  The file to write, or - for standard output
+  --inspect                List the inputs, outputs and quantized layers, and write no file
   --emit=STAGE             What to write:
                              onnx  MLIR in the onnx dialect
                              hip   MLIR in the hip dialect
@@ -38,6 +41,7 @@ Compiles an ONNX model to calls into libruntime.
 )";
 
 constexpr option kOptions[] = {{"emit", required_argument, nullptr, 'e'},
+                               {"inspect", no_argument, nullptr, 'n'},
                                {"input", required_argument, nullptr, 'I'},
                                {"output", required_argument, nullptr, 'O'},
                                {"weights-layout", required_argument, nullptr, 'w'},
@@ -74,8 +78,12 @@ auto choose(llvm::StringRef option, llvm::StringRef given, const Choices &choice
   refuse(option + " is '" + given + "'; expected " + names);
 }
 
-CompileOptions parseOptions(int argc, char **argv) {
-  CompileOptions options{};
+struct Options : CompileOptions {
+  bool inspects;
+};
+
+Options parseOptions(int argc, char **argv) {
+  Options options{};
   options.emit = Stage::SharedObject;
   options.symbol = kDefaultSymbol;
   std::vector<const char *> models;
@@ -91,6 +99,9 @@ CompileOptions parseOptions(int argc, char **argv) {
       break;
     case 'e':
       options.emit = choose("--emit", optarg, kStages);
+      break;
+    case 'n':
+      options.inspects = true;
       break;
     case 'I':
       options.cut.inputs.emplace_back(optarg);
@@ -114,7 +125,10 @@ CompileOptions parseOptions(int argc, char **argv) {
   }
   models.insert(models.end(), argv + optind, argv + argc);
   if (models.size() != 1) refuse(llvm::Twine(models.size()) + " models are given; expected one");
-  if (options.output.empty()) refuse("no output is given; expected -o FILE");
+  if (options.inspects && (!options.output.empty() || options.emit != Stage::SharedObject))
+    refuse("--inspect writes no file; expected no -o or --emit beside it");
+  if (!options.inspects && options.output.empty())
+    refuse("no output is given; expected -o FILE or --inspect");
   options.model = models.front();
   return options;
 }
@@ -123,11 +137,11 @@ CompileOptions parseOptions(int argc, char **argv) {
 
 int main(int argc, char **argv) {
   failWithoutCrashing("onnx-to-hip");
-  CompileOptions options = parseOptions(argc, argv);
+  Options options = parseOptions(argc, argv);
   std::filesystem::path executable =
       llvm::sys::fs::getMainExecutable(argv[0], reinterpret_cast<void *>(&parseOptions));
   options.libraryFolder = executable.parent_path().parent_path() / "lib";
-  bool compiled = llvm::succeeded(compile(options));
+  bool compiled = llvm::succeeded(options.inspects ? inspect(options) : compile(options));
   // A warning that could not be printed does not undo the compile.
   llvm::errs().clear_error();
   return compiled ? EXIT_SUCCESS : EXIT_FAILURE;

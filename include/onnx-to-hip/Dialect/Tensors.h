@@ -49,6 +49,11 @@ inline mlir::ShapedType shapedType(mlir::Value value) {
   return llvm::cast<mlir::ShapedType>(value.getType());
 }
 
+/// The type of a tensor's elements, or RT_TYPE_NONE if it is absent.
+inline rt_type runtimeTypeOf(mlir::Value tensor) {
+  return tensor ? runtimeType(shapedType(tensor).getElementType()) : RT_TYPE_NONE;
+}
+
 /// What the verifiers of onnx.Constant and hip.constant share.
 llvm::LogicalResult verifyConstant(mlir::Operation *op, mlir::ElementsAttr value,
                                    mlir::StringAttr file, int64_t offset);

@@ -1,6 +1,8 @@
 #ifndef ONNX_TO_HIP_IMPORT_IMPORT_H
 #define ONNX_TO_HIP_IMPORT_IMPORT_H
 
+#include "onnx-to-hip/Import/Outline.h"
+
 #include "mlir/IR/BuiltinOps.h"
 #include "llvm/Support/Error.h"
 
@@ -22,7 +24,8 @@ struct CutPoints {
 /// `dataFiles` receives every file that the model names, inside the cut or not.
 llvm::LogicalResult importOnnx(llvm::StringRef bytes, const std::filesystem::path &modelPath,
                                const CutPoints &points, mlir::ModuleOp module,
-                               std::set<std::filesystem::path> &dataFiles);
+                               std::set<std::filesystem::path> &dataFiles,
+                               Outline *outline = nullptr);
 
 /// Refuses a folder, and a pipe or device, which could block or never end.
 llvm::Expected<int64_t> regularFileSize(const std::filesystem::path &file);
@@ -32,7 +35,8 @@ bool isOnnxMlir(llvm::StringRef text);
 
 /// Like importOnnx, for such text.
 llvm::LogicalResult importOnnxMlir(llvm::StringRef text, const std::filesystem::path &modelPath,
-                                   const CutPoints &points, mlir::ModuleOp module);
+                                   const CutPoints &points, mlir::ModuleOp module,
+                                   Outline *outline = nullptr);
 
 } // namespace onnx_to_hip
 

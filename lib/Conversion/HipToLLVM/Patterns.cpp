@@ -13,10 +13,6 @@ using namespace mlir;
 namespace onnx_to_hip {
 namespace {
 
-rt_type elementType(Value memref) {
-  return memref ? runtimeType(shapedType(memref).getElementType()) : RT_TYPE_NONE;
-}
-
 /// Lowers one op. Each `lower` returns the values that replace its results.
 class OpLowering : ProgramBuilder {
 public:
@@ -24,19 +20,22 @@ public:
       : ProgramBuilder(rewriter, loc, state), rewriter(rewriter), state(state) {}
 
   SmallVector<Value> lower(hip::QMoEOp op, hip::QMoEOpAdaptor in) {
+    // libruntime takes an alpha of 0 for a forgotten one. The least gives the same sigmoid.
+    APFloat alpha = op.getActivationAlpha();
+    if (alpha.isZero()) alpha = APFloat::getSmallestNormalized(alpha.getSemantics());
     CStruct args = operatorArgs<rt_qmoe_args>(op);
     args.set(RT_FIELD(rt_qmoe_args, input), in.getInput())
         .set(RT_FIELD(rt_qmoe_args, tokens), in.getTokens())
         .set(RT_FIELD(rt_qmoe_args, experts), op.getExperts())
         .set(RT_FIELD(rt_qmoe_args, top_k), op.getTopK())
         .set(RT_FIELD(rt_qmoe_args, router_logits), in.getRouterLogits())
-        .set(RT_FIELD(rt_qmoe_args, router_type), elementType(op.getRouterLogits()))
+        .set(RT_FIELD(rt_qmoe_args, router_type), runtimeTypeOf(op.getRouterLogits()))
         .set(RT_FIELD(rt_qmoe_args, router_weights), address(op.getRouterWeights()))
-        .set(RT_FIELD(rt_qmoe_args, router_weights_type), elementType(op.getRouterWeights()))
+        .set(RT_FIELD(rt_qmoe_args, router_weights_type), runtimeTypeOf(op.getRouterWeights()))
         .set(RT_FIELD(rt_qmoe_args, use_sparse_mixer), op.getUseSparseMixer())
         .set(RT_FIELD(rt_qmoe_args, normalize_routing_weights), op.getNormalizeRoutingWeights())
         .set(RT_FIELD(rt_qmoe_args, activation), static_cast<int64_t>(op.getActivation()))
-        .set(RT_FIELD(rt_qmoe_args, activation_alpha), real(op.getActivationAlpha()))
+        .set(RT_FIELD(rt_qmoe_args, activation_alpha), real(alpha))
         .set(RT_FIELD(rt_qmoe_args, activation_beta), real(op.getActivationBeta()))
         .set(RT_FIELD(rt_qmoe_args, swiglu_limit), real(op.getSwigluLimit()));
     const Field fields[] = {RT_FIELD(rt_qmoe_args, fc1), RT_FIELD(rt_qmoe_args, fc2),
@@ -97,7 +96,7 @@ public:
         .set(RT_FIELD(rt_norm_args, gain), address(op.getGain()))
         .set(RT_FIELD(rt_norm_args, shift), address(op.getShift()))
         .set(RT_FIELD(rt_norm_args, sum), address(op.getSum()))
-        .set(RT_FIELD(rt_norm_args, gain_type), elementType(op.getGain()))
+        .set(RT_FIELD(rt_norm_args, gain_type), runtimeTypeOf(op.getGain()))
         .set(RT_FIELD(rt_norm_args, centered), op.getCentered())
         .set(RT_FIELD(rt_norm_args, epsilon), real(op.getEpsilon()));
     callOperator("rt_op_norm", args);
@@ -121,8 +120,8 @@ public:
           .set(RT_FIELD(rt_map_args, input_shapes).element(index, sizeof(void *)),
                nextShape(input));
     args.set(RT_FIELD(rt_map_args, function), static_cast<int64_t>(op.getFunction()))
-        .set(RT_FIELD(rt_map_args, input_type), elementType(op.getInputs().front()))
-        .set(RT_FIELD(rt_map_args, output_type), elementType(op.getOutput()))
+        .set(RT_FIELD(rt_map_args, input_type), runtimeTypeOf(op.getInputs().front()))
+        .set(RT_FIELD(rt_map_args, output_type), runtimeTypeOf(op.getOutput()))
         .set(RT_FIELD(rt_map_args, rank), rank)
         .set(RT_FIELD(rt_map_args, output_shape), nextShape(op.getOutput()));
     callOperator("rt_op_map", args);
@@ -148,7 +147,7 @@ public:
         .set(RT_FIELD(rt_gather_args, index_count), size(op.getIndexCount()))
         .set(RT_FIELD(rt_gather_args, table), address(op.getTable()))
         .set(RT_FIELD(rt_gather_args, indices), address(op.getIndices()))
-        .set(RT_FIELD(rt_gather_args, index_type), elementType(op.getIndices()))
+        .set(RT_FIELD(rt_gather_args, index_type), runtimeTypeOf(op.getIndices()))
         .set(RT_FIELD(rt_gather_args, bits), op.getBits())
         .set(RT_FIELD(rt_gather_args, is_signed), op.getIsSigned())
         .set(RT_FIELD(rt_gather_args, default_zero_point), op.getDefaultZeroPoint())
@@ -217,9 +216,10 @@ public:
   }
 
   SmallVector<Value> lower(hip::BufferOp op, hip::BufferOpAdaptor in) {
-    return {callForMemory("rt_frame_buffer", {frame(), int32(op.getIndex()), int32(elementType(op)),
-                                              int32(op.getType().getRank()),
-                                              shape(op.getType().getShape(), in.getSizes())})};
+    return {
+        callForMemory("rt_frame_buffer", {frame(), int32(op.getIndex()), int32(runtimeTypeOf(op)),
+                                          int32(op.getType().getRank()),
+                                          shape(op.getType().getShape(), in.getSizes())})};
   }
 
 private:
@@ -242,7 +242,7 @@ private:
 
   template <typename Args, typename Op>
   CStruct operatorArgs(Op op) {
-    return commonArgs<Args>(op).set(RT_FIELD(Args, type), elementType(op.getOutput()));
+    return commonArgs<Args>(op).set(RT_FIELD(Args, type), runtimeTypeOf(op.getOutput()));
   }
 
   void callOperator(StringRef function, CStruct &args) {
@@ -278,9 +278,9 @@ private:
         .set(RT_FIELD(rt_fc, n), fc.matrix.n)
         .set(RT_FIELD(rt_fc, k), fc.matrix.k)
         .set(RT_FIELD(rt_fc, block_size), fc.matrix.blockSize)
-        .set(RT_FIELD(rt_fc, scale_type), elementType(fc.scales))
-        .set(RT_FIELD(rt_fc, bias_type), elementType(fc.bias))
-        .set(RT_FIELD(rt_fc, zp_type), elementType(fc.zeroPoints))
+        .set(RT_FIELD(rt_fc, scale_type), runtimeTypeOf(fc.scales))
+        .set(RT_FIELD(rt_fc, bias_type), runtimeTypeOf(fc.bias))
+        .set(RT_FIELD(rt_fc, zp_type), runtimeTypeOf(fc.zeroPoints))
         .set(RT_FIELD(rt_fc, zp_elem_size), fc.zpElemSize)
         .set(RT_FIELD(rt_fc, code_type), fc.matrix.codeType)
         .set(RT_FIELD(rt_fc, square_blocks), fc.matrix.hasSquareBlocks());

@@ -44,10 +44,13 @@ public:
 
 private:
   void requireAtRunTime(const llvm::Twine &what, onnx::Size found, onnx::Size expected) override;
+  void requireFitAtRunTime(const llvm::Twine &what, Step step, onnx::Size left, onnx::Size right,
+                           unsigned bits) override;
   onnx::Size measureAtRunTime(mlir::Value tensor, int64_t axis) override;
   onnx::Size computeAtRunTime(Step step, onnx::Size left, onnx::Size right) override;
   onnx::Size replaceAtRunTime(onnx::Size size, int64_t special, onnx::Size replacement) override;
   mlir::Value lowerConstant(onnx::ConstantOp op);
+  mlir::Value buildStep(Step step, mlir::Value left, mlir::Value right);
 
   mlir::Block &block;
   mlir::Operation *node = nullptr;
@@ -58,6 +61,7 @@ private:
   llvm::DenseMap<std::tuple<Step, mlir::Value, mlir::Value>, mlir::Value> steps;
   llvm::DenseMap<std::tuple<mlir::Value, mlir::Value, mlir::Value>, mlir::Value> replacements;
   llvm::DenseSet<std::pair<mlir::Value, mlir::Value>> requiredEqual;
+  llvm::DenseSet<std::tuple<Step, mlir::Value, mlir::Value, unsigned>> requiredToFit;
 };
 
 /// Builds the calls for a node that runs on the device, and defines its results.

@@ -192,6 +192,27 @@ void BlockLowering::requireAtRunTime(const Twine &what, Size found, Size expecte
     create<hip::RequireEqualOp>(sides.first, sides.second, (nodeName(node) + ": " + what).str());
 }
 
+void BlockLowering::requireFitAtRunTime(const Twine &what, Step step, Size left, Size right,
+                                        unsigned bits) {
+  Value a = index(left), b = index(right);
+  if (!requiredToFit.insert({step, a, b, bits}).second) return;
+  Type wide = builder.getIntegerType(128);
+  auto widen = [&](Value size) -> Value {
+    return builder.createOrFold<arith::IndexCastOp>(node->getLoc(), wide, size);
+  };
+  auto number = [&](uint64_t value) -> Value {
+    return create<arith::ConstantOp>(builder.getIntegerAttr(wide, APInt(128, value)));
+  };
+  a = widen(a);
+  b = widen(b);
+  // Adding half of the range moves every result that fits to [0, 2^bits).
+  Value exact = buildStep(step, a, b);
+  Value moved = create<arith::AddIOp>(exact, number(uint64_t{1} << (bits - 1)));
+  Value carry = create<arith::ShRSIOp>(moved, number(bits));
+  requireAtRunTime(what + " overflows int" + Twine(bits) + ": its carry",
+                   Size(create<arith::IndexCastOp>(builder.getIndexType(), carry)), 0);
+}
+
 Size BlockLowering::measureAtRunTime(Value tensor, int64_t axis) {
   Value &known = dimensions[{tensor, axis}];
   if (!known) known = create<tensor::DimOp>(tensor, index(axis));
@@ -201,17 +222,21 @@ Size BlockLowering::measureAtRunTime(Value tensor, int64_t axis) {
 Size BlockLowering::computeAtRunTime(Step step, Size left, Size right) {
   Value a = index(left), b = index(right);
   Value &known = steps[{step, a, b}];
-  if (known) return sizeOf(known);
+  if (!known) known = buildStep(step, a, b);
+  return sizeOf(known);
+}
+
+Value BlockLowering::buildStep(Step step, Value left, Value right) {
   Location loc = node->getLoc();
   switch (step) {
   case Step::Add:
-    return sizeOf(known = builder.createOrFold<arith::AddIOp>(loc, a, b));
+    return builder.createOrFold<arith::AddIOp>(loc, left, right);
   case Step::Sub:
-    return sizeOf(known = builder.createOrFold<arith::SubIOp>(loc, a, b));
+    return builder.createOrFold<arith::SubIOp>(loc, left, right);
   case Step::Mul:
-    return sizeOf(known = builder.createOrFold<arith::MulIOp>(loc, a, b));
+    return builder.createOrFold<arith::MulIOp>(loc, left, right);
   case Step::Div:
-    return sizeOf(known = builder.createOrFold<arith::DivUIOp>(loc, a, b));
+    return builder.createOrFold<arith::DivUIOp>(loc, left, right);
   }
   llvm_unreachable("every step returns");
 }

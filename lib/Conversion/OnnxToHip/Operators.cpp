@@ -197,7 +197,6 @@ public:
     call.setZpPitch(llvm::divideCeilSigned(blocks, perElement) * perElement);
   }
 
-  void lower(onnx::IdentityOp op) { view(op); }
   void lower(onnx::SqueezeOp op) { view(op); }
   void lower(onnx::UnsqueezeOp op) { view(op); }
 
@@ -219,6 +218,7 @@ public:
   // These never run on the device.
   void lower(onnx::ConcatOp) {}
   void lower(onnx::ConstantOp) {}
+  void lower(onnx::IdentityOp) {}
   void lower(onnx::ShapeOp) {}
 
 private:

@@ -108,7 +108,7 @@ void checkLoad(Checker &check, ConstantOp op, LoadKind kind) {
 void checkActivations(Checker &check, const Operand &input, int64_t k, const Operand &output,
                       int64_t n) {
   check.type(input, kFloatTypes);
-  check.type(output, {runtimeType(shapedType(input.value).getElementType())});
+  check.type(output, {runtimeTypeOf(input.value)});
   check.rowsOf(input, k);
   if (check.failed()) return;
   Shape expected(input.shape());

@@ -34,14 +34,27 @@ SizeList broadcast(Inference &check, ArrayRef<Operand> operands) {
 
 /// These numbers are sizes as a rule, and one that wrapped around could pass for a valid size.
 void checkOverflow(Inference &check, Step step, Size left, Size right, Type element) {
-  if (!left.known || !right.known) return;
+  unsigned bits = element.getIntOrFloatBitWidth();
+  if (!left.known || !right.known)
+    return check.sizes.requireFitAtRunTime("the result", step, left, right, bits);
   int64_t a = *left.known, b = *right.known;
   std::optional<int64_t> exact = llvm::checkedMul(a, b);
   if (step != Step::Mul)
     exact = step == Step::Add ? llvm::checkedAdd(a, b) : llvm::checkedSub(a, b);
-  if (!exact || !llvm::isIntN(element.getIntOrFloatBitWidth(), *exact))
+  if (!exact || !llvm::isIntN(bits, *exact))
     check.report("the result for " + Twine(a) + " and " + Twine(b) + " overflows",
                  "one that fits " + typeName(element));
+}
+
+/// A known number wraps around, as on the device. A dynamic one is a size, so it must fit.
+std::optional<SizeList> castOnHost(Sizes &sizes, const Operand &input, Type target) {
+  if (!target.isInteger()) return std::nullopt;
+  std::optional<SizeList> contents = sizes.contents(input.value);
+  unsigned bits = target.getIntOrFloatBitWidth();
+  if (contents && bits < input.element().getIntOrFloatBitWidth())
+    for (Size size : *contents)
+      if (!size.known) sizes.requireFitAtRunTime("the result", Step::Add, size, 0, bits);
+  return contents;
 }
 
 Results inferBinary(Inference &check, Step step, Value left, Value right) {
@@ -89,8 +102,7 @@ Results CastOp::infer(Inference &check) {
   // rt_type is numbered as ONNX's types are.
   for (Type target : targets)
     if (runtimeType(target) == getTo())
-      return only({target, check.sizes.shape(input.value),
-                   target.isInteger() ? check.sizes.contents(input.value) : std::nullopt});
+      return only({target, check.sizes.shape(input.value), castOnHost(check.sizes, input, target)});
   return check.refuse("to is " + Twine(getTo()),
                       "1 (float32), 6 (int32), 7 (int64), 10 (float16) or 16 (bfloat16)");
 }

@@ -35,20 +35,43 @@ std::optional<SizeList> gatherOnHost(Sizes &sizes, Value data, Value indices) {
   return picked;
 }
 
+SizeList factorsThatAreKnown(ArrayRef<Size> factors, bool known) {
+  return llvm::filter_to_vector<4>(factors,
+                                   [&](Size size) { return size.known.has_value() == known; });
+}
+
+/// Whether `given` only takes a share of the static factors of `had`, as it mostly does. The run
+/// then has nothing to divide, and no product can grow.
+bool dividesStatics(Sizes &sizes, ArrayRef<Size> had, ArrayRef<Size> given) {
+  int64_t step = sizes.product(given).known.value_or(0);
+  return step > 0 && sizes.product(factorsThatAreKnown(had, true)).known.value_or(0) % step == 0;
+}
+
+/// A product that wrapped around could match the number of elements. As in a static shape, an empty
+/// axis does not excuse the others.
+void requireProductToFit(Sizes &sizes, ArrayRef<Size> factors) {
+  Size product = 1;
+  for (Size size : factors) {
+    Size factor = sizes.replace(size, 0, 1);
+    if (!(product.known && factor.known) && !product.isSurely(1) && !factor.isSurely(1))
+      sizes.requireFitAtRunTime("the product of shape", Step::Mul, product, factor, 64);
+    product = sizes.compute(Step::Mul, product, factor);
+  }
+}
+
 /// The size that -1 stands for, where the factors `had` are regrouped into `given` and it.
-Size remainingSize(Inference &check, const Operand &data, SizeList had, ArrayRef<Size> given) {
+Size remainingSize(Inference &check, const Operand &data, ArrayRef<Size> had,
+                   ArrayRef<Size> given) {
   Sizes &sizes = check.sizes;
   Size step = sizes.product(given);
   if (step.isSurely(0)) {
     check.report("shape has both -1 and a size of 0", "one of them");
     return {};
   }
-  // Where the static factors divide, as they mostly do, the run has nothing to divide or check.
-  auto *statics = std::stable_partition(had.begin(), had.end(), [](Size s) { return !s.known; });
-  int64_t staticPart = sizes.product({statics, had.end()}).known.value_or(0);
-  if (step.known && staticPart % *step.known == 0)
-    return sizes.compute(Step::Mul, sizes.product({had.begin(), statics}),
-                         staticPart / *step.known);
+  if (dividesStatics(sizes, had, given)) {
+    Size share = sizes.compute(Step::Div, sizes.product(factorsThatAreKnown(had, true)), step);
+    return sizes.compute(Step::Mul, sizes.product(factorsThatAreKnown(had, false)), share);
+  }
 
   Size total = sizes.product(had);
   Size quotient = sizes.compute(Step::Div, total, sizes.replace(step, 0, 1));
@@ -175,6 +198,11 @@ Results ReshapeOp::infer(Inference &check) {
     if (!copied) had.push_back(size);
   if (!staticProduct(llvm::map_to_vector(given, [](Size s) { return s.known.value_or(1); })))
     return check.refuse("the product of shape overflows", "a smaller shape");
+  if (!dividesStatics(check.sizes, had, given) || check.sizes.product(had).isSurely(0)) {
+    // What -1 stands for cannot pass the number of elements.
+    if (remaining) *remaining = 1;
+    requireProductToFit(check.sizes, shape);
+  }
 
   if (remaining) {
     *remaining = remainingSize(check, data, had, given);

@@ -38,7 +38,9 @@ func.func @copied_axes_leave_the_rest_static(%x: !x) -> tensor<?x?x2x4xf16> {
 // CHECK-LABEL: func @arithmetic_stays_on_the_host(
 // CHECK: %[[BATCH:.*]] = tensor.dim %arg0, %c0
 // CHECK: %[[LENGTH:.*]] = tensor.dim %arg0, %c1
+// CHECK: hip.require_equal {{.*}} "onnx.Add: the result overflows int64: its carry"
 // CHECK: %[[SUM:.*]] = arith.addi %[[LENGTH]], %c-2
+// CHECK-COUNT-2: hip.require_equal {{.*}} "onnx.Cast: the result overflows int32: its carry"
 // CHECK: hip.fill values(%[[SUM]], %[[BATCH]], %c8 : {{.*}} -> tensor<3xi32>
 func.func @arithmetic_stays_on_the_host(%x: !x) -> tensor<3xi32> {
   %s = onnx.Sigmoid X(%x : !x) -> !x

@@ -19,22 +19,12 @@ constexpr int32_t kTypes[] = {1, 2, 3, 6, 7, 9, 10, 11, 16, 17, 21, 22, 24};
 constexpr const char *kOperators[] = {
     "Add",      "Sub",   "Mul",     "Cast",    "Concat",    "Gather",  "Identity",  "MatMul",
     "Constant", "Shape", "Reshape", "Sigmoid", "ReduceSum", "Softmax", "Unsqueeze", "Squeeze"};
-constexpr const char *kAttributes[] = {"axis",
-                                       "keepdims",
-                                       "allowzero",
-                                       "start",
-                                       "end",
-                                       "to",
-                                       "bits",
-                                       "block_size",
-                                       "swiglu_fusion",
-                                       "weights_prepacked",
-                                       "weight_prepacked",
-                                       "noop_with_empty_axes",
-                                       "gather_axis",
-                                       "use_sparse_mixer",
-                                       "do_rotary",
-                                       "expert_weight_bits"};
+// clang-format off
+constexpr const char *kAttributes[] = {
+    "axis", "keepdims", "allowzero", "start", "end", "to", "bits", "block_size", "swiglu_fusion",
+    "weights_prepacked", "weight_prepacked", "noop_with_empty_axes", "gather_axis",
+    "use_sparse_mixer", "do_rotary", "expert_weight_bits"};
+// clang-format on
 constexpr const char *kWords[] = {"int",  "fp4",  "nvfp4", "fp8",      "wfp4afp8",
                                   "relu", "gelu", "silu",  "identity", "swiglu"};
 
@@ -91,9 +81,12 @@ private:
     onnx::NodeProto &changed = node();
     if (changed.attribute().empty()) return;
     onnx::AttributeProto &attribute = pick(changed.mutable_attribute());
-    attribute.set_i(number());
-    attribute.set_f(pick(kReals));
-    attribute.set_s(pick(kWords));
+    if (attribute.type() == onnx::AttributeProto::FLOAT)
+      attribute.set_f(pick(kReals));
+    else if (attribute.type() == onnx::AttributeProto::STRING)
+      attribute.set_s(pick(kWords));
+    else
+      attribute.set_i(number());
     if (below(4) == 0) changed.mutable_attribute()->RemoveLast();
   }
 

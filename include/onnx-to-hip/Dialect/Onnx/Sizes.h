@@ -65,6 +65,9 @@ public:
 
   /// Makes a run fail with "<node>: <what> is <found>, expected <expected>" unless they are equal.
   virtual void requireAtRunTime(const llvm::Twine & /*what*/, Size /*found*/, Size /*expected*/) {}
+  /// Makes a run fail unless the exact result of an Add, Sub or Mul fits that many signed bits.
+  virtual void requireFitAtRunTime(const llvm::Twine & /*what*/, Step, Size /*left*/,
+                                   Size /*right*/, unsigned /*bits*/) {}
 
 protected:
   virtual Size measureAtRunTime(mlir::Value /*tensor*/, int64_t /*axis*/) { return {}; }

@@ -1,6 +1,6 @@
 // The files that a compile refers to.
-#ifndef ONNX_TO_HIP_LIB_DRIVER_DATAFILES_H
-#define ONNX_TO_HIP_LIB_DRIVER_DATAFILES_H
+#ifndef ONNX_TO_HIP_DRIVER_DATAFILES_H
+#define ONNX_TO_HIP_DRIVER_DATAFILES_H
 
 #include "mlir/IR/BuiltinOps.h"
 
@@ -16,6 +16,11 @@ llvm::LogicalResult checkDataFiles(mlir::ModuleOp module, const std::filesystem:
 
 /// Rewrites those paths to start at the output's folder, from where libruntime will follow them.
 void makeDataFilesRelative(mlir::ModuleOp module, const std::filesystem::path &output);
+
+/// The data files that MLIR text names. It is read in parts if `splitMarker` is not empty, and a
+/// part that does not parse names none.
+std::set<std::filesystem::path> dataFilesOfMlir(llvm::StringRef text, llvm::StringRef splitMarker,
+                                                const std::filesystem::path &model);
 
 } // namespace onnx_to_hip
 

@@ -1,0 +1,17 @@
+// Reads a model in any of its forms.
+#ifndef ONNX_TO_HIP_LIB_DRIVER_MODELFILE_H
+#define ONNX_TO_HIP_LIB_DRIVER_MODELFILE_H
+
+#include "onnx-to-hip/Driver/Compile.h"
+
+namespace onnx_to_hip {
+
+/// The module is not verified yet. Null after an error. MLIR in our own dialects gives no outline.
+mlir::OwningOpRef<mlir::ModuleOp> loadModel(mlir::MLIRContext &context,
+                                            const CompileOptions &options,
+                                            std::set<std::filesystem::path> &dataFiles,
+                                            Outline *outline = nullptr);
+
+} // namespace onnx_to_hip
+
+#endif

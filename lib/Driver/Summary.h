@@ -1,0 +1,26 @@
+// What --inspect has found, and how that is printed.
+#ifndef ONNX_TO_HIP_LIB_DRIVER_SUMMARY_H
+#define ONNX_TO_HIP_LIB_DRIVER_SUMMARY_H
+
+#include "onnx-to-hip/Import/Outline.h"
+
+namespace onnx_to_hip {
+
+struct Layer {
+  std::string name;
+  std::vector<std::string> lines;
+};
+
+struct Summary {
+  std::vector<Port> inputs, outputs;
+  std::vector<Layer> qmoes, matmuls;
+  /// Only if the whole graph was understood.
+  std::optional<uint64_t> weightBytes;
+};
+
+/// Leaves out the sections that would be empty. Ports and layers that are alike share their lines.
+void printSummary(llvm::raw_ostream &out, const Summary &summary);
+
+} // namespace onnx_to_hip
+
+#endif
