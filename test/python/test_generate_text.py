@@ -1,0 +1,138 @@
+"""hip-generate's parts that need no model: templates, streaming and sampling."""
+
+from datetime import date
+
+import numpy as np
+import pytest
+
+from tiny_export import SPECIAL, byte_level_tokenizer, sentence_piece_tokenizer, write_json
+
+Error = pytest.importorskip("onnx_to_hip", reason="the Python package is not built").Error
+from onnx_to_hip._generate.channels import ChannelStream  # noqa: E402
+from onnx_to_hip._generate.chat_template import find_chat_template  # noqa: E402
+from onnx_to_hip._generate.sampling import Sampler  # noqa: E402
+from onnx_to_hip._generate.text_stream import TextStream  # noqa: E402
+from onnx_to_hip._generate.tokenizer import Tokenizer  # noqa: E402
+
+
+def rendered(folder):
+    return find_chat_template(folder).render("é<", None)
+
+
+def test_places_of_the_template(tmp_path):
+    assert find_chat_template(tmp_path) is None
+    config = tmp_path / "tokenizer_config.json"
+    write_json(config, {"chat_template": "plain"})
+    assert rendered(tmp_path) == "plain"
+    named = [{"name": name, "template": name} for name in ("tool_use", "default")]
+    write_json(config, {"chat_template": named})
+    assert rendered(tmp_path) == "default"
+    write_json(config, {"chat_template": named[:1]})
+    with pytest.raises(Error, match=r'tokenizer_config\.json: .* one named "default"'):
+        rendered(tmp_path)
+    write_json(tmp_path / "chat_template.json", {"chat_template": "json"})
+    assert rendered(tmp_path) == "json"
+    (tmp_path / "chat_template.jinja").write_text("jinja")
+    assert rendered(tmp_path) == "jinja"
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("{{ bos_token }}{{ eos_token }}{{ pad_token }}{{ unk_token }}", "<s></s><unk>"),
+        ("  {% if add_generation_prompt %}\nyes\n  {% endif %}\n", "yes\n"),
+        ("{% for n in range(9) %}{{ n }}{% if n %}{% break %}{% endif %}{% endfor %}", "01"),
+        ("{{ messages[0] | tojson }}", '{"role": "user", "content": "é<"}'),
+        ("{{ [1] | tojson(indent=1) }}", "[\n 1\n]"),
+        ("a{% generation %}{{ messages | length }}{% endgeneration %}b", "a1b"),
+        ("{{ tools is none }}", "True"),
+    ],
+)
+def test_template_language(tmp_path, source, expected):
+    special = {"bos_token": {"content": "<s>"}, "eos_token": "</s>", "pad_token": None}
+    write_json(tmp_path / "tokenizer_config.json", {"chat_template": source, **special})
+    write_json(tmp_path / "special_tokens_map.json", {"eos_token": "old", "unk_token": "<unk>"})
+    assert rendered(tmp_path) == expected
+
+
+def test_template_knows_the_date(tmp_path):
+    (tmp_path / "chat_template.jinja").write_text("{{ strftime_now('%Y-%m-%d') }}")
+    assert date.today() <= date.fromisoformat(rendered(tmp_path)) <= date.today()
+
+
+def opened(folder, description):
+    write_json(folder / "tokenizer.json", description)
+    return Tokenizer(folder)
+
+
+def streamed(stream, tokens):
+    return [*map(stream.push, tokens), stream.rest()]
+
+
+@pytest.mark.parametrize("describe", [byte_level_tokenizer, sentence_piece_tokenizer])
+def test_streaming_equals_decoding_at_once(tmp_path, rng, describe):
+    tokenizer = opened(tmp_path, describe())
+    # Bytes of several characters, the special tokens and the longer pieces.
+    some = [byte + 2 for byte in " a€é😀".encode()]
+    some += [token for token in sorted(tokenizer.tokens()) if not 2 <= token < 258]
+    for _ in range(1000):
+        tokens = rng.choice(some, rng.integers(1, 12)).tolist()
+        assert "".join(streamed(TextStream(tokenizer), tokens)) == tokenizer.decode(tokens)
+
+
+def test_text_comes_as_soon_as_it_is_whole(tmp_path):
+    tokenizer = opened(tmp_path, byte_level_tokenizer())
+    tokens = tokenizer.encode("a€ é", add_special_tokens=False)[:-1]
+    assert streamed(TextStream(tokenizer), tokens) == ["a", "", "", "€", " ", "", "\ufffd"]
+    tokenizer = opened(tmp_path, sentence_piece_tokenizer())
+    tokens = map(tokenizer.token, ["▁the", "▁sky", "<0xC3>", "<0xA9>", "a"])
+    assert streamed(TextStream(tokenizer), tokens) == ["the", " sky", "", "", "éa", ""]
+
+
+@pytest.mark.parametrize(
+    ("prompt", "answer", "expected"),
+    [
+        ("<|start|>assistant<|channel|>", "final<|message|>é", "[final]\né"),
+        ("<|start|>user<|message|>Hi", " you<|end|><|channel|>fin", " you\n\n[fin]\n"),
+        (
+            "<|start|>assistant",
+            "<|channel|>commentary to=f <|constrain|>json<|message|>{}",
+            "[commentary to=f json]\n{}",
+        ),
+        ("Hi", "<|channel|>" + "x" * 40, f"[{'x' * 31}]\n{'x' * 9}"),
+    ],
+)
+def test_channel_headings(tmp_path, prompt, answer, expected):
+    tokenizer = opened(tmp_path, byte_level_tokenizer(SPECIAL))
+    before, tokens = (tokenizer.encode(text, add_special_tokens=False) for text in (prompt, answer))
+    assert "".join(streamed(ChannelStream(tokenizer, before), tokens)) == expected
+
+
+@pytest.mark.parametrize(
+    ("temperature", "top_p"), [(1, 1), (0.5, 1), (1, 0.6), (2, 0.45), (2, 0.9)]
+)
+def test_distribution(temperature, top_p):
+    logits, draws = np.full(1100, -np.inf, np.float32), 4000
+    logits[[0, 511, 512, 700, 701, 1024, 1099]] = [100, 101, 98.5, 102, 101, 99, 101]
+    weights = np.exp((logits.astype(float) - 100) / temperature)
+    order = np.argsort(-weights, kind="stable")
+    weights[order[np.searchsorted(np.cumsum(weights[order]), top_p * weights.sum()) + 1 :]] = 0
+    expected = draws * weights / weights.sum()
+
+    sampler = Sampler(temperature, top_p, seed=0)
+    counts = np.bincount([sampler.sample(logits) for _ in range(draws)], minlength=len(logits))
+    assert np.all(np.abs(counts - expected) <= 4 * np.sqrt(expected))
+
+
+def test_extreme_settings():
+    logits = np.array([-np.inf, 3, 5, -3e38], np.float32)
+    for sampler in (Sampler(5e-324, 1, seed=0), Sampler(1, 5e-324, seed=0)):
+        assert {sampler.sample(logits) for _ in range(50)} == {2}
+    sampler = Sampler(1e308, 1, seed=0)
+    assert {sampler.sample(logits[:3]) for _ in range(50)} == {1, 2}
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_one_bad_logit_is_an_error(bad):
+    with pytest.raises(Error, match="expected finite numbers"):
+        Sampler(1, 1, seed=0).sample(np.array([0, bad, 1], np.float32))

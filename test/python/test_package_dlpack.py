@@ -1,0 +1,149 @@
+"""DLPack tensors in the onnx_to_hip package."""
+
+import copy
+import os
+import subprocess
+import sys
+import weakref
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from builders import qmoe
+from code_objects import unbundle
+from echo_model import FEEDS, VALUES
+from reference import TOLERANCE, worst_row_error
+
+onnx_to_hip = pytest.importorskip("onnx_to_hip", reason="the Python package is not built")
+CPU, CUDA, ROCM = (1, 0), (2, 0), (10, 0)
+
+
+class Foreign:
+    """NumPy's own capsule, from another library's tensor that may claim any device."""
+
+    def __init__(self, array, device=CPU):
+        self.array, self.device, self.streams = array, device, []
+
+    def __dlpack_device__(self):
+        return self.device
+
+    def __dlpack__(self, stream=None, **options):
+        self.streams.append(stream)
+        return self.array.__dlpack__(**options)
+
+
+class Unversioned(Foreign):
+    def __dlpack__(self, stream=None):
+        return super().__dlpack__(stream)
+
+
+class Exported(Foreign):
+    """Our capsule."""
+
+    versioned = True
+
+    def __dlpack__(self, max_version=None, **_):
+        array, element = self.array, onnx_to_hip._types.TO_DLPACK[self.array.dtype]
+        return onnx_to_hip._dlpack.export(
+            array,
+            array.ctypes.data,
+            self.device,
+            element,
+            array.shape,
+            self.versioned and bool(max_version),
+        )
+
+
+@pytest.mark.parametrize(
+    "tensor",
+    [
+        Foreign(VALUES.astype(np.float32)),
+        Unversioned(VALUES.astype(np.float16)),
+        Foreign(np.asfortranarray(VALUES.astype(np.float64))),
+        Exported(VALUES.astype(ml_dtypes.bfloat16)),
+    ],
+)
+def test_host_tensors_are_read(echo, tensor):
+    results = onnx_to_hip.load(echo.model, backend="cpu").run({**FEEDS, "half": tensor})
+    np.testing.assert_array_equal(results["half.out"], VALUES)
+
+
+def test_a_negated_view_is_refused(echo):
+    tensor = Foreign(FEEDS["half"])
+    tensor.is_neg = lambda: True
+    with pytest.raises(onnx_to_hip.Error, match="input 'half': it is a negated view"):
+        onnx_to_hip.load(echo.model, backend="cpu").run({**FEEDS, "half": tensor})
+
+
+@pytest.mark.parametrize("versioned", [False, True])
+def test_our_capsules_keep_their_owner_just_long_enough(versioned):
+    tensor = Exported(VALUES.copy())
+    tensor.versioned, owner = versioned, weakref.ref(tensor.array)
+    tensor.__dlpack__(max_version=(1, 0))
+    shared = np.from_dlpack(tensor)
+    del tensor
+    assert shared.ctypes.data == owner().ctypes.data
+    np.testing.assert_array_equal(shared, VALUES)
+    del shared
+    assert owner() is None
+
+
+def use_device_tensors(library):
+    """Over the stand-in for HIP, whose memory is the host's."""
+    model = onnx_to_hip.load(library, backend="amd")
+    given, room = Foreign(FEEDS["int"], ROCM), np.zeros_like(FEEDS["long"])
+    results = model.run({**FEEDS, "int": given}, out={"long.out": Foreign(room, ROCM)})
+    assert given.streams == [0]
+    np.testing.assert_array_equal(room, VALUES)
+    output = results["int.out"]
+    assert (output.shape, output.dtype, output.__dlpack_device__()) == ((3, 4, 2), np.int32, ROCM)
+    np.testing.assert_array_equal(model.run({**FEEDS, "int": output})["int.out"], VALUES)
+    with pytest.raises(TypeError, match="cannot be copied"):
+        copy.copy(output)
+    empty = Foreign(FEEDS["int"][:0], ROCM)
+    assert np.asarray(model.run({**FEEDS, "int": empty})["int.out"]).shape == (0, 4, 2)
+
+    for bad, message in [
+        (Foreign(FEEDS["long"], ROCM), "its type is int64, expected int32"),
+        (Foreign(FEEDS["int"][:, ::2], ROCM), "it is not contiguous"),
+        (Foreign(FEEDS["int"], (10, 1)), "it is on amd GPU 1, but the model was loaded with"),
+        (Foreign(FEEDS["int"], CUDA), "it is on nvidia GPU 0"),
+    ]:
+        with pytest.raises(onnx_to_hip.Error, match=f"input 'int': {message}"):
+            model.run({**FEEDS, "int": bad})
+    # Only memory that was not copied can be seen to overlap.
+    with pytest.raises(onnx_to_hip.Error, match="overlaps input 'int'"):
+        model.run({**FEEDS, "int": given}, out={"int.out": given})
+    model.close()
+    np.testing.assert_array_equal(output, VALUES)
+
+
+def test_device_tensors(echo, amd_build):
+    """In a process of its own, since one that has loaded a HIP keeps it."""
+    environment = {
+        **os.environ,
+        "PYTHONPATH": os.pathsep.join(sys.path),
+        "ONNX_TO_HIP_HIP_LIBRARY": amd_build / "test/amd/libamdhip64.so.7",
+        "STAND_IN_ARCHITECTURE": min(unbundle((amd_build / "lib/libruntime-amd.so").read_bytes())),
+    }
+    script = f"import sys, {__name__}; {__name__}.use_device_tensors(sys.argv[1])"
+    subprocess.run([sys.executable, "-c", script, echo.model], env=environment, check=True)
+
+
+def test_pytorch_tensors_stay_on_the_gpu(tools, rng, tmp_path, backend):
+    if backend not in ("amd", "nvidia"):
+        pytest.skip("this needs a GPU's back end")
+    torch = pytest.importorskip("torch")
+    layer = qmoe(rng)
+    model = onnx_to_hip.load(tools.compile(layer.save(tmp_path)), backend=backend)
+    feeds = layer.feeds(rng, 5)
+    given = {name: torch.from_numpy(value).cuda() for name, value in feeds.items()}
+    y = torch.from_dlpack(model.run(given)["y"])
+    assert y.is_cuda
+    assert worst_row_error(y.cpu().numpy(), layer.expected(feeds)) <= TOLERANCE
+    room = torch.empty_like(y)
+    assert model.run(given, out={"y": room})["y"] is room
+    assert torch.equal(room, y)
+    with pytest.raises(onnx_to_hip.Error, match="overlaps input 'input'"):
+        model.run(given, out={"y": given["input"]})

@@ -1,0 +1,49 @@
+# The onnx_to_hip package and its two tools. It is in lib/python, or for a wheel around everything.
+if(ONNX_TO_HIP_PYTHON AND NOT SKBUILD)
+  set(Python_EXECUTABLE ${ONNX_TO_HIP_PYTHON})
+endif()
+find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
+if(NOT Python_FOUND)
+  if(SKBUILD)
+    message(FATAL_ERROR "A wheel needs Python's headers, which Debian has in python3-dev")
+  endif()
+  message(NOTICE "Skipping the Python package: it needs Python 3.11 or later, with its headers")
+  return()
+endif()
+
+set(package lib/python/onnx_to_hip)
+add_library(python-dlpack MODULE dlpack.c)
+target_link_libraries(python-dlpack PRIVATE runtime-headers Python::Module)
+target_compile_definitions(python-dlpack PRIVATE Py_LIMITED_API=0x030B0000)
+set_target_properties(python-dlpack PROPERTIES PREFIX "" OUTPUT_NAME _dlpack SUFFIX .abi3.so
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${package}
+  LINK_OPTIONS "") # The interpreter defines its symbols.
+
+set(destination ${package})
+if(SKBUILD)
+  set(destination .)
+endif()
+install(TARGETS python-dlpack DESTINATION ${destination})
+install(DIRECTORY onnx_to_hip/ DESTINATION ${destination} PATTERN __pycache__ EXCLUDE)
+if(SKBUILD)
+  return()
+endif()
+
+# Links, so that an edit needs no build.
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/${package})
+file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/onnx_to_hip onnx_to_hip/*)
+list(REMOVE_ITEM entries __pycache__)
+foreach(entry IN LISTS entries)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/onnx_to_hip/${entry}
+    ${PROJECT_BINARY_DIR}/${package}/${entry} SYMBOLIC)
+endforeach()
+
+function(add_python_tool tool module requirements)
+  set(interpreter "/usr/bin/env python3")
+  configure_file(launcher.in ${tool} @ONLY)
+  install(PROGRAMS ${CMAKE_CURRENT_BINARY_DIR}/${tool} DESTINATION bin)
+  set(interpreter "/usr/bin/env -S \"${Python_EXECUTABLE}\"") # Its path may hold spaces.
+  configure_file(launcher.in ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${tool} @ONLY)
+endfunction()
+add_python_tool(hip-generate _generate "numpy ml_dtypes jinja2 tokenizers tqdm")
+add_python_tool(qmoe-quantize _quantize "numpy ml_dtypes onnx tqdm")

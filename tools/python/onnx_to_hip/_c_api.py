@@ -1,0 +1,158 @@
+"""libruntime's structs and functions, as include/onnx-to-hip declares them."""
+
+from collections.abc import Sequence
+from ctypes import (
+    CDLL,
+    CFUNCTYPE,
+    POINTER,
+    Structure,
+    c_char_p,
+    c_int,
+    c_int32,
+    c_int64,
+    c_uint32,
+    c_uint64,
+    c_void_p,
+    sizeof,
+)
+from typing import Any, ClassVar
+
+from ._native_files import LIBRUNTIME
+
+MAX_RANK = 8
+DYNAMIC = -1
+HOST, DEVICE = 0, 1
+
+LoadProgress = CFUNCTYPE(c_int, c_void_p, c_uint64, c_uint64)
+
+
+class Sized(Structure):
+    """Starts with its own size."""
+
+    _fields_: ClassVar[Sequence[Any]] = (("struct_size", c_uint32),)
+
+    def __init__(self, **fields: object) -> None:
+        super().__init__(struct_size=sizeof(self), **fields)
+
+
+class ContextOptions(Sized):
+    _fields_ = (
+        ("device", c_int32),
+        ("backend", c_char_p),
+        ("load_progress", LoadProgress),
+        ("user_data", c_void_p),
+        ("batch_invariant", c_int32),
+        ("reserved", c_int32),
+    )
+
+
+class ContextInfo(Sized):
+    _fields_ = (("backend", c_char_p), ("device", c_char_p), ("notice", c_char_p))
+
+
+class TensorInfo(Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("type", c_int32),
+        ("rank", c_int32),
+        ("shape", c_int64 * MAX_RANK),
+    )
+
+
+class Tensor(Structure):
+    _fields_ = (
+        ("data", c_void_p),
+        ("bytes", c_uint64),
+        ("memory", c_int32),
+        ("type", c_int32),
+        ("rank", c_int32),
+        ("reserved", c_int32),
+        ("shape", c_int64 * MAX_RANK),
+    )
+
+
+class ModelInfo(Sized):
+    _fields_ = (
+        ("abi_version", c_uint32),
+        ("input_count", c_int32),
+        ("output_count", c_int32),
+        ("inputs", POINTER(TensorInfo)),
+        ("outputs", POINTER(TensorInfo)),
+        ("weight_bytes", c_uint64),
+    )
+
+
+class RunArgs(Sized):
+    _fields_ = (
+        ("flags", c_uint32),
+        ("input_count", c_int32),
+        ("output_count", c_int32),
+        ("inputs", POINTER(Tensor)),
+        ("outputs", POINTER(Tensor)),
+    )
+
+
+class DecoderOptions(Sized):
+    _fields_ = (("batch", c_int32), ("capacity", c_int64))
+
+
+class DecoderInfo(Sized):
+    _fields_ = (
+        ("batch", c_int64),
+        ("capacity", c_int64),
+        ("vocabulary", c_int64),
+        ("cache_bytes", c_uint64),
+        ("lengths", POINTER(c_int64)),
+    )
+
+
+class StepArgs(Sized):
+    _fields_ = (
+        ("flags", c_uint32),
+        ("count", c_int64),
+        ("token_ids", c_void_p),
+        ("counts", c_void_p),
+        ("logits", c_void_p),
+        ("best_tokens", c_void_p),
+    )
+
+
+_Status, _Handle, _NewHandle = c_int, c_void_p, POINTER(c_void_p)
+# The result, then the arguments.
+_SIGNATURES: dict[str, tuple[Any, ...]] = {
+    "rt_version": (c_char_p,),
+    "rt_context_create": (_Status, POINTER(ContextOptions), _NewHandle),
+    "rt_context_describe": (POINTER(ContextInfo), _Handle),
+    "rt_context_error": (c_char_p, _Handle),
+    "rt_context_synchronize": (_Status, _Handle),
+    "rt_context_destroy": (None, _Handle),
+    "rt_device_alloc": (_Status, _Handle, c_uint64, _NewHandle),
+    "rt_device_free": (None, _Handle, c_void_p),
+    "rt_copy_to_host": (_Status, _Handle, c_void_p, c_void_p, c_uint64),
+    "rt_program_open": (_Status, _Handle, c_char_p, _NewHandle),
+    "rt_program_close": (None, _Handle),
+    "rt_model_describe": (_Status, _Handle, _Handle, POINTER(ModelInfo)),
+    "rt_model_create": (_Status, _Handle, _Handle, _NewHandle),
+    "rt_model_prepare": (_Status, _Handle, POINTER(RunArgs)),
+    "rt_model_run": (_Status, _Handle, POINTER(RunArgs)),
+    "rt_model_destroy": (None, _Handle),
+    "rt_decoder_create": (_Status, _Handle, POINTER(DecoderOptions), _NewHandle),
+    "rt_decoder_describe": (POINTER(DecoderInfo), _Handle),
+    "rt_decoder_step": (_Status, _Handle, POINTER(StepArgs)),
+    "rt_decoder_rewind": (_Status, _Handle, c_int32, c_int64),
+    "rt_decoder_destroy": (None, _Handle),
+}
+
+runtime = CDLL(str(LIBRUNTIME))
+for _name, (_result, *_arguments) in _SIGNATURES.items():
+    getattr(runtime, _name).restype = _result
+    getattr(runtime, _name).argtypes = _arguments
+
+
+def text(raw: bytes) -> str:
+    """A model's names need not be UTF-8."""
+    return raw.decode(errors="backslashreplace")
+
+
+def version() -> str:
+    return text(runtime.rt_version())

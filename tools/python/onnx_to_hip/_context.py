@@ -1,0 +1,107 @@
+"""An rt_context: one back end and one device."""
+
+import os
+import threading
+import warnings
+import weakref
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager
+from ctypes import byref, c_void_p
+from typing import Any
+
+from . import _c_api
+from ._c_api import runtime, text
+from ._errors import Error
+
+Progress = Callable[[int, int], object]
+
+
+def when_collected(
+    owner: object, release: Callable[..., object], *arguments: object
+) -> Callable[[], object]:
+    """Returns a way to release sooner.
+
+    Not at exit, when the GPU's own library may be gone, nor after a fork, when the threads are.
+    """
+    process = os.getpid()
+    finalizer = weakref.finalize(owner, lambda: os.getpid() == process and release(*arguments))
+    finalizer.atexit = False
+    return finalizer
+
+
+class _ProgressRelay:
+    """Turns an exception into a cancelled load."""
+
+    def __init__(self) -> None:
+        self.progress: Progress | None = None
+        self.failure: BaseException | None = None
+
+    def __call__(self, _user_data: int, loaded: int, total: int) -> int:
+        try:
+            if self.progress:
+                self.progress(loaded, total)
+        except BaseException as failure:
+            self.failure = failure
+        return self.failure is not None
+
+
+class Context:
+    def __init__(self, backend: str, device: int, batch_invariant: bool) -> None:
+        if not 0 <= device < 2**31:
+            raise Error(f"device is {device}, expected a GPU's number from 0")
+        self._lock, self._process = threading.RLock(), os.getpid()
+        self.handle = c_void_p()
+        self.index = device
+        self._relay = _ProgressRelay()
+        self._options = _c_api.ContextOptions(
+            backend=backend.encode(),
+            device=device,
+            batch_invariant=bool(batch_invariant),
+            load_progress=_c_api.LoadProgress(self._relay),
+        )
+        when_collected(self, runtime.rt_context_destroy, self.handle)
+        self.call(runtime.rt_context_create, self._options, byref(self.handle))
+        info = runtime.rt_context_describe(self.handle).contents
+        self.backend, self.device_name = text(info.backend), text(info.device)
+        if info.notice:
+            warnings.warn(text(info.notice), RuntimeWarning, stacklevel=4)
+
+    @property
+    def lock(self) -> AbstractContextManager[bool]:
+        """libruntime allows one thread at a time. A finalizer may run in the one that holds it."""
+        if os.getpid() != self._process:
+            raise Error("the model was loaded before a fork; load it in the process that uses it")
+        return self._lock
+
+    def call(self, function: Callable[..., Any], *arguments: object) -> None:
+        """Raises if the function returns a status that is not RT_OK."""
+        with self.lock:
+            if function(*arguments):
+                raise self._relay.failure or Error(text(runtime.rt_context_error(self.handle)))
+
+    def create_model(self, program: c_void_p, model: c_void_p, progress: Progress | None) -> None:
+        self._relay.progress = progress
+        try:
+            self._call_interruptibly(runtime.rt_model_create, self.handle, program, byref(model))
+        finally:
+            # Either may lead to the model, whose own finalizer would then keep it alive.
+            self._relay.progress = self._relay.failure = None
+
+    def _call_interruptibly(self, function: Callable[..., Any], *arguments: object) -> None:
+        """Never on the main thread, since ctypes would swallow a Ctrl-C that met the callback."""
+        if threading.current_thread() is not threading.main_thread():
+            self.call(function, *arguments)
+            return
+        with ThreadPoolExecutor(1) as pool:
+            # The pool would not wait for a thread whose start was interrupted, so start it idle.
+            pool.submit(lambda: None)
+            try:
+                call = pool.submit(self.call, function, *arguments)
+                # A signal that comes just before a wait, or to another thread, does not end it.
+                while not call.done():
+                    wait([call], timeout=0.05)
+                call.result()
+            except KeyboardInterrupt as interrupt:
+                self._relay.failure = interrupt
+                raise

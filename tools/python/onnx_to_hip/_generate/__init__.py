@@ -1,0 +1,1 @@
+"""The hip-generate tool. Its interface is the command line; see docs/generate.md."""

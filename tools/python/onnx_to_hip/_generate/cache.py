@@ -1,0 +1,111 @@
+"""The cache of compiled models, which has one entry for each export's folder."""
+
+import fcntl
+import hashlib
+import json
+import mmap
+import os
+import platform
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from .. import __version__
+from .._native_files import COMPILER
+from .export import Export
+
+# How protobuf writes an external tensor's {key: "location", value: ...}, up to the value's length.
+_LOCATION = re.compile(rb"\x0a\x08location\x12([\x80-\xff]?[\x00-\x7f])")
+
+
+def _data_files(model: Path) -> list[Path]:
+    """Found without parsing the model. A match inside a tensor's bytes would do no harm."""
+    if not model.stat().st_size:
+        return []  # An empty file cannot be mapped.
+    names = set()
+    with model.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        for match in _LOCATION.finditer(content):
+            length = sum((byte & 0x7F) << 7 * place for place, byte in enumerate(match[1]))
+            names.add(content[match.end() : match.end() + length])
+    return [model.parent / os.fsdecode(name) for name in sorted(names)]
+
+
+def _identity(path: Path) -> str | None:
+    """Copying can keep a file's size, inode and modification time, but not its change time."""
+    with suppress(OSError, ValueError):
+        facts = path.stat()
+        times = f"{facts.st_mtime_ns} {facts.st_ctime_ns}"
+        return f"{path.resolve()} {facts.st_size} {facts.st_ino} {times}"
+    return None
+
+
+def fingerprint(export: Export, layout: str | None) -> dict[str, object]:
+    """All that decides what the compiler writes, but for the compiler and the output's place."""
+    return {
+        "version": __version__,
+        "machine": platform.machine(),
+        "files": [_identity(path) for path in (export.model, *_data_files(export.model))],
+        "layout": layout,
+        "for_cuda": export.for_cuda,
+    }
+
+
+def _root() -> Path:
+    base = Path(os.environ.get("XDG_CACHE_HOME", ""))
+    try:
+        return (base if base.is_absolute() else Path.home() / ".cache") / "onnx-to-hip"
+    except RuntimeError:
+        raise OSError("neither XDG_CACHE_HOME nor HOME is set") from None
+
+
+class Entry:
+    """A model.so, and a record of what it was made from. Use it only while it is locked."""
+
+    def __init__(self, export_folder: Path, fingerprint: dict[str, object]) -> None:
+        name = hashlib.sha256(os.fsencode(export_folder.resolve())).hexdigest()[:16]
+        self.folder = Path(os.path.realpath(_root() / name))
+        self.library = self.folder / "model.so"
+        self._record = self.folder / "record.json"
+        # A model.so names its data files relative to itself.
+        self._key = {**fingerprint, "place": str(self.folder)}
+        self._compiler = _identity(COMPILER)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        descriptor = os.open(self.folder, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)
+
+    def notes_if_current(self) -> list[str] | None:
+        """None if the entry is absent, stale or damaged."""
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            record = json.loads(self._record.read_bytes())
+            if (
+                record["key"] == self._key
+                and self._compiler in (None, record["compiler"])
+                and record["sha256"] == self._digest()
+            ):
+                return list(record["notes"])
+        return None
+
+    def remove_debris(self) -> None:
+        """The entry's two files stay until they are replaced, in case the compiler fails."""
+        for path in self.folder.iterdir():
+            if path.is_dir() and not path.is_symlink():
+                shutil.rmtree(path)
+            elif path.is_symlink() or path not in (self.library, self._record):
+                path.unlink()
+
+    def record(self, notes: list[str]) -> None:
+        made = {"compiler": self._compiler, "sha256": self._digest(), "notes": notes}
+        self._record.write_text(json.dumps({"key": self._key, **made}, indent=2))
+
+    def _digest(self) -> str:
+        with self.library.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()

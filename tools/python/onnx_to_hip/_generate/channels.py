@@ -1,0 +1,57 @@
+"""Showing the headers of gpt-oss's messages as headings, such as [analysis] and [final].
+
+A message is <|start|>assistant<|channel|>NAME<|message|>TEXT<|end|>.
+"""
+
+from collections.abc import Sequence
+
+from .text_stream import TextStream
+from .tokenizer import Tokenizer
+
+_START, _CHANNEL, _MESSAGE, _END = _MARKS = ("<|start|>", "<|channel|>", "<|message|>", "<|end|>")
+_LONGEST_HEADER = 32  # In tokens. A model that never ends one must not fall silent.
+
+
+def has_channels(tokenizer: Tokenizer) -> bool:
+    return all(tokenizer.token(mark) is not None for mark in _MARKS)
+
+
+class ChannelStream:
+    """Used like a TextStream."""
+
+    def __init__(self, tokenizer: Tokenizer, prompt: Sequence[int]) -> None:
+        self._tokenizer = tokenizer
+        self._body = TextStream(tokenizer)
+        self._header: list[int] = []
+        self._any_text = False
+        for token in prompt[-_LONGEST_HEADER:]:  # It usually ends inside a header.
+            self.push(token)
+        self._body, self._any_text = TextStream(tokenizer), False
+
+    def push(self, token: int) -> str:
+        piece = self._tokenizer.piece(token)
+        if piece in (_MESSAGE, _END) or len(self._header) == _LONGEST_HEADER:
+            text = self.rest()
+            self._body, self._header = TextStream(self._tokenizer), []
+            if piece not in (_MESSAGE, _END):
+                return self._shown(text) + self.push(token)
+        elif self._header or piece in (_START, _CHANNEL):
+            self._header.append(token)
+            text = ""
+        else:
+            text = self._body.push(token)
+        return self._shown(text)
+
+    def rest(self) -> str:
+        text = self._body.rest()
+        header = self._tokenizer.decode(self._header).removeprefix(f"{_START}assistant")
+        for mark in (_START, _CHANNEL, "<|constrain|>"):
+            header = header.replace(mark, " ")
+        if not (words := header.split()):
+            return text
+        gap = "\n\n" if text or self._any_text else ""
+        return f"{text}{gap}[{' '.join(words)}]\n"
+
+    def _shown(self, text: str) -> str:
+        self._any_text |= bool(text)
+        return text

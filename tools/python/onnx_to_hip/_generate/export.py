@@ -1,0 +1,70 @@
+"""What genai_config.json says about an export."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .._errors import Error
+from .files import read_json_object, unexpected
+
+CONFIG = "genai_config.json"
+
+
+@dataclass(frozen=True)
+class Export:
+    folder: Path
+    model: Path
+    context_length: int
+    end_tokens: frozenset[int]
+    for_cuda: bool
+
+
+def _at(config: object, name: str) -> Any:  # noqa: ANN401
+    """The value at a dotted name, or None."""
+    for key in name.split("."):
+        config = config.get(key) if isinstance(config, dict) else None
+    return config
+
+
+def _is_integer_from(least: int, value: object) -> bool:
+    return type(value) is int and value >= least
+
+
+def _config_path(folder: Path) -> Path:
+    if os.path.lexists(folder / CONFIG):
+        return folder / CONFIG
+    expected = f"expected an onnxruntime-genai export's folder, with {CONFIG}"
+    if not folder.is_dir():
+        raise Error(f"{folder} {'is a file' if folder.exists() else 'does not exist'}, {expected}")
+    # A published repository has one export for each provider, a level or two down.
+    below = sorted(str(p.parent) for depth in (1, 2) for p in folder.glob("*/" * depth + CONFIG))
+    hint = f"; try {' or '.join(below[:4])}" if below else ""
+    raise Error(f"{folder} has no {CONFIG}, expected an onnxruntime-genai export{hint}")
+
+
+def _names_only_cuda(providers: object) -> bool:
+    entries = providers if isinstance(providers, list) else []
+    names = {name.lower() for entry in entries if isinstance(entry, dict) for name in entry}
+    return names == {"cuda"}
+
+
+def read_export(folder: Path) -> Export:
+    path = _config_path(folder)
+    config = read_json_object(path)
+
+    filename = _at(config, name := "model.decoder.filename")
+    if not isinstance(filename, str) or not (folder / filename).is_file():
+        raise unexpected(path, name, filename, f"the name of an ONNX file in {folder}")
+
+    context_length = _at(config, name := "model.context_length")
+    if not _is_integer_from(1, context_length):
+        raise unexpected(path, name, context_length, "a whole number from 1")
+
+    ends = _at(config, name := "model.eos_token_id")
+    end_tokens = ends if isinstance(ends, list) else [ends]
+    if not all(_is_integer_from(0, token) for token in end_tokens):
+        raise unexpected(path, name, ends, "a token's id or a list of them")
+
+    for_cuda = _names_only_cuda(_at(config, "model.decoder.session_options.provider_options"))
+    return Export(folder, folder / filename, context_length, frozenset(end_tokens), for_cuda)

@@ -1,0 +1,84 @@
+"""From an export to a model on a device, through the cache if it can be used."""
+
+import sys
+import tempfile
+import warnings
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NoReturn
+
+from tqdm import tqdm
+
+from .._command_line import describe
+from .._context import Context
+from .._errors import Error
+from .._model import Model
+from .cache import Entry, fingerprint
+from .compiling import compile_export
+from .export import Export
+from .messages import note, report
+
+
+def _is_the_caches_fault(failure: Exception, entry: Entry) -> bool:
+    """On a full, read-only or noexec disk, the compiler or the runtime names the library."""
+    return isinstance(failure, OSError) or str(entry.library) in str(failure)
+
+
+class Loader:
+    def __init__(self, export: Export, layout: str | None, backend: str) -> None:
+        self._export, self._layout = export, layout
+        self._lock = ExitStack()
+        self._bar: tqdm[NoReturn] | None = None
+        with warnings.catch_warnings(record=True, action="always") as notices:
+            self._context = Context(backend, 0, False)
+        for notice in notices:
+            note(str(notice.message))
+        report(f"back end {self._context.backend} ({self._context.device_name})")
+
+    def load(self) -> Model:
+        key, entry = fingerprint(self._export, self._layout), None
+        try:
+            entry = Entry(self._export.folder, key)
+            return self._from_cache(entry)
+        except (OSError, Error) as failure:
+            if entry and not _is_the_caches_fault(failure, entry):
+                raise
+            note(f"using a temporary folder in place of the cache: {describe(failure)}")
+        with tempfile.TemporaryDirectory(prefix="onnx-to-hip-") as folder:
+            library = Path(folder, "model.so")
+            return self._open(library, self._compile(library))
+
+    def _from_cache(self, entry: Entry) -> Model:
+        with self._lock:
+            self._lock.enter_context(entry.locked())
+            notes = entry.notes_if_current()
+            if notes is None:
+                entry.remove_debris()
+                notes = self._compile(entry.library)
+                entry.record(notes)
+            else:
+                report(f"using the compiled model in {entry.folder}")
+            return self._open(entry.library, notes)
+
+    def _compile(self, library: Path) -> list[str]:
+        report(f"compiling {self._export.model} into {library.parent}")
+        return compile_export(self._export, self._layout, library)
+
+    def _open(self, library: Path, notes: list[str]) -> Model:
+        for text in notes:
+            note(text)
+        try:
+            return Model(self._context, library, self._on_progress)
+        finally:
+            if self._bar is not None:
+                self._bar.close()
+                self._bar = None
+
+    def _on_progress(self, loaded: int, total: int) -> None:
+        self._lock.close()  # The library is open by now, so other runs need not wait.
+        if self._bar is None:
+            hidden = not (sys.stderr and sys.stderr.isatty())
+            self._bar = tqdm(
+                desc="loading", total=total, unit="B", unit_scale=True, leave=False, disable=hidden
+            )
+        self._bar.update(loaded - self._bar.n)

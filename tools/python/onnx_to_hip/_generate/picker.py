@@ -1,0 +1,41 @@
+"""Choosing the next token, among those that the tokenizer has."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._decoder import Decoder
+from .sampling import Floats, Sampler, highest
+from .tokenizer import Tokenizer
+
+
+class Picker:
+    """Greedy without a sampler."""
+
+    def __init__(self, decoder: Decoder, tokenizer: Tokenizer, sampler: Sampler | None) -> None:
+        self._decoder, self._tokenizer, self._sampler = decoder, tokenizer, sampler
+        if sampler:
+            _ = self._unknown_tokens  # Now, so that it does not count as the prompt's time.
+
+    def next_after(self, tokens: Sequence[int]) -> int:
+        """Appends the tokens."""
+        if self._sampler:
+            return self._sampler.sample(self._logits_after(tokens))
+        best = self._decoder.best_after(tokens)
+        if self._tokenizer.piece(best) is not None:
+            return best
+        self._decoder.take_back(1)
+        logits = self._logits_after(tokens[-1:])
+        return int(np.argmax(logits == highest(logits)))
+
+    def _logits_after(self, tokens: Sequence[int]) -> Floats:
+        logits = self._decoder.logits_after(tokens)
+        logits[self._unknown_tokens] = -np.inf
+        return logits
+
+    @cached_property
+    def _unknown_tokens(self) -> NDArray[np.intp]:
+        known = np.fromiter(self._tokenizer.tokens(), np.intp)
+        return np.flatnonzero(~np.isin(np.arange(self._decoder.vocabulary), known))

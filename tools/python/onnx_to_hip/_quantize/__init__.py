@@ -1,0 +1,1 @@
+"""The qmoe-quantize tool. Its interface is the command line; see docs/quantize.md."""

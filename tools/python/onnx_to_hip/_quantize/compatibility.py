@@ -1,0 +1,39 @@
+"""Notes on layers that ONNX Runtime's CPU provider would refuse or get wrong."""
+
+from collections.abc import Iterator
+
+from .layer import Format, Layer
+
+_PROVIDER = "ONNX Runtime's CPU provider"
+
+
+def runtime_refusal(layer: Layer, form: Format) -> str | None:
+    if form.zero_points == "float16":
+        return "ONNX Runtime will not load this file, because it has float16 zero points"
+    if layer.dtype.name == "bfloat16":
+        return f"{_PROVIDER} will not load this file, because it is in bfloat16"
+    if len(layer.fcs) == 3:
+        activation = layer.attributes["activation_type"]
+        return f"{_PROVIDER} will not run this file, because {activation} needs a separate FC3"
+    return None
+
+
+def runtime_notes(layer: Layer, form: Format, *, has_routing_weights: bool) -> Iterator[str]:
+    if refusal := runtime_refusal(layer, form):
+        yield refusal
+        return
+    if layer.attributes.get("use_sparse_mixer"):
+        yield f"{_PROVIDER} ignores use_sparse_mixer, and will give other results"
+    if layer.is_plain_softmax and not has_routing_weights:
+        yield f"{_PROVIDER} always normalizes routing weights, and will give other results"
+
+    block = form.block_size or 0
+    if form.zero_points == "packed":
+        misreads_single_blocks = block >= min(layer.hidden, layer.intermediate)
+    else:
+        misreads_single_blocks = layer.hidden <= block < layer.intermediate
+    if misreads_single_blocks:
+        yield (
+            f"{_PROVIDER} refuses or misreads rows of a single block in version 1.30; "
+            f"a --block-size below {min(layer.hidden, layer.intermediate)} avoids them"
+        )
