@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
-project(onnx-to-hip VERSION 0.1.0 LANGUAGES C CXX)
+project(onnx-to-hip VERSION 0.1.0 LANGUAGES C CXX
+  DESCRIPTION "Compiler and runtime for quantized mixture-of-experts models on AMD GPUs")
 
 option(ONNX_TO_HIP_COMPILER "Build onnx-to-hip and hip-opt, which need MLIR 22" ON)
 option(ONNX_TO_HIP_FP4 "Build the kernels for MXFP4 and NVFP4 weights" ON)
@@ -38,11 +39,15 @@ if(ONNX_TO_HIP_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
+find_program(ONNX_TO_HIP_PYTHON python PATHS ${PROJECT_SOURCE_DIR}/.venv/bin NO_DEFAULT_PATH
+  DOC "A Python with the packages of tools/requirements.txt")
+
 add_subdirectory(runtime)
 if(ONNX_TO_HIP_COMPILER)
   include(Compiler)
 endif()
 add_subdirectory(tools)
+include(Install)
 if(ONNX_TO_HIP_TESTS)
   enable_testing()
   add_subdirectory(test)
