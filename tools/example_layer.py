@@ -12,7 +12,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test/python"))
 
 from builders import qmoe
 from reference import TOLERANCE, worst_row_error
-from toolchain import Toolchain, ToolError, save_inputs
+from toolchain import Toolchain, ToolError
 
 HIDDEN, INTER, EXPERTS, TOP_K, TOKENS = 1024, 1024, 8, 2, 4
 
@@ -32,7 +32,11 @@ def run_example(folder: Path, tools: Toolchain, backend: str) -> float:
     print(f"\nAn int4 QMoE layer: {HIDDEN} x {INTER}, top {TOP_K} of {EXPERTS}, {TOKENS} tokens")
 
     show_and_call("onnx-to-hip", str(layer.save(folder, external=True)), "-o", model)
-    files = [*save_inputs(folder, feeds), "-o", f"y={output}"]
+    files = []
+    for name, file in {"input": "x.npy", "router_probs": "logits.npy"}.items():
+        np.save(folder / file, feeds[name])
+        files += ["-i", f"{name}={folder / file}"]
+    files += ["-o", f"y={output}"]
     time = show_and_call("hip-run", model, *files, "--backend", backend, "--repeat", "20")
     error = worst_row_error(np.load(output), layer.expected(feeds))
     print(f"error: {error:.1e} against a float64 reference (worst row; {TOLERANCE:.0e} is allowed)")

@@ -1,6 +1,4 @@
 set(ONNX_TO_HIP_TEST_BACKENDS cpu CACHE STRING "Back ends for end-to-end tests, such as cpu,amd")
-find_program(ONNX_TO_HIP_PYTHON python PATHS ${PROJECT_SOURCE_DIR}/.venv/bin NO_DEFAULT_PATH
-  DOC "A Python with the packages of tools/requirements.txt")
 
 if(NOT ONNX_TO_HIP_PYTHON)
   message(NOTICE "Skipping the Python tests: run tools/setup, or set ONNX_TO_HIP_PYTHON")
@@ -21,7 +19,8 @@ set(environment OPENBLAS_NUM_THREADS=1 CC=${CMAKE_C_COMPILER})
 if(ONNX_TO_HIP_SANITIZE)
   list(APPEND environment CFLAGS=-fsanitize=${ONNX_TO_HIP_SANITIZE})
 endif()
-set_tests_properties(pytest PROPERTIES ENVIRONMENT "${environment}")
+# By its cost the longest test starts first, and the others run beside it.
+set_tests_properties(pytest PROPERTIES ENVIRONMENT "${environment}" COST 100)
 
 # One test for each family, so that CTest runs them side by side. Each draws other random layers.
 set(seed 0)

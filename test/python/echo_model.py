@@ -14,6 +14,7 @@ TYPES = {
     "long": np.int64,
 }
 VALUES = np.arange(24).reshape(3, 4, 2)
+FEEDS = {name: VALUES.astype(kind) for name, kind in TYPES.items()}
 
 
 class Echo:
@@ -22,7 +23,7 @@ class Echo:
         self.model = tools.bin / "../test/model/echo-model.so"
 
     def inputs(self, without=None):
-        feeds = {name: VALUES.astype(kind) for name, kind in TYPES.items() if name != without}
+        feeds = {name: values for name, values in FEEDS.items() if name != without}
         return save_inputs(self.folder, feeds)
 
     def call(self, *arguments, without=None, **options):

@@ -68,11 +68,12 @@ class Graph:
     def case(self, name, op, *inputs, dtype=None, **attributes):
         return self.node(op, inputs, [self.output(name, dtype)], **attributes)
 
-    def save(self, folder, name="model.onnx"):
+    def save(self, folder):
         opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
         model = helper.make_model(self.proto, opset_imports=opsets, ir_version=10)
-        (folder / name).write_bytes(model.SerializeToString())
-        return folder / name
+        path = folder / "model.onnx"
+        path.write_bytes(model.SerializeToString())
+        return path
 
     def feeds(self, **sizes):
         """Random inputs for these symbolic sizes. Integers are from -4 to 3."""

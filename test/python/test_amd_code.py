@@ -37,13 +37,17 @@ def built(amd_build):
     return [(code, read_launches(amd_build, family_of(code.target)[0])) for code in objects]
 
 
-def kernels(built, *families):
-    found = [
+@pytest.fixture(scope="module")
+def kernels(built):
+    return [
         Figures(code.target, name, code.kernels[name], launch)
         for code, launches in built
         for name, launch in launches.items()
-        if launch.family in families or not families
     ]
+
+
+def of_families(kernels, *families):
+    found = [figures for figures in kernels if figures.launch.family in families]
     assert found
     return found
 
@@ -67,44 +71,44 @@ def test_code_object_version_is_5(built):
     assert all(code.versions == {5} for code, _ in built)
 
 
-def test_wave_and_workgroup_sizes(built):
-    for figures in kernels(built):
+def test_wave_and_workgroup_sizes(kernels):
+    for figures in kernels:
         metadata, where = figures.kernel.metadata, (figures.target, figures.name)
         assert metadata["wavefront_size"] == family_of(figures.target)[0], where
         assert metadata["max_flat_workgroup_size"] >= figures.launch.threads, where
 
 
-def test_wmma_kernels_use_the_matrix_instruction(built):
-    for figures in kernels(built, "wmma"):
-        used = {name for loop in figures.loops() for name in matching(MATRIX_PRODUCT, loop.steady)}
+def test_wmma_kernels_use_the_matrix_instruction(kernels):
+    for figures in of_families(kernels, "wmma"):
+        used = {name for loop in figures.loops for name in matching(MATRIX_PRODUCT, loop.steady)}
         expected = family_of(figures.target)[1].format("bf16" if "bf16" in figures.name else "f16")
         assert len(used) == 1, (figures.target, figures.name)
         assert re.fullmatch(expected, used.pop()), (figures.target, figures.name)
 
 
-def test_inner_loops_load_16_bytes_at_a_time(built):
-    for figures in kernels(built, "gemv", "wmma"):
+def test_inner_loops_load_16_bytes_at_a_time(kernels):
+    for figures in of_families(kernels, "gemv", "wmma"):
         widths = [
             {load.split("_load_")[1] for load in matching(MEMORY_LOAD, loop.steady)}
-            for loop in figures.loops()
+            for loop in figures.loops
         ]
         assert widths, (figures.target, figures.name)
         assert all(w in ({"b128"}, {"dwordx4"}) for w in widths), (figures.target, figures.name)
 
 
 @pytest.mark.parametrize("field", ["private_segment_fixed_size", "vgpr_spill_count"])
-def test_fast_kernels_spill_nothing(built, field):
-    spilling = offenders(kernels(built, "gemv", "wmma"), lambda f: f.kernel.metadata[field])
+def test_fast_kernels_spill_nothing(kernels, field):
+    spilling = offenders(of_families(kernels, "gemv", "wmma"), lambda f: f.kernel.metadata[field])
     assert not spilling, spilling
 
 
-def test_lds_is_dynamic_and_fits(built):
-    assert offenders(kernels(built), lambda f: f.lds_bytes() != f.launch.lds_bytes) == ""
-    assert offenders(kernels(built), lambda f: f.lds_bytes() > MOST_LDS_BYTES) == ""
+def test_lds_is_dynamic_and_fits(kernels):
+    assert offenders(kernels, lambda f: f.lds_bytes() != f.launch.lds_bytes) == ""
+    assert offenders(kernels, lambda f: f.lds_bytes() > MOST_LDS_BYTES) == ""
 
 
-def test_one_token_loop_is_lean(built):
-    costs = {f.target: f.alu_per_weight() for f in kernels(built) if f.name == "rt_gemv_1_int4"}
+def test_one_token_loop_is_lean(built, kernels):
+    costs = {f.target: f.alu_per_weight() for f in kernels if f.name == "rt_gemv_1_int4"}
     assert len(costs) == len(built)
     assert max(costs.values()) <= MOST_ALU_PER_WEIGHT, costs
 

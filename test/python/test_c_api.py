@@ -30,12 +30,12 @@ def build_example(tools, folder, header, model):
 
 
 def test_documented_program(tools, tmp_path, rng, backend):
-    layer = qmoe(rng)
+    layer = qmoe(rng, hidden=1024, inter=32)
     model = tools.compile(layer.save(tmp_path, external=True))
     example = build_example(tools, tmp_path, "model.h", model)
     printed = tools.call(example, backend).stdout.splitlines()
     feeds = {
-        "input": np.arange(2 * 128).reshape(2, 128) % 7 - 3,
+        "input": np.arange(2 * 1024).reshape(2, 1024) % 7 - 3,
         "router_probs": np.arange(2 * 8).reshape(2, 8) % 5,
     }
     expected = layer.expected(feeds)[:, :4]

@@ -330,7 +330,7 @@ def test_each_allocation_failing(weighted_echo):
     for number in itertools.count(1):
         old.reset()
         done = subprocess.run(
-            [program, *old.arguments, "--repeat", "1"],
+            [program, *old.arguments, "--repeat", "1", "--trace", os.devnull],
             capture_output=True,
             text=True,
             env={**os.environ, "FAILING_ALLOCATION": str(number), "ONNX_TO_HIP_THREADS": "2"},
@@ -364,7 +364,30 @@ def test_standard_output_may_be_a_nameless_file(echo, tmp_path):
     command = [echo.tools.bin / "hip-run", echo.model, *echo.inputs(), "-o", "int.out=/dev/stdout"]
     with tempfile.TemporaryFile(dir=tmp_path) as nameless:
         subprocess.run(command, stdout=nameless, check=True)
+        nameless.seek(0)
         np.testing.assert_array_equal(np.load(nameless), VALUES)
+
+
+def test_standard_output_is_appended_to(echo, tmp_path):
+    command = [echo.tools.bin / "hip-run", echo.model, *echo.inputs(), "-o", "int.out=/dev/stdout"]
+    with (tmp_path / "log").open("a+b") as log:
+        for _ in range(2):
+            subprocess.run(command, stdout=log, check=True)
+        log.seek(0)
+        np.testing.assert_array_equal([np.load(log), np.load(log)], [VALUES, VALUES])
+
+
+def test_an_onnx_file_is_not_overwritten(echo, tmp_path):
+    (tmp_path / "model.onnx").write_text("source")
+    done = echo.call("-o", "int.out=model.onnx", cwd=tmp_path, status=1)
+    assert "would overwrite model.onnx" in done.stderr
+    assert (tmp_path / "model.onnx").read_text() == "source"
+
+
+def test_input_that_overflows_its_type_is_warned_of(echo, tmp_path):
+    np.save(tmp_path / "x.npy", np.array([[[1e6, np.inf], [65504, -1e300]]]))
+    done = echo.call("-i", "half=x.npy", without="half", cwd=tmp_path)
+    assert "input 'half': 2 values of x.npy are too large for float16" in done.stderr
 
 
 def test_link_to_a_new_file_stays_a_link(echo, tmp_path):

@@ -49,6 +49,7 @@ FORMATS = {
     "float32_scales_and_logits": partial(small, scale_dtype="float32", router_dtype="float32"),
     "swiglu_fc3": partial(small, fc3=True, zp=(PACKED, None, FLOAT16)),
     "silu_fc3": partial(small, fc3=True, activation_type="silu"),
+    "alpha_and_limit_of_0": partial(tiny, activation_alpha=0.0, swiglu_limit=0.0),
     "relu_by_default": partial(small, activation_type=None),
     "router_weights": partial(small, router_weights=True, activation_type="identity"),
     "sparse_mixer": partial(tiny, use_sparse_mixer=1),
@@ -164,3 +165,16 @@ def test_inputs_must_agree_on_tokens(tools, tmp_path, rng):
     done = tools.call("hip-run", model, *save_inputs(tmp_path, feeds), status=1)
     assert "router_probs" in done.stderr
     assert "is 4, expected 5" in done.stderr
+
+
+def test_float16_overflow_is_not_silent(tools, tmp_path, rng, backend):
+    layer = tiny(rng, **SWIGLU_DEFAULTS)
+    model = tools.compile(layer.save(tmp_path))
+    feeds = layer.feeds(rng, 2)
+    assert "warning" not in tools.run(model, feeds, backend).stderr
+    feeds["input"][0] *= 5000
+    run = tools.run(model, feeds, backend)
+    assert "warning: output 'y' has 32 infinities or NaNs" in run.stderr
+    assert worst_row_error(run.y[1:], layer.expected(feeds)[1:]) <= TOLERANCE
+    feeds["input"][0] = np.nan
+    assert "warning" not in tools.run(model, feeds, backend).stderr

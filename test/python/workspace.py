@@ -1,7 +1,5 @@
 """A folder in which a test compiles one model, or is refused."""
 
-import numpy as np
-
 from reference import TOLERANCE, worst_row_error
 from toolchain import save_inputs
 
@@ -26,12 +24,12 @@ class Workspace:
         return message
 
     def check(self, feeds, expected):
-        paths = {name: self.folder / f"output{index}.npy" for index, name in enumerate(expected)}
-        outputs = [word for name, path in paths.items() for word in ("-o", f"{name}={path}")]
+        for name, got in self.tools.outputs(self.output, feeds, expected, "cpu").items():
+            assert worst_row_error(got, expected[name]) < TOLERANCE, name
+
+    def failed_run(self, feeds):
         inputs = save_inputs(self.folder, feeds)
-        self.tools.call("hip-run", self.output, "--backend", "cpu", *inputs, *outputs)
-        for name, path in paths.items():
-            assert worst_row_error(np.load(path), expected[name]) < TOLERANCE, name
+        return self.tools.call("hip-run", self.output, "--backend", "cpu", *inputs, status=1).stderr
 
     def check_layer(self, layer, rng):
         feeds = layer.feeds(rng, 3)

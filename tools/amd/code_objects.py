@@ -7,14 +7,20 @@ import struct
 import subprocess
 import tempfile
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 BUNDLE_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
 READELF, OBJDUMP = "llvm-readelf-22", "llvm-objdump-22"
+FUNCTION_START = re.compile(r"^([0-9a-f]+) <(\w+)>:$", re.MULTILINE)
+# The operation, a dual instruction's second one, the address, and a branch's label with its offset.
+INSTRUCTION = re.compile(
+    r"^\t(\w+)[^:/\n]*(?::: (\w+))?[^/\n]*// (\w+):[^<\n]*(<\w+(?:\+(\w+))?>$)?", re.MULTILINE
+)
 
 
-@dataclass(frozen=True)
-class Instruction:
+class Instruction(NamedTuple):
     address: int
     operations: tuple[str, ...]  # RDNA packs two into a v_dual instruction.
     target: int | None  # Of a branch.
@@ -75,17 +81,29 @@ def parse_metadata(notes: str) -> dict[str, dict[str, int]]:
     return kernels
 
 
+@cache
+def operations_of(first: str, second: str) -> tuple[str, ...]:
+    """Millions of instructions share a few hundred of these."""
+    return (first, second) if second else (first,)
+
+
+def parse_function(start: int, text: str) -> list[Instruction]:
+    return [
+        Instruction(
+            int(address, 16),
+            operations_of(first, second),
+            start + int(offset or "0", 16) if label else None,
+        )
+        for first, second, address, label, offset in INSTRUCTION.findall(text)
+    ]
+
+
 def parse_disassembly(text: str) -> dict[str, list[Instruction]]:
-    functions: dict[str, list[Instruction]] = {}
-    start, body = 0, list[Instruction]()
-    for line in text.splitlines():
-        if label := re.fullmatch(r"([0-9a-f]+) <(\w+)>:", line):
-            start, body = int(label[1], 16), functions.setdefault(label[2], [])
-        elif found := re.fullmatch(r"\t(.*?)// (\w+):.*?(<\w+(?:\+(\w+))?>)?", line):
-            operations = tuple(part.split()[0] for part in found[1].split("::"))
-            target = start + int(found[4] or "0", 16) if found[3] else None
-            body.append(Instruction(int(found[2], 16), operations, target))
-    return functions
+    _, *parts = FUNCTION_START.split(text)
+    return {
+        name: parse_function(int(start, 16), body)
+        for start, name, body in zip(parts[::3], parts[1::3], parts[2::3], strict=True)
+    }
 
 
 def read_kernels(elf: bytes, wanted: re.Pattern[str]) -> dict[str, Kernel]:

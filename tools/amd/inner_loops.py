@@ -12,6 +12,7 @@ MATRIX_PRODUCT = r"v_(wmma|mfma)_"
 VECTOR_ALU = r"v_"
 MEMORY_LOAD = r"(global|flat|buffer)_load"
 LDS_STORE = r"ds_(store|write)"
+INDIRECT_JUMPS = ("s_setpc", "s_set_pc", "s_swappc", "s_swap_pc")
 
 # Each basic block's neighbors. A block goes by the address of its first instruction.
 Edges = dict[int, set[int]]
@@ -26,7 +27,7 @@ class Loop:
 
 
 def matching(pattern: str, operations: Iterable[str]) -> list[str]:
-    return [operation for operation in operations if re.match(pattern, operation)]
+    return list(filter(re.compile(pattern).match, operations))
 
 
 def reach(start: int, edges: Edges, within: set[int]) -> set[int]:
@@ -52,11 +53,12 @@ class FlowGraph:
                 block = instruction.address
                 self.code[block], self.after[block] = [], set()
             self.code[block] += instruction.operations
-            if matching(r"s_(set|swap)_?pc", instruction.operations):
+            operation = instruction.operations[0]
+            if operation.startswith(INDIRECT_JUMPS):
                 raise ValueError(f"cannot follow the jump at {instruction.address:#x}")
             if instruction.target is not None:
                 self.after[block].add(instruction.target)
-            falls_through = not matching("s_branch|s_endpgm", instruction.operations)
+            falls_through = not operation.startswith(("s_branch", "s_endpgm"))
             ended = instruction.target is not None or not falls_through
         self.before: Edges = {block: set() for block in self.code}
         for block, successors in self.after.items():

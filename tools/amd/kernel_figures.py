@@ -7,6 +7,7 @@ import math
 import re
 import sys
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from code_objects import Kernel, Launch, missing_tools, read_code_objects, read_launches
@@ -52,6 +53,7 @@ class Figures:
     kernel: Kernel
     launch: Launch
 
+    @cached_property
     def loops(self) -> list[Loop]:
         widens = self.launch.family == "gemv" and self.name.endswith("_bf16")
         product = PAIR_ARITHMETIC if widens else PRODUCTS[self.launch.family]
@@ -59,7 +61,7 @@ class Figures:
 
     def alu_per_weight(self) -> float:
         """In a GEMV's whole loop. Each dot product takes two weights."""
-        (loop,) = self.loops()
+        (loop,) = self.loops
         weights = 2 * len(matching(DOT_PRODUCT, loop.whole))
         if weights > WEIGHTS_PER_LOAD * len(matching(MEMORY_LOAD, loop.whole)):
             raise ValueError(f"{self.name} has more dot products than its loads have weights for")
