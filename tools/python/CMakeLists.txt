@@ -19,11 +19,18 @@ set_target_properties(python-dlpack PROPERTIES PREFIX "" OUTPUT_NAME _dlpack SUF
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${package}
   LINK_OPTIONS "") # The interpreter defines its symbols.
 
+add_library(rounding MODULE rounding.c)
+target_link_libraries(rounding PRIVATE runtime-headers)
+# These make a minimum one instruction. No vector crosses a call, so their ABI does not matter.
+target_compile_options(rounding PRIVATE
+  -fopenmp-simd -ffinite-math-only -fno-signed-zeros -fno-trapping-math -Wno-psabi)
+set_target_properties(rounding PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${package})
+
 set(destination ${package})
 if(SKBUILD)
   set(destination .)
 endif()
-install(TARGETS python-dlpack DESTINATION ${destination})
+install(TARGETS python-dlpack rounding DESTINATION ${destination})
 install(DIRECTORY onnx_to_hip/ DESTINATION ${destination} PATTERN __pycache__ EXCLUDE)
 if(SKBUILD)
   return()

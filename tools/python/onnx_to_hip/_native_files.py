@@ -10,6 +10,7 @@ _PACKAGE = Path(__file__).absolute().parent
 PREFIX = _PACKAGE if (_PACKAGE / "lib").is_dir() else _PACKAGE.parents[2]
 LIBRUNTIME = PREFIX / "lib/libruntime.so.1"
 COMPILER = PREFIX / "bin/onnx-to-hip"
+LIBROUNDING = _PACKAGE / "librounding.so"
 
 
 def run_tool() -> None:

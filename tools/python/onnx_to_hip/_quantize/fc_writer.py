@@ -67,7 +67,7 @@ def _quantize_expert(
         return joined(pieces) if form.block_size else joined(pieces)[:, 0]
 
     slices = {
-        "experts_weights": joined([pack(part.codes, form.bits) for part in parts]),
+        "experts_weights": joined([part.codes for part in parts]),
         "scales": by_block([part.scales for part in parts]),
     }
     if form.zero_points != "none":
