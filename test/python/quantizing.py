@@ -173,9 +173,9 @@ def save(model, folder, *, external=False):
     return path
 
 
-def copy_checkpoint(name, folder, **settings):
+def copy_checkpoint(name, folder, origin=CHECKPOINTS, **settings):
     """The settings change config.json, and None removes one."""
-    copy = Path(shutil.copytree(CHECKPOINTS / name, folder / name))
+    copy = Path(shutil.copytree(origin / name, folder / name))
     config = json.loads((copy / "config.json").read_text()) | settings
     kept = {key: value for key, value in config.items() if value is not None}
     (copy / "config.json").write_text(json.dumps(kept))

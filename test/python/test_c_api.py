@@ -7,7 +7,7 @@ import subprocess
 
 import numpy as np
 
-import gpt_oss_graph
+import tiny_decoder
 from builders import qmoe
 from conftest import ROOT
 from decoder_driver import open_decoder
@@ -46,7 +46,7 @@ def test_documented_program(tools, tmp_path, rng, backend):
 
 
 def test_documented_generation(tools, decoder_driver, tmp_path, backend):
-    model = tools.compile(gpt_oss_graph.write(tmp_path, gpt_oss_graph.TINY, filled=True))
+    model = tools.compile(tiny_decoder.write(tmp_path, tiny_decoder.TINY, filled=True))
     prompt = [97, 9, 32]
     example = build_example(tools, tmp_path, "decoder.h", model)
     printed = [int(line) for line in tools.call(example, backend, *map(str, prompt)).stdout.split()]

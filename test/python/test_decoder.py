@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import gpt_oss_graph
+import tiny_decoder
 from decoder_driver import RT_INVALID_ARGUMENT, DecoderError, open_decoder
-from gpt_oss_graph import TINY
 from graphs import assert_close
 from peer_decoder import PeerDecoder
 from reference import TOLERANCES, worst_row_error
+from tiny_decoder import TINY
 
 CONFIGS = {
     "float16": TINY,
-    "float32": replace(TINY, dtype="float32", quantized_embedding=True),
+    "float32": replace(TINY, dtype="float32"),
     # Its rounding would often change the choice of experts, so all take part.
     "bfloat16": replace(TINY, dtype="bfloat16", experts=4),
 }
@@ -41,7 +41,7 @@ class Model:
 def tiny(tools, tmp_path_factory):
     @cache
     def make(dtype):
-        source = gpt_oss_graph.write(tmp_path_factory.mktemp(dtype), CONFIGS[dtype], filled=True)
+        source = tiny_decoder.write(tmp_path_factory.mktemp(dtype), CONFIGS[dtype], filled=True)
         return Model(tools.compile(source), PeerDecoder(source), dtype)
 
     return make

@@ -231,7 +231,7 @@ def test_version(tools):
 
 
 def test_usage_error(tools):
-    message = "the following arguments are required: MODEL_DIR, --prompt; see --help"
+    message = "the following arguments are required: MODEL; see --help"
     assert tools.call("hip-generate", status=1).stderr == f"hip-generate: error: {message}\n"
 
 

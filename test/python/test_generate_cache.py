@@ -8,7 +8,7 @@ from dataclasses import replace
 import onnx
 import pytest
 
-import gpt_oss_graph
+import tiny_decoder
 from generate_runner import generate, original_export
 from tiny_export import CONFIG
 
@@ -124,17 +124,18 @@ def test_concurrent_runs_compile_once(tools, generate):
     assert b"".join(messages).count(b"compiling") == 1
 
 
-def declare(generate, *, provider, legacy_shape=False, prepacked=None):
+def declare(generate, *, provider, legacy_shape=False, states_layout=False):
     """Changes what the export says about its weights. They get sizes that can be prepacked."""
     config = replace(CONFIG, layers=1, intermediate=128)
-    path = gpt_oss_graph.write(generate.export, config, filled=True)
+    path = tiny_decoder.write(generate.export, config, filled=True)
     model = onnx.load(path, load_external_data=False)
     for tensor in model.graph.initializer:
-        if legacy_shape and tensor.name.endswith(".qweight"):
+        if legacy_shape and tensor.name.endswith(".experts_weights"):
             tensor.dims[1:] = [tensor.dims[2] * 2, tensor.dims[1] // 2]
     for node in model.graph.node:
-        if node.op_type == "QMoE" and prepacked is not None:
-            node.attribute.append(onnx.helper.make_attribute("weights_prepacked", prepacked))
+        for item in list(node.attribute):
+            if item.name == "weights_prepacked" and not states_layout:
+                node.attribute.remove(item)
     path.write_bytes(model.SerializeToString())
     session = {"provider_options": [{provider: {}}]}
     generate.configure(decoder={"filename": path.name, "session_options": session})
@@ -154,7 +155,7 @@ def test_standard_shape_in_an_export_for_cuda_stays_raw(generate):
     declare(generate, provider="cuda")
     unstated = generate()
     assert "if the text is nonsense, pass --weights-layout=cuda" in unstated.messages
-    declare(generate, provider="cuda", prepacked=0)
+    declare(generate, provider="cuda", states_layout=True)
     stated = generate()
     assert "note" not in stated.messages
     assert stated.text == unstated.text

@@ -1,6 +1,7 @@
 """hip-generate's parts that need no model: templates, streaming and sampling."""
 
 from datetime import date
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -11,6 +12,8 @@ Error = pytest.importorskip("onnx_to_hip", reason="the Python package is not bui
 from onnx_to_hip._generate.channels import ChannelStream  # noqa: E402
 from onnx_to_hip._generate.chat_template import find_chat_template  # noqa: E402
 from onnx_to_hip._generate.sampling import Sampler  # noqa: E402
+from onnx_to_hip._generate.settings import Settings  # noqa: E402
+from onnx_to_hip._generate.stop_strings import StopStrings  # noqa: E402
 from onnx_to_hip._generate.text_stream import TextStream  # noqa: E402
 from onnx_to_hip._generate.tokenizer import Tokenizer  # noqa: E402
 
@@ -108,31 +111,68 @@ def test_channel_headings(tmp_path, prompt, answer, expected):
     assert "".join(streamed(ChannelStream(tokenizer, before), tokens)) == expected
 
 
+def test_stop_strings_do_not_depend_on_how_the_text_is_cut(rng):
+    for _ in range(2000):
+        text, *strings = ("".join(rng.choice(["a", "b", "é"], size)) for size in (12, 4, 3))
+        ends = [end for end in range(13) if text[:end].endswith(tuple(strings))]
+        expected = text
+        if ends:
+            expected = text[: ends[0]].removesuffix(
+                next(string for string in strings if text[: ends[0]].endswith(string))
+            )
+        cuts = [0, *sorted(rng.integers(13, size=3)), 12]
+        stops = StopStrings(strings)
+        assert "".join(streamed(stops, [text[a:b] for a, b in pairwise(cuts)])) == expected
+        assert bool(stops.found) == bool(ends)
+
+
+def test_only_the_start_of_a_stop_string_is_held_back():
+    assert streamed(StopStrings(["END"]), ["an E", "N", "d E"]) == ["an ", "", "ENd ", "E"]
+
+
+def sampler_with(**settings):
+    return Sampler(Settings(**{"temperature": 1} | settings), seed=0)
+
+
 @pytest.mark.parametrize(
-    ("temperature", "top_p"), [(1, 1), (0.5, 1), (1, 0.6), (2, 0.45), (2, 0.9)]
+    ("temperature", "top_k", "top_p", "min_p"),
+    [
+        (1, 0, 1, 0),
+        (0.5, 0, 1, 0),
+        (1, 0, 0.6, 0),
+        (2, 0, 0.45, 0),
+        (2, 0, 0.9, 0),
+        (1, 3, 1, 0),
+        (2, 2000, 1, 0),
+        (2, 5, 0.7, 0),
+        (1, 0, 1, 0.1),
+        (2, 6, 0.9, 0.5),
+    ],
 )
-def test_distribution(temperature, top_p):
+def test_distribution(temperature, top_k, top_p, min_p):
     logits, draws = np.full(1100, -np.inf, np.float32), 4000
     logits[[0, 511, 512, 700, 701, 1024, 1099]] = [100, 101, 98.5, 102, 101, 99, 101]
     weights = np.exp((logits.astype(float) - 100) / temperature)
     order = np.argsort(-weights, kind="stable")
+    weights[order[top_k or len(order) :]] = 0
     weights[order[np.searchsorted(np.cumsum(weights[order]), top_p * weights.sum()) + 1 :]] = 0
+    weights[weights < min_p * weights.max()] = 0
     expected = draws * weights / weights.sum()
 
-    sampler = Sampler(temperature, top_p, seed=0)
+    sampler = sampler_with(temperature=temperature, top_k=top_k, top_p=top_p, min_p=min_p)
     counts = np.bincount([sampler.sample(logits) for _ in range(draws)], minlength=len(logits))
     assert np.all(np.abs(counts - expected) <= 4 * np.sqrt(expected))
 
 
 def test_extreme_settings():
     logits = np.array([-np.inf, 3, 5, -3e38], np.float32)
-    for sampler in (Sampler(5e-324, 1, seed=0), Sampler(1, 5e-324, seed=0)):
+    for sampler in (sampler_with(temperature=5e-324), sampler_with(top_p=5e-324)):
         assert {sampler.sample(logits) for _ in range(50)} == {2}
-    sampler = Sampler(1e308, 1, seed=0)
+    sampler = sampler_with(temperature=1e308)
     assert {sampler.sample(logits[:3]) for _ in range(50)} == {1, 2}
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 def test_one_bad_logit_is_an_error(bad):
     with pytest.raises(Error, match="expected finite numbers"):
-        Sampler(1, 1, seed=0).sample(np.array([0, bad, 1], np.float32))
+        sampler_with().sample(np.array([0, bad, 1], np.float32))

@@ -4,7 +4,7 @@ import csv
 
 import pytest
 
-import gpt_oss_graph
+import tiny_decoder
 from builders import qmoe
 
 SMALL = ["--prefill", "20", "--context", "3", "--repeat", "1", "--backend", "cpu"]
@@ -12,7 +12,7 @@ SMALL = ["--prefill", "20", "--context", "3", "--repeat", "1", "--backend", "cpu
 
 @pytest.fixture
 def decoder(tools, tmp_path):
-    return tools.compile(gpt_oss_graph.write(tmp_path, gpt_oss_graph.TINY, filled=True))
+    return tools.compile(tiny_decoder.write(tmp_path, tiny_decoder.TINY, filled=True))
 
 
 @pytest.mark.parametrize("mode", [[], ["--batch-invariant"]], ids=str)

@@ -11,8 +11,8 @@ import pytest
 from onnx import TensorProto, helper
 
 import builders
-import gpt_oss_graph
 import stand_in
+import tiny_decoder
 from builders import matmul_nbits, qmoe
 from test_compiler_limits import IS_SANITIZED, MEMORY
 from toolchain import save_inputs
@@ -106,7 +106,7 @@ def test_verdict_names_the_kernels_that_run(tools, tmp_path, rng, case):
 
 @pytest.fixture
 def decoder(tmp_path):
-    return gpt_oss_graph.write(tmp_path, replace(gpt_oss_graph.TINY, layers=24), filled=False)
+    return tiny_decoder.write(tmp_path, replace(tiny_decoder.TINY, layers=24), filled=False)
 
 
 def edit(source, change):
@@ -129,13 +129,14 @@ def test_equal_layers_share_their_lines(tools, decoder):
     lines = section(stdout, "QMoE layers (24):").splitlines()
     assert lines[1::5] == ["  /model/layers.{0..4,6..23}/moe/QMoE", "  /model/layers.5/moe/QMoE"]
     assert [line.split(", ")[1] for line in lines[2::5]] == ["top 4", "top 1"]
-    assert "  /lm_head/MatMul_Q4\n" in section(stdout, "MatMulNBits layers (73):")
+    assert "  /lm_head/MatMulNBits\n" in section(stdout, "MatMulNBits layers (49):")
     weights = onnx.load(decoder, load_external_data=False).graph.initializer
     size = sum(
         math.prod(each.dims) * helper.tensor_dtype_to_np_dtype(each.data_type).itemsize
         for each in weights
+        if each.external_data
     )
-    size += 8  # The Constant node that is subtracted from the mask's sum.
+    size += 8  # The constant that is subtracted from the mask's sum.
     assert f"Weights: {size:,} bytes ({size / 1e6:.1f} MB)" in stdout
 
 

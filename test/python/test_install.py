@@ -14,7 +14,15 @@ from conftest import ROOT
 from reference import TOLERANCE, worst_row_error
 from toolchain import Toolchain
 
-TOOLS = ["hip-bench", "hip-generate", "hip-opt", "hip-run", "onnx-to-hip", "qmoe-quantize"]
+TOOLS = [
+    "hip-bench",
+    "hip-eval",
+    "hip-generate",
+    "hip-opt",
+    "hip-run",
+    "onnx-to-hip",
+    "qmoe-quantize",
+]
 WITH_PYTHON = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import builders
-import gpt_oss_graph
 import stand_in
+import tiny_decoder
 from graphs import Graph
 from test_attention import Form, attention_feeds, attention_graph
 from toolchain import save_inputs
@@ -76,8 +76,8 @@ def subject(tools, tmp_path, layer, rng):
 
 @pytest.fixture(scope="module")
 def decoder(tools, tmp_path_factory):
-    config = replace(gpt_oss_graph.TINY, layers=12)
-    source = gpt_oss_graph.write(tmp_path_factory.mktemp("decoder"), config, filled=True)
+    config = replace(tiny_decoder.TINY, layers=12)
+    source = tiny_decoder.write(tmp_path_factory.mktemp("decoder"), config, filled=True)
     feeds = {"input_ids": np.array([[5, 9]]), "attention_mask": np.ones((1, 2), np.int64)}
     for index in range(config.layers):
         for part in ("key", "value"):
@@ -167,7 +167,7 @@ def test_layers_share_rows_and_the_trace_has_each_call(decoder):
     nodes, (*operators, total) = tables(decoder.call("--trace=trace.json", "--repeat=3").stdout)
     events = decoder.events()
     assert len(nodes) < 25
-    assert len(events) == total.calls == 12 * 7 + 6
+    assert len(events) == total.calls == 12 * 8 + 6
     for rows in (nodes, operators):
         assert sum(row.calls for row in rows) == total.calls
         assert sum(row.bytes for row in rows) == total.bytes

@@ -114,7 +114,7 @@ def test_one_linked_file(tmp_path):
     [
         (
             {"model_type": "phimoe"},
-            'config.json: model_type is "phimoe"; expected gpt_oss, mixtral',
+            'config.json: model_type is "phimoe"; expected gpt_oss, granitemoe, mixtral',
         ),
         ({"hidden_act": "gelu"}, 'hidden_act is "gelu"; expected "silu"'),
         ({"hidden_size": None}, "hidden_size is missing; expected a positive integer"),
@@ -203,8 +203,8 @@ def test_refuses_other_requests(tmp_path):
     assert "layer 0 has no experts; expected --layer 1" in dense
     assert "expected .safetensors files in it" in refusal(tmp_path, tmp_path)
     checkpoint = copy_checkpoint("qwen3-sharded", tmp_path)
-    assert "source's own files" in refusal(checkpoint, checkpoint, output="config.json")
-    assert "source's own files" in refusal(checkpoint, checkpoint, output=SHARD)
+    for name in ("config.json", SHARD):
+        assert "source's own files" in refusal(checkpoint, checkpoint, "--layer", 0, output=name)
     (checkpoint / INDEX).unlink()
     (checkpoint / "second.safetensors").symlink_to(SHARD)
     assert f"is also in {SHARD}" in refusal(checkpoint, tmp_path)

@@ -10,10 +10,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-import gpt_oss_graph
-from gpt_oss_graph import TINY, Config
+import random_decoder
+import tiny_decoder
 from graphs import assert_close
+from onnx_to_hip._quantize.recipe import Format, Recipe
 from peer_decoder import PeerDecoder
+from tiny_decoder import TINY
 from toolchain import ToolError, save_inputs
 
 
@@ -37,7 +39,9 @@ def one_token(config):
 
 
 def test_gpt_oss_20b_compiles_in_10_seconds_and_1_gb(tools, tmp_path):
-    gpt_oss_graph.write(tmp_path, Config())
+    config, recipe = random_decoder.MODELS["gpt-oss-20b"], Recipe(Format(4, 32))
+    built = random_decoder.build(config, recipe, random_decoder.Files())
+    random_decoder.write(tmp_path, *built, filled=False)
     source, model = as_hugging_face_cache(tmp_path), tmp_path / "model.so"
     sizes = [file.stat().st_size for file in source.parent.glob("*.data*")]
     assert len(sizes) > 4
@@ -58,7 +62,7 @@ def test_gpt_oss_20b_compiles_in_10_seconds_and_1_gb(tools, tmp_path):
 
 def test_weights_past_4_gib_in_several_files(tools, tmp_path, rng, backend):
     config = replace(TINY, hole_bytes=2**32 + 12345)
-    peer = PeerDecoder(gpt_oss_graph.write(tmp_path, config, filled=True))
+    peer = PeerDecoder(tiny_decoder.write(tmp_path, config, filled=True))
     source = as_hugging_face_cache(tmp_path)
     assert len(list(source.parent.glob("*.data*"))) > 2
     theirs = peer.run(peer.clear_ids(rng, 5))
@@ -70,7 +74,7 @@ def test_weights_past_4_gib_in_several_files(tools, tmp_path, rng, backend):
 
 
 def test_missing_or_resized_data_file(tools, tmp_path, backend):
-    model = tools.compile(gpt_oss_graph.write(tmp_path, TINY))
+    model = tools.compile(tiny_decoder.write(tmp_path, TINY))
     file = tmp_path / "model.onnx.data_2"
     size = file.stat().st_size
     for changed in (size + 1, size - 1):
@@ -98,7 +102,7 @@ def stderr_on_a_terminal(command):
 
 
 def test_progress_shows_only_on_a_terminal(tools, tmp_path, backend):
-    model = tools.compile(gpt_oss_graph.write(tmp_path, TINY))
+    model = tools.compile(tiny_decoder.write(tmp_path, TINY))
     arguments = [model, "--backend", backend, *save_inputs(tmp_path, one_token(TINY))]
     assert "100%" in stderr_on_a_terminal([tools.bin / "hip-run", *arguments])
     assert not tools.call("hip-run", *arguments).stderr

@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import gpt_oss_graph
+import tiny_decoder
 
 # The vocabulary is padded past the tokenizer's, as usual. In float32, near-ties are rare.
-CONFIG = replace(gpt_oss_graph.TINY, vocabulary=384, dtype="float32")
+CONFIG = replace(tiny_decoder.TINY, vocabulary=384, dtype="float32")
 BOS, EOS = "<s>", "</s>"
 SPECIAL = [BOS, EOS, "<|start|>", "<|channel|>", "<|message|>", "<|end|>", "<|constrain|>"]
 CHAT_TEMPLATE = """\
@@ -76,7 +76,7 @@ def write_json(path: Path, content: object) -> None:
 
 def write_export(folder: Path) -> Path:
     """Returns the folder."""
-    model = gpt_oss_graph.write(folder, CONFIG, filled=True)
+    model = tiny_decoder.write(folder, CONFIG, filled=True)
     decoder = {"filename": model.name, "session_options": {"provider_options": []}}
     about = {"context_length": CONFIG.positions, "decoder": decoder, "eos_token_id": 1}
     write_json(folder / "genai_config.json", {"model": about})

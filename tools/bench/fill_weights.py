@@ -1,4 +1,4 @@
-"""Write the random weights that a manifest from gpt_oss_graph.py describes. Needs only NumPy.
+"""Write the random weights that a manifest from random_decoder.py describes. Needs only NumPy.
 
 The data files go beside the manifest, and need not exist yet. So a small machine can write and
 compile the graph, and only the one that runs it holds the weights.
@@ -21,16 +21,18 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
-ELEMENT_BYTES = {"uint8": 1, "float16": 2, "bfloat16": 2, "float32": 4}
 # Drawing 13 GB would take minutes, so a large tensor is pieced together from one pool of values.
 PIECE, POOL = 1 << 22, 1 << 23
 
 
 @dataclass(frozen=True)
 class Values:
-    """Codes are uniform bytes. Scales are about `size` large, and have either sign."""
+    """Codes are uniform bytes, and middles the zero points that centre them.
 
-    kind: Literal["codes", "scales", "normal", "cosines", "sines"]
+    Scales are about `size` large, and have either sign.
+    """
+
+    kind: Literal["codes", "middles", "scales", "normal", "cosines", "sines"]
     dtype: str
     size: float = 1.0
     mean: float = 0.0
@@ -74,6 +76,8 @@ def _stored(values: Array, dtype: str) -> Array:
 def _draw(rng: Generator, values: Values, count: int) -> Array:
     if values.kind == "codes":
         return rng.integers(0, 256, count, np.uint8)
+    if values.kind == "middles":
+        return np.full(count, 0x88, np.uint8)
     if values.kind == "normal":
         return _stored(rng.normal(values.mean, values.size, count), values.dtype)
     # Codes minus 8 average -0.5. Scales of one sign would add that up along a row.
@@ -82,14 +86,9 @@ def _draw(rng: Generator, values: Values, count: int) -> Array:
 
 
 def _rotary_cache(values: Values, positions: int, pairs: int) -> Array:
-    """YaRN as in gpt-oss: slow frequencies are stretched, fast ones kept, and the rest blended."""
-    base, stretch, trained_positions = 150000.0, 32.0, 4096
-    frequencies = base ** (-np.arange(pairs) / pairs)
-    turns = frequencies * trained_positions / (2 * math.pi)
-    kept = np.clip(np.log(turns) / math.log(32), 0, 1)
-    angles = np.outer(np.arange(positions), frequencies * (kept + (1 - kept) / stretch))
+    angles = np.outer(np.arange(positions), 150000.0 ** (-np.arange(pairs) / pairs))
     wave = np.cos(angles) if values.kind == "cosines" else np.sin(angles)
-    return _stored(wave.ravel() * (1 + 0.1 * math.log(stretch)), values.dtype)
+    return _stored(wave.ravel(), values.dtype)
 
 
 def _pieces(manifest: Manifest, rng: Generator) -> Iterator[tuple[str, int, Array]]:

@@ -1,4 +1,4 @@
-# The onnx_to_hip package and its two tools. It is in lib/python, or for a wheel around everything.
+# The onnx_to_hip package and its tools. It is in lib/python, or for a wheel around everything.
 if(ONNX_TO_HIP_PYTHON AND NOT SKBUILD)
   set(Python_EXECUTABLE ${ONNX_TO_HIP_PYTHON})
 endif()
@@ -45,12 +45,14 @@ foreach(entry IN LISTS entries)
     ${PROJECT_BINARY_DIR}/${package}/${entry} SYMBOLIC)
 endforeach()
 
-function(add_python_tool tool module requirements)
+set(requirements "huggingface_hub jinja2 ml_dtypes numpy onnx tokenizers tqdm")
+function(add_python_tool tool module)
   set(interpreter "/usr/bin/env python3")
   configure_file(launcher.in ${tool} @ONLY)
   install(PROGRAMS ${CMAKE_CURRENT_BINARY_DIR}/${tool} DESTINATION bin)
   set(interpreter "/usr/bin/env -S \"${Python_EXECUTABLE}\"") # Its path may hold spaces.
   configure_file(launcher.in ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${tool} @ONLY)
 endfunction()
-add_python_tool(hip-generate _generate "numpy ml_dtypes jinja2 tokenizers tqdm")
-add_python_tool(qmoe-quantize _quantize "numpy ml_dtypes onnx tqdm")
+add_python_tool(hip-eval _evaluate)
+add_python_tool(hip-generate _generate)
+add_python_tool(qmoe-quantize _quantize)

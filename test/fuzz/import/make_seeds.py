@@ -1,4 +1,4 @@
-"""Writes seeds/. Run it with PYTHONPATH=test/python:tools/bench."""
+"""Writes seeds/. Run it with PYTHONPATH=test/python:tools/bench:build/lib/python."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +9,7 @@ from onnx import helper
 from onnx.external_data_helper import set_external_data
 
 import builders
-import gpt_oss_graph
+import tiny_decoder
 from graphs import Graph
 
 LARGEST_EMBEDDED = 128
@@ -54,7 +54,7 @@ def models():
         graph = Graph(rng, "float16")
         fill(graph)
         yield fill.__name__, helper.make_model(graph.proto)
-    yield "decoder", gpt_oss_graph.build(replace(gpt_oss_graph.TINY, layers=1))[0]
+    yield "decoder", tiny_decoder.build(replace(tiny_decoder.TINY, layers=1))[0]
 
 
 def main():

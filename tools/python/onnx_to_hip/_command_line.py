@@ -1,15 +1,17 @@
-"""What the package's tools share: usage errors, messages and the exit status."""
+"""What the package's tools share: arguments, usage errors and the exit status."""
 
 import argparse
 import os
+import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from . import __version__
+from . import __version__, _messages
 from ._errors import Error
+from ._interrupts import on_stop_signals
 
 
 class Parser(argparse.ArgumentParser):
@@ -26,24 +28,38 @@ class Parser(argparse.ArgumentParser):
         raise Error(f"{message}; see --help")
 
 
-def path_argument(text: str) -> Path:
+def name_argument(text: str) -> str:
     """Path("") would be the current folder."""
     if not text:
         raise argparse.ArgumentTypeError("the path is empty")
-    return Path(text)
+    return text
 
 
-def printable(text: str) -> str:
-    """Names come from files, and may hold line breaks or terminal escapes."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+def path_argument(text: str) -> Path:
+    return Path(name_argument(text))
 
 
-def say(program: str, text: str) -> None:
-    """Writes to stderr, if it can."""
-    shown = "\n".join(map(printable, text.split("\n")))
-    if sys.stderr:
-        with suppress(OSError):
-            print(f"{program}: {shown}", file=sys.stderr, flush=True)
+def number_argument(
+    kind: Callable[[str], float], expected: str, fits: Callable[[float], bool]
+) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        with suppress(ValueError):
+            if fits(value := kind(text)):
+                return value
+        raise argparse.ArgumentTypeError(f"found '{text}', expected {expected}")
+
+    return parse
+
+
+def whole_number_from(least: int) -> Callable[[str], float]:
+    return number_argument(int, f"a whole number from {least}", lambda count: count >= least)
+
+
+def text_argument(argument: str) -> str:
+    """Bytes that the locale cannot decode arrive as surrogates, and may still be UTF-8."""
+    with suppress(UnicodeError):
+        return argument.encode(errors="surrogateescape").decode()
+    raise argparse.ArgumentTypeError(f"found {os.fsencode(argument)[:40]!r}, expected UTF-8")
 
 
 def describe(failure: BaseException) -> str:
@@ -63,12 +79,14 @@ def describe(failure: BaseException) -> str:
 
 def exit_status(program: str, job: Callable[[], None]) -> int:
     """Runs the job. Any failure becomes one message and status 1."""
+    _messages.program.set(program)
     status = 0
     try:
-        with suppress(SystemExit):  # After --help or --version.
+        # SystemExit follows --help and --version.
+        with on_stop_signals(signal.default_int_handler), suppress(SystemExit):
             job()
     except BaseException as failure:  # A panic in a Rust library is no Exception.
-        say(program, f"error: {describe(failure)}")
+        _messages.say(f"error: {describe(failure)}")
         status = 1
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:

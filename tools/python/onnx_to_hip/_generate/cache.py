@@ -1,6 +1,5 @@
 """The cache of compiled models, which has one entry for each export's folder."""
 
-import fcntl
 import hashlib
 import json
 import mmap
@@ -13,6 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from .. import __version__
+from .._folders import locked
 from .._native_files import COMPILER
 from .export import Export
 
@@ -32,7 +32,7 @@ def _data_files(model: Path) -> list[Path]:
     return [model.parent / os.fsdecode(name) for name in sorted(names)]
 
 
-def _identity(path: Path) -> str | None:
+def identity(path: Path) -> str | None:
     """Copying can keep a file's size, inode and modification time, but not its change time."""
     with suppress(OSError, ValueError):
         facts = path.stat()
@@ -46,13 +46,13 @@ def fingerprint(export: Export, layout: str | None) -> dict[str, object]:
     return {
         "version": __version__,
         "machine": platform.machine(),
-        "files": [_identity(path) for path in (export.model, *_data_files(export.model))],
+        "files": [identity(path) for path in (export.model, *_data_files(export.model))],
         "layout": layout,
         "for_cuda": export.for_cuda,
     }
 
 
-def _root() -> Path:
+def cache_root() -> Path:
     base = Path(os.environ.get("XDG_CACHE_HOME", ""))
     try:
         return (base if base.is_absolute() else Path.home() / ".cache") / "onnx-to-hip"
@@ -65,22 +65,18 @@ class Entry:
 
     def __init__(self, export_folder: Path, fingerprint: dict[str, object]) -> None:
         name = hashlib.sha256(os.fsencode(export_folder.resolve())).hexdigest()[:16]
-        self.folder = Path(os.path.realpath(_root() / name))
+        self.folder = Path(os.path.realpath(cache_root() / name))
         self.library = self.folder / "model.so"
         self._record = self.folder / "record.json"
         # A model.so names its data files relative to itself.
         self._key = {**fingerprint, "place": str(self.folder)}
-        self._compiler = _identity(COMPILER)
+        self._compiler = identity(COMPILER)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        descriptor = os.open(self.folder, os.O_RDONLY)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        with locked(self.folder):
             yield
-        finally:
-            os.close(descriptor)
 
     def notes_if_current(self) -> list[str] | None:
         """None if the entry is absent, stale or damaged."""

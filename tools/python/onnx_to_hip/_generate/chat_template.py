@@ -12,7 +12,7 @@ from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from .._errors import Error
-from .files import read_json_object, read_text, unexpected
+from .files import read_json_if_present, read_text, unexpected
 
 
 class _GenerationTag(ext.Extension):
@@ -74,16 +74,11 @@ class ChatTemplate:
         return text
 
 
-def _read_if_present(path: Path) -> dict[str, Any]:
-    """A broken link is a file that should be there."""
-    return read_json_object(path) if os.path.lexists(path) else {}
-
-
 def _special_tokens(folder: Path) -> dict[str, str]:
     """Such as bos_token."""
     tokens = {}
     for file in ("special_tokens_map.json", "tokenizer_config.json"):
-        for name, value in _read_if_present(folder / file).items():
+        for name, value in read_json_if_present(folder / file).items():
             content = value.get("content") if isinstance(value, dict) else value
             if name.endswith("_token") and isinstance(content, str):
                 tokens[name] = content
@@ -103,6 +98,6 @@ def find_chat_template(folder: Path) -> ChatTemplate | None:
     if os.path.lexists(path := folder / "chat_template.jinja"):
         return ChatTemplate(path, read_text(path), _special_tokens(folder))
     for path in (folder / "chat_template.json", folder / "tokenizer_config.json"):
-        if templates := _read_if_present(path).get("chat_template"):
+        if templates := read_json_if_present(path).get("chat_template"):
             return ChatTemplate(path, _default_source(path, templates), _special_tokens(folder))
     return None

@@ -1,114 +1,109 @@
 """The command line of hip-generate."""
 
 import argparse
-import math
-import os
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+import sys
+from collections.abc import Sequence
 
-from .._command_line import Parser, exit_status, path_argument
-from .messages import PROGRAM
+from .._command_line import (
+    Parser,
+    exit_status,
+    name_argument,
+    number_argument,
+    text_argument,
+    whole_number_from,
+)
+from .._model_options import ModelOptions, add_model_options
+from .files import STANDARD_INPUT, read_users_text
+from .settings import RULES
 
+PROGRAM = "hip-generate"
 _DESCRIPTION = """\
-Generate text with a model that onnxruntime-genai's builder exported.
+Generate text with a model from the Hugging Face hub or from a folder.
 
-The model is compiled once, into $XDG_CACHE_HOME/onnx-to-hip or
-~/.cache/onnx-to-hip. The text goes to standard output as it comes, and all
-else to standard error. Unless --temperature or --top-p asks for sampling, each
-token is the likeliest one."""
+A checkpoint is quantized, and the model compiled, once: into
+$XDG_CACHE_HOME/onnx-to-hip or ~/.cache/onnx-to-hip. The text goes to standard
+output as it comes, and all else to standard error."""
 _EXAMPLES = f"""\
 examples:
-  {PROGRAM} gpt-oss-20b/ --prompt "Why is the sky blue?"
-  {PROGRAM} gpt-oss-20b/ --prompt "Write a haiku." --top-p 0.9 --seed 1"""
+  {PROGRAM} ibm-granite/granite-3.1-1b-a400m-instruct --prompt "Why is the sky blue?"
+  {PROGRAM} gpt-oss-20b/ --prompt "Write a haiku." --top-p 0.9 --seed 1
+  git log -5 | {PROGRAM} granite/ --system "Sum this up." """
+_SETTINGS = {
+    "max_new_tokens": ("--max-tokens", "N", "the most to generate (else 2048)"),
+    "temperature": ("--temperature", "T", "sample if above 0 (else 0, or 1 with the next three)"),
+    "top_k": ("--top-k", "K", "sample from the K likeliest tokens; 0 is all"),
+    "top_p": ("--top-p", "P", "sample from the fewest tokens whose probabilities add up to P"),
+    "min_p": ("--min-p", "P", "sample from those at least P times as likely as the likeliest"),
+    "repetition_penalty": (
+        "--repetition-penalty",
+        "R",
+        "above 1, make the tokens so far less likely, the prompt's too",
+    ),
+}
 
 
-def _number(
-    kind: Callable[[str], float], expected: str, fits: Callable[[float], bool]
-) -> Callable[[str], float]:
-    def parse(text: str) -> float:
-        with suppress(ValueError):
-            if fits(value := kind(text)):
-                return value
-        raise argparse.ArgumentTypeError(f"found '{text}', expected {expected}")
-
-    return parse
-
-
-def _text(argument: str) -> str:
-    """Bytes that the locale cannot decode arrive as surrogates, and may still be UTF-8."""
-    with suppress(UnicodeError):
-        return argument.encode(errors="surrogateescape").decode()
-    raise argparse.ArgumentTypeError(f"found {os.fsencode(argument)[:40]!r}, expected UTF-8")
-
-
-def _prompt(argument: str) -> str:
+def _some_text(argument: str) -> str:
     if not argument:
         raise argparse.ArgumentTypeError("it is empty, expected some text")
-    return _text(argument)
+    return text_argument(argument)
 
 
 def _parser() -> Parser:
-    parser = Parser(PROGRAM, _DESCRIPTION, _EXAMPLES)
-    parser.add_argument(
-        "folder",
-        metavar="MODEL_DIR",
-        type=path_argument,
-        help="the folder with genai_config.json, tokenizer.json and the model",
+    parser = Parser(PROGRAM, _DESCRIPTION, _EXAMPLES.rstrip())
+    prompt = parser.add_argument_group("the prompt")
+    source = prompt.add_mutually_exclusive_group()
+    source.add_argument("--prompt", metavar="TEXT", type=_some_text, help="the user's message")
+    source.add_argument(
+        "--prompt-file",
+        metavar="FILE",
+        type=name_argument,
+        help="a UTF-8 file that holds it (default: -, which is standard input)",
     )
-    parser.add_argument(
-        "--prompt", metavar="TEXT", type=_prompt, required=True, help="the user's message"
+    form = prompt.add_mutually_exclusive_group()
+    form.add_argument(
+        "--system", metavar="TEXT", type=text_argument, help="a system message before it"
     )
-    form = parser.add_mutually_exclusive_group()
-    form.add_argument("--system", metavar="TEXT", type=_text, help="a system message before it")
     form.add_argument(
         "--raw", action="store_true", help="continue the prompt, without the chat template"
     )
-    parser.add_argument(
-        "--max-tokens",
-        metavar="N",
-        type=_number(int, "a whole number from 1", lambda count: count >= 1),
-        default=2048,
-        help="the most to generate (default: %(default)s)",
+
+    choice = parser.add_argument_group("choosing tokens (default: the model's own settings)")
+    for name, (option, metavar, meaning) in _SETTINGS.items():
+        rule = RULES[name]
+        number = number_argument(rule.kind, rule.expected, rule.fits)
+        choice.add_argument(option, dest=name, metavar=metavar, type=number, help=meaning)
+    choice.add_argument(
+        "--stop",
+        dest="stop_strings",
+        metavar="TEXT",
+        type=_some_text,
+        action="append",
+        help="end before this text; may be repeated",
     )
-    parser.add_argument(
-        "--temperature",
-        metavar="T",
-        type=_number(float, "a finite number from 0", lambda value: 0 <= value < math.inf),
-        help="sample if above 0 (default: 0, or 1 with --top-p)",
-    )
-    parser.add_argument(
-        "--top-p",
-        metavar="P",
-        type=_number(float, "a number above 0 and at most 1", lambda share: 0 < share <= 1),
-        help="sample from the fewest tokens whose probabilities add up to P (default: 1)",
-    )
-    parser.add_argument(
+    choice.add_argument(
         "--seed",
         metavar="N",
-        type=_number(int, "a whole number from 0", lambda seed: seed >= 0),
+        type=whole_number_from(0),
         help="makes sampling repeatable (default: a random one, which is printed)",
     )
-    parser.add_argument(
-        "--backend",
-        metavar="NAME",
-        type=_text,
-        default="auto",
-        help="amd, nvidia, cpu, or auto for the first of them that works (default: auto)",
-    )
-    parser.add_argument(
-        "--weights-layout",
-        choices=("raw", "cuda"),
-        help="the order of QMoE's integer weights, where the model does not state it",
-    )
+    add_model_options(parser)
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     def job() -> None:
-        options = _parser().parse_args(argv)
+        parser = _parser()
+        options = vars(parser.parse_args(argv))
+        file = options.pop("prompt_file")
+        if options["prompt"] is None:
+            if not file and (not sys.stdin or sys.stdin.isatty()):
+                parser.error("expected --prompt, --prompt-file or a prompt on standard input")
+            options["prompt"] = read_users_text(file or STANDARD_INPUT)
+        given = {name: options.pop(name) for name in (*RULES, "stop_strings")}
+        settings = {name: value for name, value in given.items() if value is not None}
         # The libraries take a moment to load, which --help should not wait for.
         from .job import Request, run
 
-        run(Request(**vars(options)))
+        run(Request(ModelOptions.taken_from(options), settings=settings, **options))
 
     return exit_status(PROGRAM, job)

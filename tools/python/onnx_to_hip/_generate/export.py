@@ -1,11 +1,9 @@
 """What genai_config.json says about an export."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .._errors import Error
 from .files import read_json_object, unexpected
 
 CONFIG = "genai_config.json"
@@ -31,18 +29,6 @@ def _is_integer_from(least: int, value: object) -> bool:
     return type(value) is int and value >= least
 
 
-def _config_path(folder: Path) -> Path:
-    if os.path.lexists(folder / CONFIG):
-        return folder / CONFIG
-    expected = f"expected an onnxruntime-genai export's folder, with {CONFIG}"
-    if not folder.is_dir():
-        raise Error(f"{folder} {'is a file' if folder.exists() else 'does not exist'}, {expected}")
-    # A published repository has one export for each provider, a level or two down.
-    below = sorted(str(p.parent) for depth in (1, 2) for p in folder.glob("*/" * depth + CONFIG))
-    hint = f"; try {' or '.join(below[:4])}" if below else ""
-    raise Error(f"{folder} has no {CONFIG}, expected an onnxruntime-genai export{hint}")
-
-
 def _names_only_cuda(providers: object) -> bool:
     entries = providers if isinstance(providers, list) else []
     names = {name.lower() for entry in entries if isinstance(entry, dict) for name in entry}
@@ -50,7 +36,7 @@ def _names_only_cuda(providers: object) -> bool:
 
 
 def read_export(folder: Path) -> Export:
-    path = _config_path(folder)
+    path = folder / CONFIG
     config = read_json_object(path)
 
     filename = _at(config, name := "model.decoder.filename")

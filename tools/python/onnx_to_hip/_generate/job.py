@@ -4,47 +4,50 @@ import io
 import secrets
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from .._decoder import Decoder
 from .._errors import Error
+from .._messages import counted, note, say, write
+from .._model import Model
+from .._model_options import ModelOptions
 from .channels import ChannelStream, has_channels
 from .chat_template import find_chat_template
-from .export import CONFIG, Export, read_export
-from .loading import Loader
-from .messages import counted, note, report
+from .export import CONFIG, Export
+from .loading import Loader, open_context
+from .model_source import ModelSource
 from .picker import Picker
 from .sampling import Sampler
+from .settings import Settings, choose_settings
+from .stop_strings import StopStrings
 from .text_stream import TextStream
 from .tokenizer import Tokenizer
 
 
 @dataclass(frozen=True)
 class Request:
-    folder: Path
+    model: ModelOptions
     prompt: str
     system: str | None
     raw: bool
-    max_tokens: int
-    temperature: float | None
-    top_p: float | None
+    settings: Mapping[str, Any]
+    """Those of the command line."""
     seed: int | None
-    backend: str
-    weights_layout: str | None
 
 
-def _encode_prompt(request: Request, tokenizer: Tokenizer) -> list[int]:
+def _encode_prompt(request: Request, folder: Path, tokenizer: Tokenizer) -> list[int]:
     if not request.raw:
-        if template := find_chat_template(request.folder):
+        if template := find_chat_template(folder):
             # The template writes the BOS token, if the model has one.
             text = template.render(request.prompt, request.system)
             return tokenizer.encode(text, add_special_tokens=False)
         if request.system is not None:
-            raise Error(f"{request.folder} has no chat template, which --system needs")
-        note(f"{request.folder} has no chat template, so the prompt is taken as it is")
+            raise Error(f"{request.model.model} has no chat template, which --system needs")
+        note(f"{request.model.model} has no chat template, so the prompt is taken as it is")
     return tokenizer.encode(request.prompt, add_special_tokens=True)
 
 
@@ -59,21 +62,17 @@ def _room_after(prompt: list[int], export: Export, tokenizer: Tokenizer) -> int:
     return export.context_length - len(prompt)
 
 
-def _sampler(request: Request) -> Sampler | None:
-    temperature = request.temperature
-    if temperature is None:
-        temperature = 0 if request.top_p is None else 1
-    if temperature == 0:
+def _sampler(settings: Settings, seed: int | None) -> Sampler | None:
+    if not settings.temperature:
+        if options := settings.as_options():
+            say(f"taking the likeliest tokens, with {' '.join(options)}")
         return None
-    seed = request.seed
-    if seed is None:
-        seed = secrets.randbits(32)
-        report(f"sampling with --seed {seed}")
-    return Sampler(temperature, request.top_p or 1, seed)
+    seed = secrets.randbits(32) if seed is None else seed
+    say(f"sampling with {' '.join(settings.as_options())} --seed {seed}")
+    return Sampler(settings, seed)
 
 
-def _open_decoder(request: Request, export: Export, capacity: int) -> Decoder:
-    model = Loader(export, request.weights_layout, request.backend).load()
+def _open_decoder(model: Model, export: Export, capacity: int) -> Decoder:
     try:
         return Decoder(model, capacity)
     except Error as failure:
@@ -89,13 +88,6 @@ def _timed_tokens(picker: Picker, prompt: list[int], count: int) -> Iterator[tup
         yield tokens[0], time.perf_counter() - start
 
 
-def _write(text: str) -> None:
-    try:
-        print(text, end="", flush=True)
-    except OSError as failure:
-        raise Error(f"cannot write to standard output: {failure.strerror}") from None
-
-
 def _speed(tokens: int, seconds: float) -> str:
     rate = f", {tokens / seconds:.1f} tokens/s" if tokens else ""
     return f"{counted(tokens)} in {seconds:.3f} s{rate}"
@@ -107,36 +99,42 @@ def run(request: Request) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
 
-    export = read_export(request.folder)
-    tokenizer = Tokenizer(export.folder)
-    prompt = _encode_prompt(request, tokenizer)
-    most = min(request.max_tokens, _room_after(prompt, export, tokenizer))
-    decoder = _open_decoder(request, export, len(prompt) + most)
-    if max(prompt) >= decoder.vocabulary:
-        raise Error(
-            f"{tokenizer.path} gives the prompt token {max(prompt)}, "
-            f"expected one below {decoder.vocabulary}, the vocabulary of {export.model}"
-        )
-    picker = Picker(decoder, tokenizer, _sampler(request))
-    stream = ChannelStream(tokenizer, prompt) if has_channels(tokenizer) else TextStream(tokenizer)
+    source = ModelSource(request.model)
+    tokenizer = Tokenizer(source.folder)
+    prompt = _encode_prompt(request, source.folder, tokenizer)
+    settings = choose_settings(source.folder, request.settings)
+    context = open_context(request.model.backend)
 
-    stop = f"--max-tokens {most}"
-    if most < request.max_tokens:
-        stop = f"the context length of {export.context_length}"
+    export = source.export()
+    most = min(settings.max_new_tokens, _room_after(prompt, export, tokenizer))
+    model = Loader(export, request.model.weights_layout, context).load()
+    decoder = _open_decoder(model, export, len(prompt) + most)
+    tokenizer.check_within(prompt, decoder.vocabulary)
+    picker = Picker(
+        decoder, tokenizer, _sampler(settings, request.seed), settings.repetition_penalty
+    )
+    stream = ChannelStream(tokenizer, prompt) if has_channels(tokenizer) else TextStream(tokenizer)
+    stops = StopStrings(settings.stop_strings)
+
+    reason = f"--max-tokens {most}"
+    if most < settings.max_new_tokens:
+        reason = f"the context length of {export.context_length}"
     seconds: list[float] = []
     try:
         for token, step_seconds in _timed_tokens(picker, prompt, most):
             seconds.append(step_seconds)
             if token in export.end_tokens:
-                stop = f"the end token {tokenizer.piece(token)}"
+                reason = f"the end token {tokenizer.piece(token)}"
                 break
-            _write(stream.push(token))
+            write(stops.push(stream.push(token)))
+            if stops.found:
+                break
     except BaseException:
         if seconds:
             with suppress(Error):
-                _write("\n")  # So that the message starts a line.
+                write("\n")  # So that the message starts a line.
         raise
-    _write(stream.rest() + "\n")
-    report(f"stopped at {stop}")
-    report(f"prompt: {_speed(len(prompt), seconds[0])}")
-    report(f"decoding: {_speed(len(seconds) - 1, sum(seconds[1:]))}")
+    write(f"{stops.push(stream.rest())}{stops.rest()}\n")
+    say(f"stopped at {f'the stop string {stops.found!r}' if stops.found else reason}")
+    say(f"prompt: {_speed(len(prompt), seconds[0])}")
+    say(f"decoding: {_speed(len(seconds) - 1, sum(seconds[1:]))}")

@@ -1,6 +1,5 @@
 """From an export to a model on a device, through the cache if it can be used."""
 
-import sys
 import tempfile
 import warnings
 from contextlib import ExitStack
@@ -12,11 +11,11 @@ from tqdm import tqdm
 from .._command_line import describe
 from .._context import Context
 from .._errors import Error
+from .._messages import note, progress_bar, say
 from .._model import Model
 from .cache import Entry, fingerprint
 from .compiling import compile_export
 from .export import Export
-from .messages import note, report
 
 
 def _is_the_caches_fault(failure: Exception, entry: Entry) -> bool:
@@ -24,16 +23,20 @@ def _is_the_caches_fault(failure: Exception, entry: Entry) -> bool:
     return isinstance(failure, OSError) or str(entry.library) in str(failure)
 
 
+def open_context(backend: str) -> Context:
+    with warnings.catch_warnings(record=True, action="always") as notices:
+        context = Context(backend, 0, False)
+    for notice in notices:
+        note(str(notice.message))
+    say(f"back end {context.backend} ({context.device_name})")
+    return context
+
+
 class Loader:
-    def __init__(self, export: Export, layout: str | None, backend: str) -> None:
-        self._export, self._layout = export, layout
+    def __init__(self, export: Export, layout: str | None, context: Context) -> None:
+        self._export, self._layout, self._context = export, layout, context
         self._lock = ExitStack()
         self._bar: tqdm[NoReturn] | None = None
-        with warnings.catch_warnings(record=True, action="always") as notices:
-            self._context = Context(backend, 0, False)
-        for notice in notices:
-            note(str(notice.message))
-        report(f"back end {self._context.backend} ({self._context.device_name})")
 
     def load(self) -> Model:
         key, entry = fingerprint(self._export, self._layout), None
@@ -54,14 +57,17 @@ class Loader:
             notes = entry.notes_if_current()
             if notes is None:
                 entry.remove_debris()
-                notes = self._compile(entry.library)
+                try:
+                    notes = self._compile(entry.library)
+                finally:
+                    entry.remove_debris()  # An interrupted compiler leaves its temporary files.
                 entry.record(notes)
             else:
-                report(f"using the compiled model in {entry.folder}")
+                say(f"using the compiled model in {entry.folder}")
             return self._open(entry.library, notes)
 
     def _compile(self, library: Path) -> list[str]:
-        report(f"compiling {self._export.model} into {library.parent}")
+        say(f"compiling {self._export.model} into {library.parent}")
         return compile_export(self._export, self._layout, library)
 
     def _open(self, library: Path, notes: list[str]) -> Model:
@@ -77,8 +83,5 @@ class Loader:
     def _on_progress(self, loaded: int, total: int) -> None:
         self._lock.close()  # The library is open by now, so other runs need not wait.
         if self._bar is None:
-            hidden = not (sys.stderr and sys.stderr.isatty())
-            self._bar = tqdm(
-                desc="loading", total=total, unit="B", unit_scale=True, leave=False, disable=hidden
-            )
+            self._bar = progress_bar("loading", total, "B")
         self._bar.update(loaded - self._bar.n)

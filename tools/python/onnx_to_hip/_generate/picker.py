@@ -14,25 +14,35 @@ from .tokenizer import Tokenizer
 class Picker:
     """Greedy without a sampler."""
 
-    def __init__(self, decoder: Decoder, tokenizer: Tokenizer, sampler: Sampler | None) -> None:
+    def __init__(
+        self, decoder: Decoder, tokenizer: Tokenizer, sampler: Sampler | None, penalty: float
+    ) -> None:
         self._decoder, self._tokenizer, self._sampler = decoder, tokenizer, sampler
-        if sampler:
+        self._penalty, self._is_seen = penalty, np.zeros(decoder.vocabulary, bool)
+        self._needs_logits = sampler or penalty != 1
+        if self._needs_logits:
             _ = self._unknown_tokens  # Now, so that it does not count as the prompt's time.
 
     def next_after(self, tokens: Sequence[int]) -> int:
         """Appends the tokens."""
+        if not self._needs_logits:
+            best = self._decoder.best_after(tokens)
+            if self._tokenizer.piece(best) is not None:
+                return best
+            self._decoder.take_back(1)
+            tokens = tokens[-1:]
+        logits = self._logits_after(tokens)
         if self._sampler:
-            return self._sampler.sample(self._logits_after(tokens))
-        best = self._decoder.best_after(tokens)
-        if self._tokenizer.piece(best) is not None:
-            return best
-        self._decoder.take_back(1)
-        logits = self._logits_after(tokens[-1:])
+            return self._sampler.sample(logits)
         return int(np.argmax(logits == highest(logits)))
 
     def _logits_after(self, tokens: Sequence[int]) -> Floats:
         logits = self._decoder.logits_after(tokens)
         logits[self._unknown_tokens] = -np.inf
+        if self._penalty != 1:
+            self._is_seen[list(tokens)] = True
+            seen = logits[self._is_seen]
+            logits[self._is_seen] = np.where(seen < 0, seen * self._penalty, seen / self._penalty)
         return logits
 
     @cached_property

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._errors import Error
+from .settings import Settings
 
 Floats = NDArray[np.float32]
 _BLOCK = 512
@@ -19,10 +20,14 @@ def highest(logits: Floats) -> np.float32:
 
 
 class Sampler:
-    def __init__(self, temperature: float, top_p: float, seed: int) -> None:
+    """Applies the temperature, top-k, top-p and min-p in that order, as transformers does."""
+
+    def __init__(self, settings: Settings, seed: int) -> None:
         # A factor of 0 or infinity would make NaN.
-        self._sharpness = min(max(1 / temperature, float(_FLOAT32.tiny)), float(_FLOAT32.max))
-        self._top_p = top_p
+        self._sharpness = np.clip(
+            1 / settings.temperature, _FLOAT32.tiny, _FLOAT32.max, dtype=float
+        )
+        self._settings = settings
         self._random = np.random.default_rng(seed)
 
     def sample(self, logits: Floats) -> int:
@@ -31,9 +36,19 @@ class Sampler:
             weights = logits - highest(logits)
             weights *= np.float32(self._sharpness)
         np.exp(weights, out=weights)
-        if self._top_p == 1:
-            return self._draw(weights)
-        return self._draw_from_nucleus(weights, self._top_p * float(weights.sum()))
+        settings = self._settings
+        if 0 < settings.top_k < len(logits):
+            least = np.partition(logits, -settings.top_k)[-settings.top_k]
+            is_kept = logits > least
+            ties = np.flatnonzero(logits == least)  # They go to the lower ids.
+            is_kept[ties[: settings.top_k - np.count_nonzero(is_kept)]] = True
+            weights *= is_kept
+        mass = settings.top_p * float(weights.sum())
+        if settings.min_p:
+            weights[weights < settings.min_p] = 0  # The likeliest weighs 1.
+        return (
+            self._draw(weights) if settings.top_p == 1 else self._draw_from_nucleus(weights, mass)
+        )
 
     def _draw_from_nucleus(self, weights: Floats, mass: float) -> int:
         """A token is in the nucleus if those that rank before it weigh less than `mass`.

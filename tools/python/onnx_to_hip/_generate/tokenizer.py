@@ -30,11 +30,36 @@ class Tokenizer:
             reader = f"tokenizers {tokenizers.__version__}"
             raise Error(f"{self.path}: not a tokenizer that {reader} reads: {failure}") from None
 
-    def encode(self, text: str, *, add_special_tokens: bool) -> list[int]:
+    def _encode(self, text: str, **options: bool) -> list[int]:
         try:
-            return list(self._library.encode(text, add_special_tokens=add_special_tokens).ids)
+            return list(self._library.encode(text, **options).ids)
         except Exception as failure:
-            raise Error(f"{self.path}: cannot encode the prompt: {failure}") from None
+            raise Error(f"{self.path}: cannot encode the text: {failure}") from None
+
+    def encode(self, text: str, *, add_special_tokens: bool) -> list[int]:
+        return self._encode(text, add_special_tokens=add_special_tokens)
+
+    def encode_plain(self, text: str) -> list[int]:
+        """Adds no special token, and takes none from its spelling in the text."""
+        if not hasattr(self._library, "encode_special_tokens"):  # From version 1.0.
+            return self._encode(text, add_special_tokens=False, encode_special_tokens=True)
+        self._library.encode_special_tokens = True
+        try:
+            return self._encode(text, add_special_tokens=False)
+        finally:
+            self._library.encode_special_tokens = False
+
+    def start_tokens(self) -> list[int]:
+        """Those that the tokenizer puts before a text, such as a BOS."""
+        plain, whole = (self.encode("a", add_special_tokens=adds) for adds in (False, True))
+        return whole[: whole.index(plain[0])] if plain else whole
+
+    def check_within(self, tokens: Sequence[int], vocabulary: int) -> None:
+        if max(tokens) >= vocabulary:
+            raise Error(
+                f"{self.path} gives the token {max(tokens)}, "
+                f"expected one below {vocabulary}, the model's vocabulary"
+            )
 
     def decode(self, tokens: Sequence[int]) -> str:
         """Special tokens stay, since the words on their two sides would otherwise run together."""

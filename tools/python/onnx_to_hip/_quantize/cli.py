@@ -1,25 +1,26 @@
 """The command line of qmoe-quantize."""
 
 import argparse
-import signal
 from collections.abc import Sequence
 
-from .._command_line import Parser, exit_status, path_argument
-from .interrupts import on_stop_signals
-from .messages import PROGRAM
+from .._command_line import Parser, exit_status, name_argument, path_argument, whole_number_from
+from .recipe import ACTIVATION_TYPES
 
+PROGRAM = "qmoe-quantize"
 _BLOCK_SIZES = [2**power for power in range(4, 21)]
 _DESCRIPTION = """\
 Quantize mixture-of-experts weights into com.microsoft::QMoE.
 
-In an ONNX model, every float com.microsoft::MoE node is converted and the rest
-is kept. From a Hugging Face checkpoint of gpt-oss, Qwen-MoE or Mixtral, the
-experts of one layer become a model with the inputs `input` and `router_probs`
-(the router's logits) and the output `y`."""
+A Hugging Face checkpoint becomes an export's folder, which hip-generate, ONNX
+Runtime and onnxruntime-genai run. With -o OUT.onnx, only the experts of one
+layer become a model, with the inputs `input` and `router_probs` (the router's
+logits) and the output `y`. In an ONNX model, every float com.microsoft::MoE
+node is converted and the rest is kept."""
 _EXAMPLES = f"""\
 examples:
-  {PROGRAM} model.onnx -o int4.onnx --block-size 32
-  {PROGRAM} Qwen3-30B-A3B/ -o layer5.onnx --layer 5 --bits 8"""
+  {PROGRAM} ibm-granite/granite-3.1-1b-a400m-instruct -o granite --block-size 32
+  {PROGRAM} Qwen3-30B-A3B/ -o layer5.onnx --layer 5 --bits 8
+  {PROGRAM} model.onnx -o int4.onnx --block-size 32"""
 
 
 def _block_size(text: str) -> int:
@@ -35,25 +36,30 @@ def _parser() -> Parser:
     parser.add_argument(
         "source",
         metavar="SOURCE",
-        type=path_argument,
-        help="an ONNX model, a checkpoint's folder, or a .safetensors file beside its config.json",
+        type=name_argument,
+        help="a checkpoint's folder or its name on the hub, an ONNX model, "
+        "or for one layer a .safetensors file beside its config.json",
     )
     parser.add_argument(
         "-o",
         dest="output",
-        metavar="OUT.onnx",
+        metavar="OUT",
         type=path_argument,
         required=True,
-        help="the model to write; its weights go to OUT.onnx.data",
+        help="a folder, or a model OUT.onnx whose weights go to OUT.onnx.data",
     )
     parser.add_argument(
-        "--bits", type=int, choices=(4, 8), default=4, help="of each weight (default: 4)"
+        "--bits",
+        type=int,
+        choices=(4, 8),
+        default=4,
+        help="of each weight of the experts (default: 4)",
     )
     parser.add_argument(
         "--block-size",
         metavar="N",
         type=_block_size,
-        help="one scale for each N weights of a row, a power of two from 16 "
+        help="one scale for each N weights of an expert's row, a power of two from 16 "
         "(default: one scale a row, and no block_size attribute)",
     )
     parser.add_argument(
@@ -64,26 +70,48 @@ def _parser() -> Parser:
     )
     checkpoints = parser.add_argument_group("options for checkpoints")
     checkpoints.add_argument(
-        "--layer", metavar="N", type=int, help="counted from 0 (default: the first with experts)"
+        "--revision", metavar="NAME", help="a branch, tag or commit on the hub (default: main)"
     )
     checkpoints.add_argument(
         "--type",
-        choices=("float16", "bfloat16", "float32"),
-        help="of the inputs, the output, the scales and the biases (default: float16)",
+        choices=ACTIVATION_TYPES,
+        help="of the activations, the scales and the biases (default: float16)",
+    )
+    checkpoints.add_argument(
+        "--layer",
+        metavar="N",
+        type=int,
+        help="take only this one, counted from 0 (default for OUT.onnx: the first with experts)",
+    )
+    whole = parser.add_argument_group("options for whole checkpoints")
+    whole.add_argument(
+        "--dense-bits",
+        type=int,
+        choices=(4, 8),
+        help="of the embedding, attention and other dense matrices (default: 8)",
+    )
+    whole.add_argument(
+        "--context-length",
+        metavar="N",
+        type=whole_number_from(1),
+        help="the most tokens in a sequence (default: the model's own, but past 32768 only as "
+        "far as the rotary tables stay within 1%% of the weights)",
+    )
+    whole.add_argument(
+        "--requantize",
+        action="store_const",
+        const=True,
+        help="turn MXFP4 experts into integers too, for ONNX Runtime's CPU provider",
     )
     return parser
 
 
-def _run(argv: Sequence[str] | None) -> None:
-    options = _parser().parse_args(argv)
-    # ONNX takes a moment to load, which --help should not wait for.
-    from .job import run
-    from .layer import Format
-
-    form = Format(options.bits, options.block_size, options.zero_points)
-    run(options.source, options.output, form, options.layer, options.type)
-
-
 def main(argv: Sequence[str] | None = None) -> int:
-    with on_stop_signals(signal.default_int_handler):
-        return exit_status(PROGRAM, lambda: _run(argv))
+    def job() -> None:
+        options = _parser().parse_args(argv)
+        # ONNX takes a moment to load, which --help should not wait for.
+        from .job import Request, run
+
+        run(Request(**vars(options)))
+
+    return exit_status(PROGRAM, job)

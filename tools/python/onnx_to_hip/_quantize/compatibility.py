@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from .layer import Format, Layer
+from .._checkpoint.layer import Layer
+from .recipe import Format
 
 _PROVIDER = "ONNX Runtime's CPU provider"
 

@@ -1,7 +1,5 @@
 """Quantizes a model's layers, and turns the nodes that stand for them into QMoE."""
 
-import math
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,22 +7,19 @@ from typing import Protocol
 
 import onnx
 from onnx import TensorProto, helper
-from tqdm import tqdm
 
+from .._checkpoint.layer import Fc, Layer
+from .._messages import note, printable, progress_bar, size_text, write
+from . import qmoe
 from .compatibility import runtime_notes, runtime_refusal
-from .fc_writer import WrittenFc, write_fc
 from .graphs import all_names, opset_version
-from .layer import Fc, Format, Layer
-from .messages import QuantizeError, note, report, size_text
 from .output import Output
+from .qmoe import MICROSOFT_DOMAIN
+from .recipe import Format
+from .weights import Weights, relative_error
 
-MICROSOFT_DOMAIN = "com.microsoft"
 NEW_OPSET = 21
 
-_WEIGHT_INPUTS = [
-    *((fc, role) for fc in range(3) for role in ("experts_weights", "scales", "experts_bias")),
-    *((fc, "zero_points") for fc in range(3)),
-]
 # The compiler takes Softmax from this opset on.
 _SOFTMAX_OPSET = 13
 # Before it, every initializer had to be a graph input too.
@@ -52,20 +47,15 @@ class Source(Protocol):
         """Settles the model's own tensors, once no site needs them."""
 
 
-def _check_sizes(layer: Layer, form: Format) -> None:
-    for name, size in (("hidden", layer.hidden), ("intermediate", layer.intermediate)):
-        if size % form.codes_per_byte:
-            raise QuantizeError(
-                f"{layer.name}: the {name} size is {size}; expected an even one for 4 bits, "
-                "so use --bits 8"
-            )
+def report(text: str) -> None:
+    write(f"{printable(text)}\n")
 
 
 class _Converter:
     def __init__(self, model: onnx.ModelProto, form: Format, output: Output) -> None:
         self._model, self._form, self._output = model, form, output
         self._taken_names = all_names(model)
-        self._written: dict[Fc, WrittenFc] = {}
+        self._written: dict[Fc, Weights] = {}
         """Layers that share weights share their codes too."""
         self._opset = opset_version(model, "", "ai.onnx")
 
@@ -94,53 +84,32 @@ class _Converter:
         nodes.insert(place, helper.make_node("Softmax", [site.node.input[1]], [name], name))
         return name
 
-    def _write_weights(self, site: Site, title: str) -> list[WrittenFc]:
-        layer = site.layer
-        pending = {fc: index for index, fc in enumerate(layer.fcs, 1) if fc not in self._written}
-        with tqdm(
-            desc=title,
-            total=sum(math.prod(fc.shape) for fc in pending),
-            unit=" weights",
-            unit_scale=True,
-            leave=False,
-            file=sys.stderr,
-            disable=None,
-        ) as bar:
-            for fc, index in pending.items():
-                written = write_fc(fc, self._form, layer.dtype, self._output, bar.update)
-                for role, tensor in written.tensors.items():
+    def _write_weights(self, site: Site, title: str) -> list[Weights]:
+        layer, pending = site.layer, []
+        for index, fc in enumerate(layer.fcs, 1):
+            if fc not in self._written:
+                self._written[fc] = weights = qmoe.integer_weights(fc, self._form, layer.dtype)
+                pending.append(weights)
+                for role, tensor in weights.tensors.items():
                     tensor.name = self._new_name(f"{site.prefix}fc{index}_{role}")
-                self._written[fc] = written
+        with progress_bar(title, sum(weights.stored_bytes for weights in pending), "B") as bar:
+            for weights in pending:
+                weights.write(self._output, bar.update)
         return [self._written[fc] for fc in layer.fcs]
 
-    def convert(self, site: Site, title: str) -> list[WrittenFc]:
+    def convert(self, site: Site, title: str) -> list[Weights]:
         written = self._write_weights(site, title)
-        names = {
-            (index, role): tensor.name
-            for index, fc in enumerate(written)
-            for role, tensor in fc.tensors.items()
-        }
-        inputs = [names.get(key, "") for key in _WEIGHT_INPUTS]
-        if self.adds_routing_weights(site.layer):
-            inputs.append(self._add_softmax(site))
-        while not inputs[-1]:
-            inputs.pop()
-        attributes = site.layer.attributes | {
-            "expert_weight_bits": self._form.bits,
-            "weights_prepacked": 0,
-        }
-        if self._form.block_size:
-            attributes["block_size"] = self._form.block_size
-
+        shares = self._add_softmax(site) if self.adds_routing_weights(site.layer) else ""
+        attributes = site.layer.attributes | qmoe.integer_attributes(self._form)
         node = site.node
         node.op_type = "QMoE"
         del node.input[2:], node.attribute[:]
-        node.input.extend(inputs)
+        node.input.extend(qmoe.weight_inputs(written, shares))
         node.attribute.extend(helper.make_attribute(*item) for item in sorted(attributes.items()))
         return written
 
 
-def _report_layer(layer: Layer, written: Sequence[WrittenFc]) -> None:
+def _report_layer(layer: Layer, written: Sequence[Weights]) -> None:
     stacks = [stack for fc in layer.fcs for stack in (*fc.weights, *fc.biases) if stack]
     before = size_text(sum(stack.stored_bytes for stack in stacks))
     after = size_text(sum(fc.stored_bytes for fc in written))
@@ -149,7 +118,9 @@ def _report_layer(layer: Layer, written: Sequence[WrittenFc]) -> None:
         f"intermediate {layer.intermediate}, {before} -> {after}"
     )
     for index, fc in enumerate(written, 1):
-        report(f"  fc{index} error {fc.error_text()}")
+        errors = list(map(relative_error, fc.errors))
+        worst = f"worst: expert {errors.index(max(errors))}, {max(errors):.2%}"
+        report(f"  fc{index} error {relative_error(*fc.errors):.2%} ({worst})")
 
 
 def convert(source: Source, form: Format, output: Output) -> None:
@@ -157,11 +128,11 @@ def convert(source: Source, form: Format, output: Output) -> None:
     converter = _Converter(model, form, output)
     notes = list(source.notes)
     for site in sites:
-        _check_sizes(site.layer, form)
+        qmoe.check_sizes(site.layer, form)
         has_weights = converter.adds_routing_weights(site.layer)
         notes += runtime_notes(site.layer, form, has_routing_weights=has_weights)
     for text in dict.fromkeys(notes):
-        note(text)
+        note(printable(text))
 
     for number, site in enumerate(sites, 1):
         _report_layer(site.layer, converter.convert(site, f"layer {number} of {len(sites)}"))

@@ -6,7 +6,7 @@ from typing import TypeVar
 import onnx
 from google.protobuf.message import DecodeError, EncodeError, Message  # type: ignore[import-untyped]
 
-from .messages import QuantizeError
+from .._messages import InputError
 
 _Item = TypeVar("_Item")
 _Found = TypeVar("_Found", bound=Message)
@@ -25,7 +25,7 @@ def serialize(model: onnx.ModelProto) -> bytes:
     try:
         return bytes(model.SerializeToString())
     except EncodeError:
-        raise QuantizeError("the graph is over ONNX's limit of 2 GiB") from None
+        raise InputError("the graph is over ONNX's limit of 2 GiB") from None
 
 
 def find_all(message: Message, kind: type[_Found]) -> Iterator[_Found]:

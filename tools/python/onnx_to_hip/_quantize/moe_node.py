@@ -6,9 +6,9 @@ from collections.abc import Callable
 import onnx
 from onnx import AttributeProto, helper
 
-from .layer import Attributes, Fc, Layer
-from .messages import QuantizeError, one_of
-from .tensors import Stack
+from .._checkpoint.layer import Attributes, Fc, Layer
+from .._checkpoint.tensors import Stack
+from .._messages import InputError, one_of
 
 FindConstant = Callable[[str, tuple[int, ...] | None], Stack]
 """Takes a tensor's name, and optionally another shape of the same size to read it with."""
@@ -34,18 +34,16 @@ def _read_attributes(node: onnx.NodeProto) -> Attributes:
     for attribute in node.attribute:
         name, kind = attribute.name, _ATTRIBUTE_TYPES.get(attribute.name)
         if kind is None:
-            raise QuantizeError(f"attribute '{name}' is not supported")
+            raise InputError(f"attribute '{name}' is not supported")
         if name in attributes:
-            raise QuantizeError(f"attribute '{name}' is given twice")
+            raise InputError(f"attribute '{name}' is given twice")
         if attribute.type != kind or attribute.ref_attr_name:
             found, expected = map(AttributeProto.AttributeType.Name, (attribute.type, kind))
-            raise QuantizeError(
-                f"attribute '{name}' is of type {found}; expected a plain {expected}"
-            )
+            raise InputError(f"attribute '{name}' is of type {found}; expected a plain {expected}")
         value = helper.get_attribute_value(attribute)
         value = value.decode(errors="replace") if isinstance(value, bytes) else value
         if name in _CHOICES and value not in _CHOICES[name]:
-            raise QuantizeError(f"{name} is {value!r}; expected {one_of(_CHOICES[name])}")
+            raise InputError(f"{name} is {value!r}; expected {one_of(_CHOICES[name])}")
         attributes[name] = value
     attributes.pop("swiglu_limit_after_activation", None)
     return {"k": 1, "activation_type": "relu", **attributes}
@@ -54,20 +52,20 @@ def _read_attributes(node: onnx.NodeProto) -> Attributes:
 def _check_numbers(attributes: Attributes, experts: int) -> None:
     k = int(attributes["k"])
     if not 1 <= k <= experts:
-        raise QuantizeError(f"k is {k}; expected 1 to {experts}, the number of experts")
+        raise InputError(f"k is {k}; expected 1 to {experts}, the number of experts")
     if attributes.get("use_sparse_mixer") and k != 2:
-        raise QuantizeError(f"k is {k}; expected 2 with use_sparse_mixer")
+        raise InputError(f"k is {k}; expected 2 with use_sparse_mixer")
     for name in ("activation_alpha", "activation_beta"):
         if not math.isfinite(float(attributes.get(name, 0))):
-            raise QuantizeError(f"{name} is {attributes[name]}; expected a finite number")
+            raise InputError(f"{name} is {attributes[name]}; expected a finite number")
     if not float(attributes.get("swiglu_limit", 0)) >= 0:
-        raise QuantizeError(f"swiglu_limit is {attributes['swiglu_limit']}; expected 0 or more")
+        raise InputError(f"swiglu_limit is {attributes['swiglu_limit']}; expected 0 or more")
 
 
 def _weight_names(node: onnx.NodeProto) -> dict[str, str]:
     """The tensors of the inputs that are present, by the schema's names."""
     if len(node.input) > 2 + len(_WEIGHT_INPUTS) or len(node.output) != 1:
-        raise QuantizeError(
+        raise InputError(
             f"it has {len(node.input)} inputs and {len(node.output)} outputs; "
             f"expected at most {2 + len(_WEIGHT_INPUTS)} and 1"
         )
@@ -77,7 +75,7 @@ def _weight_names(node: onnx.NodeProto) -> dict[str, str]:
     required += ["fc3_experts_weights"] if "fc3_experts_bias" in names else []
     for role in required:
         if role not in names:
-            raise QuantizeError(f"input {role} is missing")
+            raise InputError(f"input {role} is missing")
     return {role: name for role, name in names.items() if role in _WEIGHT_INPUTS}
 
 
@@ -96,12 +94,12 @@ def _hidden_size(
         return second if bias.shape[1] == first else first
     width = input_width()
     if width is None:
-        raise QuantizeError(
+        raise InputError(
             f"the hidden size could be {first} or {second}; expected a declared or inferable "
             "last dimension of its input or output"
         )
     if width not in (first, second):
-        raise QuantizeError(
+        raise InputError(
             f"its input has {width} columns; expected {first} or {second} by fc2_experts_weights"
         )
     return width
@@ -117,8 +115,8 @@ def _read_fcs(
     stacks = {role: find_constant(name, None) for role, name in names.items()}
     dtype = stacks["fc1_experts_weights"].dtype
 
-    def mismatch(role: str, found: str, expected: object) -> QuantizeError:
-        return QuantizeError(f"{role} '{names[role]}' has {found}; expected {expected}")
+    def mismatch(role: str, found: str, expected: object) -> InputError:
+        return InputError(f"{role} '{names[role]}' has {found}; expected {expected}")
 
     for role, stack in stacks.items():
         rank = 2 if role.endswith("bias") else 3
@@ -164,7 +162,7 @@ def read_layer(
     if activation != "swiglu":
         attributes = {key: value for key, value in attributes.items() if key not in _SWIGLU_NUMBERS}
     elif has_fc3 and fusion:
-        raise QuantizeError(f"swiglu_fusion is {fusion}; expected 0 with fc3_experts_weights")
+        raise InputError(f"swiglu_fusion is {fusion}; expected 0 with fc3_experts_weights")
 
     is_fused = activation == "swiglu" and not has_fc3
     parts = _read_fcs(names, find_constant, is_fused, input_width)

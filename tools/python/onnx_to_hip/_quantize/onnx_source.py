@@ -7,14 +7,21 @@ from pathlib import Path
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from .._checkpoint.tensors import (
+    FLOAT_TYPES,
+    Stack,
+    regular_file_size,
+    stack_in_file,
+    stack_in_memory,
+)
+from .._messages import InputError, about, one_of, size_text
 from .._types import Array, DType
-from .conversion import MICROSOFT_DOMAIN, Site
+from .conversion import Site
 from .external_data import ExternalData, is_external
 from .graphs import find_all, parse, remove_if, subgraphs, used_names
-from .messages import QuantizeError, about, one_of, size_text
 from .moe_node import read_layer
 from .output import Output
-from .tensors import FLOAT_TYPES, Stack, regular_file_size, stack_in_file, stack_in_memory
+from .qmoe import MICROSOFT_DOMAIN
 
 _COPY_BYTES = 1 << 23
 _ONNX_FLOAT_TYPES: dict[int, DType] = {
@@ -34,10 +41,10 @@ def _load(path: Path) -> onnx.ModelProto:
     expected = "expected an ONNX model, a .safetensors file or a checkpoint's folder"
     size = regular_file_size(path)
     if size >= 2**31:
-        raise QuantizeError(f"it has {size_text(size)}, more than ONNX allows; {expected}")
+        raise InputError(f"it has {size_text(size)}, more than ONNX allows; {expected}")
     model = parse(path.read_bytes())
     if model is None:
-        raise QuantizeError(f"it is damaged or in another format; {expected}")
+        raise InputError(f"it is damaged or in another format; {expected}")
     return model
 
 
@@ -59,7 +66,7 @@ class _Constant:
         try:
             return numpy_helper.to_array(self._tensor)
         except ValueError:
-            raise QuantizeError(f"its data does not fit its shape {self._tensor.dims}") from None
+            raise InputError(f"its data does not fit its shape {self._tensor.dims}") from None
 
     def _open(self, shape: tuple[int, ...]) -> Stack:
         tensor = self._tensor
@@ -67,9 +74,9 @@ class _Constant:
         if dtype is None:
             names = {number: name.lower() for name, number in TensorProto.DataType.items()}
             found = names.get(tensor.data_type, tensor.data_type)
-            raise QuantizeError(f"its type is {found}; expected {one_of(FLOAT_TYPES)}")
+            raise InputError(f"its type is {found}; expected {one_of(FLOAT_TYPES)}")
         if min(shape, default=0) < 1:
-            raise QuantizeError(f"its shape is {tensor.dims}; expected sizes of 1 or more")
+            raise InputError(f"its shape is {tensor.dims}; expected sizes of 1 or more")
         if is_external(tensor):
             return stack_in_file(self._label, shape, dtype, self._data.locate(tensor))
         return stack_in_memory(self._label, self._values.reshape(shape))
@@ -103,7 +110,7 @@ class _Scope:
     def find_constant(self, name: str, shape: tuple[int, ...] | None) -> Stack:
         found = self._tensors.get(name, "is not defined")
         if isinstance(found, str):
-            raise QuantizeError(f"tensor '{name}' {found}; expected an initializer or a Constant")
+            raise InputError(f"tensor '{name}' {found}; expected an initializer or a Constant")
         return found.stack(shape)
 
 
@@ -126,14 +133,14 @@ class OnnxSource:
     def _check_all_found(self) -> None:
         for function in self.model.functions:
             if any(map(_is_moe, find_all(function, onnx.NodeProto))):
-                raise QuantizeError(
+                raise InputError(
                     f"function '{function.name}' holds a MoE node; expected it in a graph, "
                     "so inline the function with onnx.inliner"
                 )
         if not self.sites:
             is_done = any(node.op_type == "QMoE" for node in find_all(self.model, onnx.NodeProto))
             found = "only QMoE nodes, which are quantized already" if is_done else "none"
-            raise QuantizeError(f"expected a com.microsoft::MoE node; found {found}")
+            raise InputError(f"expected a com.microsoft::MoE node; found {found}")
 
     @functools.cached_property
     def _inferred_widths(self) -> dict[str, int]:

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import onnx
 
+from .._interrupts import on_stop_signals
+from .._messages import InputError, about
 from .graphs import serialize
-from .interrupts import on_stop_signals
-from .messages import QuantizeError, about
 
 # ONNX recommends whole pages, so that a reader can map a tensor; small ones are not worth it.
 _PAGE, _SMALL_ALIGNMENT = 4096, 64
@@ -18,16 +18,16 @@ _PAGE, _SMALL_ALIGNMENT = 4096, 64
 
 def _check_target(path: Path, sources: Collection[Path]) -> None:
     if not path.parent.is_dir():
-        raise QuantizeError("its folder does not exist")
+        raise InputError("its folder does not exist")
     # /dev/stdout can lead to a regular file, and the link itself would be replaced.
     if path == Path("-") or path.parent.resolve() == Path("/dev"):
-        raise QuantizeError("it is a stream or a device; expected a file's name")
+        raise InputError("it is a stream or a device; expected a file's name")
     if not path.exists():
         return
     if not path.is_file():
-        raise QuantizeError("it is not a regular file")
+        raise InputError("it is not a regular file")
     if any(source.exists() and path.samefile(source) for source in sources):
-        raise QuantizeError("it is one of the source's own files; choose another output")
+        raise InputError("it is one of the source's own files; choose another output")
 
 
 def _temporary_beside(path: Path) -> Path:
@@ -75,7 +75,7 @@ class Output:
         try:
             self.data_path.name.encode()
         except UnicodeEncodeError:
-            raise QuantizeError(f"{path}: its name is not UTF-8, which ONNX requires") from None
+            raise InputError(f"{path}: its name is not UTF-8, which ONNX requires") from None
         self._model = _StagedFile(self.path, cleanup)
         self._data = _StagedFile(self.data_path, cleanup)
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._checkpoint.tensors import float_limits
+from .._messages import InputError
 from .._native_files import LIBROUNDING
 from .._types import Array, DType
-from .layer import Format
-from .messages import QuantizeError
-from .tensors import float_limits
+from .recipe import Format
 
 _BAND_WEIGHTS = 1 << 17  # One thread's share at a time.
 _LANES = 8
@@ -46,9 +46,9 @@ class Quantized:
 def check_range(values: Array, dtype: DType) -> None:
     largest, limit = float(np.abs(values).max()), float(float_limits(dtype).max)
     if not np.isfinite(largest):
-        raise QuantizeError(f"found {'NaN' if np.isnan(largest) else 'infinity'}; expected numbers")
+        raise InputError(f"found {'NaN' if np.isnan(largest) else 'infinity'}; expected numbers")
     if largest > limit:
-        raise QuantizeError(
+        raise InputError(
             f"found a magnitude of {largest:g}; expected at most {limit:g} for {dtype}, "
             "so use another --type"
         )

@@ -6,20 +6,28 @@ The safetensors library gives no offsets, and only maps files, which FileRange a
 import functools
 import json
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from .._messages import InputError, about, one_of
 from .._types import Array, DType
-from .messages import QuantizeError, about, one_of
-from .tensors import FLOAT_TYPES, FileRange, Stack, regular_file_size, stack_in_file
+from .tensors import (
+    FLOAT_TYPES,
+    FileRange,
+    Stack,
+    Tensor,
+    regular_file_size,
+    stack_in_file,
+    tensor_in_file,
+)
 
 _FLOAT_CODES = {"F16": "float16", "BF16": "bfloat16", "F32": "float32"}
 _DTYPES = {code: FLOAT_TYPES[name] for code, name in _FLOAT_CODES.items()} | {"U8": np.dtype("u1")}
-_SINGLE_FILE, _INDEX_FILE = "model.safetensors", "model.safetensors.index.json"
+SINGLE_FILE, INDEX_FILE = "model.safetensors", "model.safetensors.index.json"
 _LENGTH_BYTES = 8
 _LARGEST_HEADER = 100_000_000  # The format's own limit.
 
@@ -28,9 +36,9 @@ def _parse_object(text: bytes) -> dict[str, Any]:
     try:
         value = json.loads(text)  # Given bytes, it allows a byte-order mark.
     except (ValueError, RecursionError) as error:
-        raise QuantizeError(f"its JSON is not valid: {error}") from None
+        raise InputError(f"its JSON is not valid: {error}") from None
     if not isinstance(value, dict):
-        raise QuantizeError(f"its JSON is a {type(value).__name__}; expected an object")
+        raise InputError(f"its JSON is a {type(value).__name__}; expected an object")
     return value
 
 
@@ -51,16 +59,16 @@ class _Header:
         match self.entries[name]:
             case {"dtype": str(code), "shape": found, "data_offsets": [int(begin), int(end)]}:
                 if code not in codes:
-                    raise QuantizeError(f"its type is {code}; expected {one_of(codes)}")
+                    raise InputError(f"its type is {code}; expected {one_of(codes)}")
             case _:
-                raise QuantizeError("its entry in the header is malformed")
+                raise InputError("its entry in the header is malformed")
         if found != list(shape):
-            raise QuantizeError(f"its shape is {found}; expected {list(shape)} by config.json")
+            raise InputError(f"its shape is {found}; expected {list(shape)} by config.json")
         length = math.prod(shape) * _DTYPES[code].itemsize
         if begin < 0 or end - begin != length:
-            raise QuantizeError(f"its offsets are {begin} and {end}; expected {length} bytes")
+            raise InputError(f"its offsets are {begin} and {end}; expected {length} bytes")
         if end > self.data.length:
-            raise QuantizeError(f"the file is cut short by at least {end - self.data.length} bytes")
+            raise InputError(f"the file is cut short by at least {end - self.data.length} bytes")
         return _DTYPES[code], FileRange(self.data.path, self.data.offset + begin, length)
 
 
@@ -70,10 +78,10 @@ def _read_header(path: Path) -> _Header:
         with path.open("rb") as file:
             start = file.read(_LENGTH_BYTES)
             if start == b"version ":
-                raise QuantizeError("it is a Git LFS pointer; expected the file itself")
+                raise InputError("it is a Git LFS pointer; expected the file itself")
             length = int.from_bytes(start, "little")
             if length > min(size - _LENGTH_BYTES, _LARGEST_HEADER):
-                raise QuantizeError(
+                raise InputError(
                     f"its header claims {length} bytes of {size}; expected a safetensors file"
                 )
             entries = _parse_object(file.read(length))
@@ -82,15 +90,15 @@ def _read_header(path: Path) -> _Header:
     return _Header(entries, FileRange(path, offset, size - offset))
 
 
-def _read_index(path: Path) -> dict[str, Path]:
+def read_index(path: Path) -> dict[str, Path]:
     shards = read_json(path).get("weight_map")
     with about(path):
         if not isinstance(shards, dict):
-            raise QuantizeError("expected a weight_map from tensors to files; found none")
+            raise InputError("expected a weight_map from tensors to files; found none")
         for name, file in shards.items():
             is_name = isinstance(file, str) and file.isprintable()
             if not is_name or Path(file).is_absolute() or ".." in Path(file).parts:
-                raise QuantizeError(
+                raise InputError(
                     f"tensor '{name}' is in {file!r}; expected a file in the checkpoint's folder"
                 )
     return {name: path.parent / file for name, file in shards.items()}
@@ -103,25 +111,26 @@ class SafetensorsFiles:
         self._source = source
         self._header = functools.cache(_read_header)
         folder = source if source.is_dir() else source.parent
-        index, shards = folder / _INDEX_FILE, sorted(folder.glob("*.safetensors"))
+        index, shards = folder / INDEX_FILE, sorted(folder.glob("*.safetensors"))
         if not source.is_dir():
             self.locations = self._list([source])
-        elif (folder / _SINGLE_FILE).exists():
-            self.locations = self._list([folder / _SINGLE_FILE])
+        elif (folder / SINGLE_FILE).exists():
+            self.locations = self._list([folder / SINGLE_FILE])
         elif index.exists():
-            self.locations = _read_index(index)
+            self.locations = read_index(index)
         elif shards:
             self.locations = self._list(shards)
         else:
-            raise QuantizeError(f"{source}: expected .safetensors files in it; found none")
+            raise InputError(f"{source}: expected .safetensors files in it; found none")
         self.files = {index, *shards, *self.locations.values()}
+        self.unread = set(self.locations)
 
     def _list(self, files: list[Path]) -> dict[str, Path]:
         locations: dict[str, Path] = {}
         for file in files:
             for name in self._header(file).entries:
                 if locations.setdefault(name, file) != file:
-                    raise QuantizeError(
+                    raise InputError(
                         f"{file}: tensor '{name}' is also in {locations[name].name}; "
                         "name one of the files as the source"
                     )
@@ -132,10 +141,27 @@ class SafetensorsFiles:
     ) -> tuple[str, DType, FileRange]:
         path = self.locations.get(name)
         if path is None or name not in self._header(path).entries:
-            raise QuantizeError(f"{path or self._source}: tensor '{name}' is missing")
+            raise InputError(f"{path or self._source}: tensor '{name}' is missing")
         label = f"{path}: tensor '{name}'"
+        self.unread.discard(name)
         with about(label):
             return label, *self._header(path).locate(name, shape, codes)
+
+    def first_of(self, names: Sequence[str]) -> str:
+        """The spelling that the checkpoint has, or else the usual one."""
+        return next((name for name in names if name in self.locations), names[0])
+
+    def refuse_unread(self, names: Iterable[str]) -> None:
+        """A tensor that is left over would have changed the result."""
+        if name := min(names, default=None):
+            raise InputError(
+                f"{self.locations[name]}: tensor '{name}' is not supported; "
+                "expected only those of the model that config.json describes"
+            )
+
+    def tensor(self, name: str, *shape: int) -> Tensor:
+        label, dtype, data = self._locate(name, shape, _FLOAT_CODES)
+        return tensor_in_file(label, shape, dtype, data)
 
     def stacked(self, name: str, shape: tuple[int, ...], *, of_bytes: bool = False) -> Stack:
         """One tensor of this shape that holds all experts."""

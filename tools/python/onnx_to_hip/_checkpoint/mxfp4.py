@@ -6,6 +6,7 @@ from .._types import Array
 from .tensors import FLOAT_TYPES, Stack
 
 BLOCK = 32
+NAN_SCALE = 255
 
 _E2M1 = np.outer([1, -1], [0, 0.5, 1, 1.5, 2, 3, 4, 6]).ravel()
 

@@ -2,22 +2,23 @@
 
 import math
 import stat
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 
+from .._messages import InputError, about
 from .._types import Array, DType
-from .messages import QuantizeError, about
 
 FLOAT_TYPES: dict[str, DType] = {
     "float16": np.dtype(np.float16),
     "bfloat16": np.dtype(ml_dtypes.bfloat16),
     "float32": np.dtype(np.float32),
 }
+_BAND_ELEMENTS = 1 << 24
 
 
 def float_limits(dtype: DType) -> "np.finfo[Any]":
@@ -29,7 +30,7 @@ def regular_file_size(path: Path) -> int:
     """Checked before opening, because a pipe would block."""
     status = path.stat()
     if not stat.S_ISREG(status.st_mode):
-        raise QuantizeError("it is not a regular file")
+        raise InputError("it is not a regular file")
     return status.st_size
 
 
@@ -45,8 +46,46 @@ class FileRange:
             file.seek(self.offset + start)
             data = file.read(count)
             if len(data) != count:
-                raise QuantizeError("the file shrank while it was being read")
+                raise InputError("the file shrank while it was being read")
         return data
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """A dense matrix or a vector."""
+
+    label: str
+    shape: tuple[int, ...]
+    read_rows: Callable[[int, int], Array]
+    """Takes the first row and the one after the last."""
+    gain: float = 1
+
+    def read(self, start: int = 0, end: int | None = None) -> Array:
+        """As float32, times the gain."""
+        end = self.shape[0] if end is None else min(end, self.shape[0])
+        values: Array = np.multiply(self.read_rows(start, end), self.gain, dtype=np.float32)
+        return values
+
+    def band_starts(self) -> range:
+        """Its step is a count of rows that takes little memory."""
+        return range(0, self.shape[0], max(1, _BAND_ELEMENTS // math.prod(self.shape[1:])))
+
+    def bands(self) -> Iterator[Array]:
+        starts = self.band_starts()
+        return (self.read(start, start + starts.step) for start in starts)
+
+    def times(self, gain: float) -> "Tensor":
+        return replace(self, gain=self.gain * gain)
+
+
+def tensor_in_file(label: str, shape: tuple[int, ...], dtype: DType, data: FileRange) -> Tensor:
+    size = math.prod(shape[1:]) * dtype.itemsize
+
+    def read_rows(start: int, end: int) -> Array:
+        stored = data.read(start * size, (end - start) * size)
+        return np.frombuffer(stored, dtype).reshape(-1, *shape[1:])
+
+    return Tensor(label, shape, read_rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +113,12 @@ def stack_in_memory(label: str, values: Array) -> Stack:
     return Stack(
         values.shape, values.dtype, values.__getitem__, _describe_slice(label), values.nbytes
     )
+
+
+def scaled_stack(stack: Stack, gain: float) -> Stack:
+    if gain == 1:
+        return stack
+    return replace(stack, read=lambda one: np.multiply(stack.read(one), gain, dtype=np.float32))
 
 
 def _describe_slice(label: str) -> Callable[[int], str]:

@@ -1,24 +1,11 @@
-"""A float MoE layer as both kinds of source describe it, and the format that it is to get."""
+"""A float MoE layer as both kinds of source describe it."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from .._types import DType
 from .tensors import Stack
 
 Attributes = dict[str, int | float | str]
-
-
-@dataclass(frozen=True)
-class Format:
-    bits: int
-    block_size: int | None
-    """None is one scale a row."""
-    zero_points: Literal["none", "packed", "float16"]
-
-    @property
-    def codes_per_byte(self) -> int:
-        return 8 // self.bits
 
 
 @dataclass(frozen=True)
@@ -34,6 +21,8 @@ class Fc:
     """None at all, or for each part one of [experts, rows], where None stands for zeros."""
     interleave_halves: bool = False
     """The first half of the rows is the gate and the second is up, and they are to alternate."""
+    mxfp4: tuple[Stack, Stack] | None = None
+    """The blocks and the scales that the weights are decoded from."""
 
     @property
     def shape(self) -> tuple[int, int, int]:

@@ -1,0 +1,70 @@
+"""Whole checkpoints for the tests, and ways to convert and to run them."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import onnxruntime_genai
+
+import onnx_to_hip
+from quantizing import call_main, copy_checkpoint
+from tiny_export import BOS, CHAT_TEMPLATE, EOS, byte_level_tokenizer, write_json
+
+DECODERS = Path(__file__).parent / "decoders"
+
+
+def saved_run(name):
+    """Ids, and the logits that transformers gives for them."""
+    with np.load(DECODERS / name / "run.npz") as run:
+        return run["ids"].tolist(), run["logits"]
+
+
+def checkpoint(name, folder, **settings):
+    """A copy with a tokenizer. The settings change config.json."""
+    copy = copy_checkpoint(name, folder, DECODERS, **settings)
+    write_json(copy / "tokenizer.json", byte_level_tokenizer())
+    write_json(copy / "tokenizer_config.json", {"bos_token": BOS, "eos_token": EOS})
+    (copy / "chat_template.jinja").write_text(CHAT_TEMPLATE)
+    return copy
+
+
+def convert(source, folder, *options):
+    status, _, stderr = call_main(source, "-o", folder, *options)
+    assert status == 0, stderr
+    return folder
+
+
+def genai_config(export):
+    return json.loads((export / "genai_config.json").read_text())
+
+
+def prompt_feeds(export, ids, dtype):
+    sizes = genai_config(export)["model"]["decoder"]
+    empty = np.zeros((1, sizes["num_key_value_heads"], 0, sizes["head_size"]), dtype)
+    return {"input_ids": np.array([ids]), "attention_mask": np.ones((1, len(ids)), np.int64)} | {
+        f"past_key_values.{layer}.{part}": empty
+        for layer in range(sizes["num_hidden_layers"])
+        for part in ("key", "value")
+    }
+
+
+def our_logits(export, ids, backend="cpu"):
+    with onnx_to_hip.compile(export / "model.onnx", backend=backend) as model:
+        feeds = prompt_feeds(export, ids, np.float32)
+        return model.run(feeds, "logits")["logits"][0].astype(np.float32)
+
+
+def genai_tokens(export, prompt, count):
+    """Greedy."""
+    model = onnxruntime_genai.Model(str(export))
+    settings = onnxruntime_genai.GeneratorParams(model)
+    settings.set_search_options(max_length=len(prompt) + count)
+    generator = onnxruntime_genai.Generator(model, settings)
+    generator.append_tokens(prompt)
+    while not generator.is_done():
+        generator.generate_next_token()
+    return generator.get_sequence(0).tolist()[len(prompt) :]
+
+
+def files_below(folder):
+    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*"))

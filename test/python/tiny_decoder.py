@@ -1,0 +1,45 @@
+"""Decoders of gpt-oss's kind with random weights, in int4 and of any size."""
+
+from dataclasses import dataclass
+
+import random_decoder
+from onnx_to_hip._quantize.recipe import Format, Recipe
+
+
+@dataclass(frozen=True)
+class Config:
+    layers: int = 2
+    intermediate: int = 96
+    experts: int = 8
+    kv_heads: int = 2
+    head_size: int = 32
+    window: int = 16
+    positions: int = 512
+    vocabulary: int = 256
+    dtype: str = "float16"
+    hole_bytes: int = 0
+
+
+TINY = Config()
+
+
+def build(config):
+    fields = random_decoder.MODELS["gpt-oss-20b"] | {
+        "vocab_size": config.vocabulary,
+        "hidden_size": 128,
+        "intermediate_size": config.intermediate,
+        "num_hidden_layers": config.layers,
+        "num_attention_heads": 4,
+        "num_key_value_heads": config.kv_heads,
+        "head_dim": config.head_size,
+        "num_local_experts": config.experts,
+        "sliding_window": config.window,
+        "max_position_embeddings": config.positions,
+    }
+    files = random_decoder.Files(200_000, config.hole_bytes)
+    return random_decoder.build(fields, Recipe(Format(4, 32), 4, config.dtype), files)
+
+
+def write(folder, config, *, filled=False):
+    """Returns the path of model.onnx."""
+    return random_decoder.write(folder, *build(config), filled=filled)

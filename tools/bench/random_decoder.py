@@ -1,0 +1,151 @@
+"""Write a decoder of a real model's shape with random weights, as qmoe-quantize would convert it.
+
+The folder gets model.onnx, sparse data files, and weights.json, from which fill_weights.py writes
+the weights. It needs the onnx_to_hip package, which a build has in lib/python.
+"""
+
+import argparse
+import json
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import onnx
+from onnx import TensorProto, helper
+
+from fill_weights import Entry, Manifest, Values, fill
+from onnx_to_hip._checkpoint.config import decoder_config
+from onnx_to_hip._checkpoint.decoder import arrange
+from onnx_to_hip._checkpoint.safetensors_files import SafetensorsFiles
+from onnx_to_hip._checkpoint.tensors import FLOAT_TYPES, FileRange
+from onnx_to_hip._quantize.decoder_graph import DecoderGraph
+from onnx_to_hip._quantize.recipe import ACTIVATION_TYPES, Format, Recipe
+from onnx_to_hip._quantize.weights import Weights, tensor_bytes
+from onnx_to_hip._types import DType
+
+MANIFEST = "weights.json"
+MODELS: dict[str, dict[str, Any]] = {
+    "gpt-oss-20b": {
+        "model_type": "gpt_oss",
+        "vocab_size": 201088,
+        "hidden_size": 2880,
+        "intermediate_size": 2880,
+        "num_hidden_layers": 24,
+        "num_attention_heads": 64,
+        "num_key_value_heads": 8,
+        "head_dim": 64,
+        "num_local_experts": 32,
+        "num_experts_per_tok": 4,
+    },
+}
+_BIAS_SIZE = 0.02  # Biases are the same for every token, so larger ones would skew the routing.
+# How much larger a matrix's results are than its inputs, if not 1. Attention averages tokens, and
+# at full strength would make them alike within a few layers.
+_GAINS = {"o_proj": 0.4, "fc2": 0.7, "lm_head": 2}
+
+
+@dataclass(frozen=True)
+class Files:
+    most_bytes: int = 2 << 30
+    """A tensor that would take a data file past this starts the next one."""
+    hole_bytes: int = 0
+    """Unused bytes at the start of each."""
+
+
+class _AnyTensors(SafetensorsFiles):
+    """A checkpoint that has whatever is asked of it, and is never read."""
+
+    def __init__(self) -> None:
+        self.locations, self.unread = {}, set()
+
+    def _locate(
+        self, name: str, shape: tuple[int, ...], codes: Collection[str]
+    ) -> tuple[str, DType, FileRange]:
+        return name, FLOAT_TYPES["float16"], FileRange(Path(name), 0, 0)
+
+
+def _scale(name: str, weights: Weights, bits: int) -> float:
+    code_size = 0.3 * 2**bits  # The RMS of a code less the middle one, times a scale of about 1.
+    if name.endswith("embed_tokens"):
+        return 1 / code_size
+    codes = weights.tensors.get("codes") or weights.tensors["experts_weights"]
+    columns = math.prod(codes.dims[1 if "codes" in weights.tensors else 2 :]) * 8 // bits
+    return _GAINS.get(name.rpartition(".")[2], 1) / (code_size * math.sqrt(columns))
+
+
+def _values(name: str, weights: Weights, role: str, recipe: Recipe) -> Values:
+    tensor = weights.tensors[role]
+    dtype = helper.tensor_dtype_to_np_dtype(tensor.data_type).name
+    if dtype == "uint8":
+        return Values("middles" if role == "zero_points" else "codes", dtype)
+    if role == "scales":
+        bits = recipe.dense_bits if "codes" in weights.tensors else recipe.experts.bits
+        return Values("scales", dtype, _scale(name, weights, bits))
+    if name in ("cos_cache", "sin_cache"):
+        return Values("cosines" if name == "cos_cache" else "sines", dtype)
+    if tensor.name.endswith("bias"):
+        return Values("normal", dtype, _BIAS_SIZE)
+    if name.endswith("router.weight"):
+        return Values("normal", dtype, tensor.dims[0] ** -0.5)
+    return Values("normal", dtype, 1 if name.endswith("sinks") else 0.1, mean=1)
+
+
+def _place(tensor: TensorProto, sizes: dict[str, int], files: Files) -> tuple[str, int]:
+    """As in published exports, there are several files and nothing is aligned."""
+    length, file = tensor_bytes(tensor), next(reversed(sizes), "")
+    if not file or sizes[file] - files.hole_bytes + length > files.most_bytes:
+        file = "model.onnx.data" + (f"_{len(sizes)}" if sizes else "")
+        sizes[file] = files.hole_bytes
+    offset = sizes[file] | 1
+    sizes[file] = offset + length
+    tensor.data_location = TensorProto.EXTERNAL
+    for key, text in (("location", file), ("offset", offset), ("length", length)):
+        tensor.external_data.add(key=key, value=str(text))
+    return file, offset
+
+
+def build(
+    config: Mapping[str, Any], recipe: Recipe, files: Files
+) -> tuple[onnx.ModelProto, Manifest]:
+    """`config` is what a config.json holds."""
+    graph = DecoderGraph(arrange(_AnyTensors(), decoder_config(config)), recipe)
+    manifest = Manifest({}, [])
+    for name, weights in graph.weights.items():
+        for role, tensor in weights.tensors.items():
+            place = _place(tensor, manifest.file_sizes, files)
+            values = _values(name, weights, role, recipe)
+            manifest.entries.append(Entry(*place, list(tensor.dims), values))
+    return graph.model(), manifest
+
+
+def write(folder: Path, model: onnx.ModelProto, manifest: Manifest, *, filled: bool) -> Path:
+    """Returns the path of model.onnx."""
+    folder.mkdir(parents=True, exist_ok=True)
+    manifest.save(folder / MANIFEST)
+    manifest.create_files(folder)
+    if filled:
+        fill(folder / MANIFEST)
+    path = folder / "model.onnx"
+    path.write_bytes(model.SerializeToString())
+    return path
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", help=f"a checkpoint's config.json, or {', '.join(MODELS)}")
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--fill", action="store_true", help="write the weights too")
+    parser.add_argument("--bits", type=int, choices=(4, 8), default=4, help="in blocks of 32")
+    parser.add_argument("--zero-points", choices=("none", "packed"), default="none")
+    parser.add_argument("--dense-bits", type=int, choices=(4, 8), default=8)
+    parser.add_argument("--type", choices=ACTIVATION_TYPES, default="float16")
+    args = parser.parse_args()
+    config = MODELS.get(args.model) or json.loads(Path(args.model).read_bytes())
+    recipe = Recipe(Format(args.bits, 32, args.zero_points), args.dense_bits, args.type)
+    write(args.folder, *build(config, recipe, Files()), filled=args.fill)
+
+
+if __name__ == "__main__":
+    main()

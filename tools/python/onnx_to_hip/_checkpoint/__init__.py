@@ -1,0 +1,1 @@
+"""Hugging Face checkpoints: finding them, and reading what they compute."""

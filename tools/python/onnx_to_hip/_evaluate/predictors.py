@@ -1,0 +1,57 @@
+"""Models that give the logits after every token of a sequence."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._checkpoint.decoder import read_decoder
+from .._checkpoint.float_decoder import FloatDecoder
+from .._checkpoint.hub import Checkpoint
+from .._context import Context
+from .._decoder import Decoder
+from .._errors import Error
+from .._generate.export import Export
+from .._generate.loading import Loader
+from .._messages import say
+from .._types import Array
+
+
+@dataclass(frozen=True)
+class Predictor:
+    context_length: int
+    vocabulary: int
+    logits: Callable[[Sequence[int]], Array]
+
+
+def compiled_predictor(export: Export, layout: str | None, context: Context) -> Predictor:
+    model = Loader(export, layout, context).load()
+    try:
+        vocabulary = Decoder(model, 1).vocabulary  # This also checks what the inputs are.
+    except Error as failure:
+        raise Error(f"{export.model}: {failure}") from None
+
+    def logits(tokens: Sequence[int]) -> Array:
+        rows = {
+            "input_ids": np.array([tokens]),
+            "attention_mask": np.ones((1, len(tokens)), int),
+            "position_ids": np.arange(len(tokens))[None],
+        }
+        feeds = {
+            one.name: rows[one.name]
+            if one.name in rows
+            else np.empty((1, one.shape[1] or 0, 0, one.shape[3] or 0), one.dtype)
+            for one in model.inputs
+        }
+        result: Array = model.run(feeds, ["logits"])["logits"][0]
+        return result
+
+    return Predictor(export.context_length, vocabulary, logits)
+
+
+def float_predictor(checkpoint: Checkpoint) -> Predictor:
+    checkpoint.fetch_decoder()
+    decoder = read_decoder(checkpoint.folder)
+    say(f"the reference is {checkpoint.hub_name or checkpoint.folder}, unquantized and in float32")
+    config = decoder.config
+    return Predictor(config.positions, config.vocabulary, FloatDecoder(decoder).logits)

@@ -1,0 +1,52 @@
+"""The options with which hip-generate and hip-eval name a model."""
+
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+from ._command_line import Parser, name_argument, text_argument
+from ._quantize.recipe import ACTIVATION_TYPES
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    model: str
+    backend: str
+    revision: str | None = None
+    bits: int | None = None
+    type: str | None = None
+    weights_layout: str | None = None
+
+    @classmethod
+    def taken_from(cls, options: dict[str, Any]) -> Self:
+        return cls(**{field.name: options.pop(field.name) for field in fields(cls)})
+
+
+def add_model_options(parser: Parser) -> None:
+    parser.add_argument(
+        "model",
+        metavar="MODEL",
+        type=name_argument,
+        help="a name on the Hugging Face hub, a checkpoint's folder or an export's folder",
+    )
+    group = parser.add_argument_group("the model")
+    group.add_argument(
+        "--revision", metavar="NAME", help="a branch, tag or commit on the hub (default: main)"
+    )
+    group.add_argument(
+        "--bits", type=int, choices=(4, 8), help="of a checkpoint's experts (default: 4)"
+    )
+    group.add_argument(
+        "--type", choices=ACTIVATION_TYPES, help="of a checkpoint's activations (default: float16)"
+    )
+    group.add_argument(
+        "--backend",
+        metavar="NAME",
+        type=text_argument,
+        default="auto",
+        help="amd, nvidia, cpu, or auto for the first of them that works (default: auto)",
+    )
+    group.add_argument(
+        "--weights-layout",
+        choices=("raw", "cuda"),
+        help="the order of an export's integer QMoE weights, where it does not state it",
+    )

@@ -1,0 +1,138 @@
+"""Converts a whole checkpoint into a folder like those of onnxruntime-genai's builder."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+
+from .._checkpoint.decoder import read_decoder
+from .._checkpoint.hub import TEXT_FILES, TOKENIZER
+from .._checkpoint.safetensors_files import read_json
+from .._checkpoint.tensors import regular_file_size
+from .._folders import STAGING, own_folder, remove_staging
+from .._interrupts import on_stop_signals
+from .._messages import InputError, about, progress_bar, size_text
+from .decoder_graph import PRODUCER, DecoderGraph
+from .genai_config import MODEL_FILE, genai_config
+from .output import Output
+from .recipe import Recipe
+from .weights import relative_error
+
+_CONFIG = "genai_config.json"
+# A folder is no export until the last is there.
+_FILES = (f"{MODEL_FILE}.data", MODEL_FILE, *TEXT_FILES, _CONFIG)
+
+
+def _is_ours(folder: Path) -> bool:
+    with suppress(InputError, LookupError, TypeError):
+        options = read_json(folder / _CONFIG)["model"]["decoder"]["session_options"]
+        return bool(options["log_id"] == PRODUCER)
+    return False
+
+
+def _remove_export(folder: Path) -> None:
+    for name in reversed(_FILES):
+        (folder / name).unlink(missing_ok=True)
+
+
+def _prepare_target(folder: Path, needed_bytes: int) -> None:
+    if (folder / STAGING / _CONFIG).exists() and not os.path.lexists(folder / _CONFIG):
+        _remove_export(folder)  # A run was killed while it moved its files in.
+    remove_staging(folder)
+    taken = [name for name in _FILES if os.path.lexists(folder / name)]
+    if taken and not _is_ours(folder):
+        raise InputError(
+            f"it has a {taken[0]} that {PRODUCER} did not write; choose another output"
+        )
+    if (free := shutil.disk_usage(folder).free) < needed_bytes:
+        raise InputError(f"its disk has {size_text(free)} free; expected {size_text(needed_bytes)}")
+
+
+@contextmanager
+def _staged(folder: Path, needed_bytes: int) -> Iterator[Path]:
+    """Gives a hidden folder, whose files then replace an earlier export's."""
+    staging = folder / STAGING
+    with ExitStack() as cleanup:
+        with about(folder):
+            cleanup.enter_context(own_folder(folder))
+            _prepare_target(folder, needed_bytes)
+            cleanup.callback(remove_staging, folder)
+            staging.mkdir()
+        yield staging
+        with about(folder), on_stop_signals(lambda *_: None):  # It is too late to stop.
+            _remove_export(folder)
+            for name in _FILES:
+                if (staging / name).exists():
+                    (staging / name).rename(folder / name)
+
+
+class Conversion:
+    """Whatever the checkpoint's headers show to be wrong is refused before anything is written."""
+
+    def __init__(self, checkpoint: Path, recipe: Recipe) -> None:
+        decoder = read_decoder(checkpoint)
+        self._config, self._recipe = decoder.config, recipe
+        self._graph = DecoderGraph(decoder, recipe)
+        settings = genai_config(checkpoint, decoder.config, self._graph.context_length)
+        self._texts = {_CONFIG: f"{json.dumps(settings, indent=2)}\n".encode()}
+        for path in (checkpoint / name for name in TEXT_FILES):
+            if os.path.lexists(path):
+                with about(path):
+                    regular_file_size(path)
+                    self._texts[path.name] = path.read_bytes()
+
+    @property
+    def formats(self) -> str:
+        recipe, graph = self._recipe, self._graph
+        experts = "MXFP4, as published" if graph.has_mxfp4 else recipe.experts
+        rest = f"dense matrices int{recipe.dense_bits}; activations {recipe.type_name}"
+        return f"experts {experts}; {rest}" if graph.expert_weights else rest
+
+    def notes(self) -> Iterator[str]:
+        graph = self._graph
+        yield from dict.fromkeys(graph.notes)
+        if graph.has_mxfp4:
+            yield (
+                "the experts keep their MXFP4, which ONNX Runtime runs only on CUDA; "
+                "--requantize gives them the format of --bits and --block-size"
+            )
+        if not graph.expert_weights:
+            yield "the model has no experts, so only --dense-bits decides its size"
+        if self._recipe.context_length == "economical" and (
+            graph.context_length < self._config.positions
+        ):
+            yield (
+                f"the context is {graph.context_length} tokens, to keep the rotary tables small; "
+                f"--context-length gives up to {self._config.positions}"
+            )
+        if TOKENIZER not in self._texts:
+            yield f"the checkpoint has no {TOKENIZER}, which generating text needs"
+
+    def errors(self) -> Iterator[tuple[str, float]]:
+        """Once written: the relative L2 error of each kind of quantized weights."""
+        dense = [one for one in self._graph.weights.values() if "codes" in one.tensors]
+        for kind, weights in (("experts", self._graph.expert_weights), ("dense matrices", dense)):
+            if weights:
+                yield kind, relative_error(*(error for one in weights for error in one.errors))
+
+    def write(self, folder: Path) -> int:
+        """Returns the bytes of all files."""
+        graph = self._graph
+        with (
+            _staged(folder, graph.stored_bytes) as staging,
+            ExitStack() as cleanup,
+            progress_bar("converting", graph.stored_bytes, "B") as bar,
+            np.errstate(invalid="ignore", over="ignore"),  # check_range names the tensor.
+        ):
+            output = Output(staging / MODEL_FILE, (), cleanup)
+            for weights in graph.weights.values():
+                weights.write(output, bar.update)
+            size = output.commit(graph.model())
+            for name, content in self._texts.items():
+                with about(folder / name):
+                    size += (staging / name).write_bytes(content)
+        return size
