@@ -20,13 +20,15 @@ static inline float rt_float_from_bits(uint32_t bits) {
   return value;
 }
 
+/* Without a branch, so that a loop over it takes vectors. */
 static inline float rt_half_to_float(uint16_t half) {
   const uint32_t sign = (uint32_t)(half & 0x8000) << 16;
-  const uint32_t magnitude = half & 0x7fff;
-  if (magnitude < 0x0400) /* Subnormal: a count of 2^-24. */
-    return rt_float_from_bits(sign | rt_float_bits((float)magnitude * 0x1p-24f));
+  const int32_t magnitude = half & 0x7fff;
   const uint32_t rebias = magnitude >= RT_HALF_INFINITY ? 255 - 31 : 127 - 15;
-  return rt_float_from_bits(sign | ((magnitude << 13) + (rebias << 23)));
+  const uint32_t normal = ((uint32_t)magnitude << 13) + (rebias << 23);
+  const uint32_t subnormal = rt_float_bits((float)magnitude * 0x1p-24f); /* A count of 2^-24. */
+  const uint32_t is_subnormal = magnitude < 0x0400 ? UINT32_MAX : 0;
+  return rt_float_from_bits(sign | (subnormal & is_subnormal) | (normal & ~is_subnormal));
 }
 
 /* Rounds to nearest, ties to even. */

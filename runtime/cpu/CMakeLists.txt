@@ -7,4 +7,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
   target_sources(runtime PRIVATE ${avx2_sources})
   set_source_files_properties(${avx2_sources} TARGET_DIRECTORY runtime
     PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
+  target_sources(runtime PRIVATE avx512.c)
+  set_source_files_properties(avx512.c TARGET_DIRECTORY runtime
+    PROPERTIES COMPILE_OPTIONS "-mavx512f;-mfma;-mf16c")
 endif()

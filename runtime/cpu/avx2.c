@@ -22,10 +22,18 @@ static void stage(const rt_cpu_tile *tile, int32_t row, const void *input) {
   }
 }
 
-static rt_cpu_multiply *prepare(const rt_cpu_tile *tile) {
+static rt_cpu_multiply *prepare_with(const rt_cpu_tile *tile, rt_cpu_multiply *many) {
   if (tile->matrix.block_index) return rt_cpu_portable_kernels.prepare(tile);
   rt_cpu_multiply *few = tile->batch_invariant ? NULL : rt_avx2_prepare_few(tile);
-  return few ? few : rt_avx2_multiply_many;
+  return few ? few : many;
+}
+
+static rt_cpu_multiply *prepare(const rt_cpu_tile *tile) {
+  return prepare_with(tile, rt_avx2_multiply_many);
+}
+
+static rt_cpu_multiply *prepare_wide(const rt_cpu_tile *tile) {
+  return prepare_with(tile, rt_avx512_multiply_many);
 }
 
 static void store(void *array, int32_t type, int64_t first, const float *values, int64_t count) {
@@ -37,3 +45,4 @@ static void store(void *array, int32_t type, int64_t first, const float *values,
 }
 
 const rt_cpu_kernels rt_cpu_avx2_kernels = {"AVX2", stage, prepare, store};
+const rt_cpu_kernels rt_cpu_avx512_kernels = {"AVX2 and AVX-512", stage, prepare_wide, store};

@@ -40,7 +40,12 @@ int32_t rt_avx2_load_chunk(panel *panel, int32_t column);
  * this readies the inputs and returns the variant to call; if not, NULL. */
 rt_cpu_multiply *rt_avx2_prepare_few(const rt_cpu_tile *tile);
 /* The kernel for many rows dequantizes into the L1 cache, and is bound by the multipliers. */
-rt_cpu_multiply rt_avx2_multiply_many;
+rt_cpu_multiply rt_avx2_multiply_many, rt_avx512_multiply_many;
+/* Adds the products of some staged rows and a dequantized chunk to their sums. */
+typedef void rt_avx2_pass(int rows, strip_floats *weights, const float *inputs, int32_t columns,
+                          float *sums);
+void rt_avx2_multiply_in_passes(const rt_cpu_tile *tile, int32_t first, float *sums,
+                                rt_avx2_pass *pass, int most_rows);
 
 /* Sixteen short rows at once defeat the hardware's prefetcher, so the kernels fetch the next panel
  * in order, at the pace that they read this one. It may lie past the tensor: these are no pointers.

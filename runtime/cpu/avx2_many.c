@@ -50,10 +50,21 @@ ALWAYS_INLINE void multiply_floats(const int rows, strip_floats *weights, const 
   }
 }
 
-void rt_avx2_multiply_many(const rt_cpu_tile *tile, int32_t first, float *sums) {
+static void multiply_rows(int rows, strip_floats *weights, const float *inputs, int32_t columns,
+                          float *sums) {
+  if (rows == 1) multiply_floats(1, weights, inputs, columns, sums);
+  if (rows == 2) multiply_floats(2, weights, inputs, columns, sums);
+  if (rows == 3) multiply_floats(3, weights, inputs, columns, sums);
+  if (rows == 4) multiply_floats(4, weights, inputs, columns, sums);
+  if (rows == 5) multiply_floats(5, weights, inputs, columns, sums);
+  if (rows == 6) multiply_floats(6, weights, inputs, columns, sums);
+}
+
+void rt_avx2_multiply_in_passes(const rt_cpu_tile *tile, int32_t first, float *sums,
+                                rt_avx2_pass *pass, int most_rows) {
   const rt_matrix *matrix = &tile->matrix;
   lookahead ahead = next_panel(matrix, first);
-  strip_floats weights[RT_CPU_CHUNK];
+  _Alignas(CACHE_LINE) strip_floats weights[RT_CPU_CHUNK];
   panel panel;
   rt_avx2_open_panel(&panel, matrix, first);
   for (int32_t column = 0; column < matrix->k; column += RT_CPU_CHUNK) {
@@ -61,17 +72,15 @@ void rt_avx2_multiply_many(const rt_cpu_tile *tile, int32_t first, float *sums) 
     dequantize(&panel, column, columns, &ahead, weights);
     /* Even passes: one of a row or two would wait on its own sums. */
     int32_t row = 0;
-    for (int32_t passes = rt_ceil_div(tile->rows, REGISTER_ROWS); passes > 0; passes--) {
+    for (int32_t passes = rt_ceil_div(tile->rows, most_rows); passes > 0; passes--) {
       const int32_t rows = (tile->rows - row) / passes;
-      const float *inputs = rt_cpu_staged(tile, row, column);
-      float *row_sums = sums + (int64_t)row * RT_CPU_SUMS_PITCH;
-      if (rows == 1) multiply_floats(1, weights, inputs, columns, row_sums);
-      if (rows == 2) multiply_floats(2, weights, inputs, columns, row_sums);
-      if (rows == 3) multiply_floats(3, weights, inputs, columns, row_sums);
-      if (rows == 4) multiply_floats(4, weights, inputs, columns, row_sums);
-      if (rows == 5) multiply_floats(5, weights, inputs, columns, row_sums);
-      if (rows == 6) multiply_floats(6, weights, inputs, columns, row_sums);
+      pass(rows, weights, rt_cpu_staged(tile, row, column), columns,
+           sums + (int64_t)row * RT_CPU_SUMS_PITCH);
       row += rows;
     }
   }
+}
+
+void rt_avx2_multiply_many(const rt_cpu_tile *tile, int32_t first, float *sums) {
+  rt_avx2_multiply_in_passes(tile, first, sums, multiply_rows, REGISTER_ROWS);
 }

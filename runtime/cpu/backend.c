@@ -20,7 +20,7 @@ static const rt_cpu_kernels *best_kernels(void) {
 #if defined(CPU_FEATURE_ACTIVE)
   /* glibc's view, so that GLIBC_TUNABLES=glibc.cpu.hwcaps=-AVX2 selects the portable kernels. */
   if (CPU_FEATURE_ACTIVE(AVX2) && CPU_FEATURE_ACTIVE(FMA) && CPU_FEATURE_ACTIVE(F16C))
-    return &rt_cpu_avx2_kernels;
+    return CPU_FEATURE_ACTIVE(AVX512F) ? &rt_cpu_avx512_kernels : &rt_cpu_avx2_kernels;
 #elif defined(__x86_64__)
   /* Every processor with these two has F16C. */
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return &rt_cpu_avx2_kernels;

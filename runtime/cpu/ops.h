@@ -32,7 +32,11 @@ rt_status rt_cpu_spread(rt_device *device, rt_cpu_task *task, const void *job, i
 
 static inline void rt_load_floats(const void *array, int32_t type, int64_t first, int64_t stride,
                                   float *values, int64_t count) {
-  for (int64_t i = 0; i < count; i++) values[i] = rt_load_float(array, type, first + i * stride);
+  const uint16_t *halves = array;
+  if (type == RT_TYPE_FLOAT16 && stride == 1)
+    for (int64_t i = 0; i < count; i++) values[i] = rt_half_to_float(halves[first + i]);
+  else
+    for (int64_t i = 0; i < count; i++) values[i] = rt_load_float(array, type, first + i * stride);
 }
 
 /* Only for the thread that runs the job. */

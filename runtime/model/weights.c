@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +10,7 @@
 #include <unistd.h>
 
 #include "arithmetic.h"
+#include "cpu/ops.h"
 #include "load.h"
 #include "own_folder.h"
 #include "state.h"
@@ -17,6 +19,8 @@
 /* A constant goes up in pieces, so that memory peaks at one copy of the weights. A piece is small
  * enough to stay in the cache until it is copied, though one part may pass this size. */
 enum { PIECE_BYTES = 4 << 20 };
+/* A piece that is read into its place need not fit the cache, and has work for more threads. */
+enum { DIRECT_PIECE_BYTES = 32 << 20, HUGE_PAGE = 2 << 20, SMALL_SLICE = 256 << 10 };
 
 typedef struct data_file {
   char path[2 * PATH_MAX];
@@ -57,16 +61,39 @@ static rt_status check_unchanged(rt_error *error, data_file *file) {
   return same ? RT_OK : changed(error, file);
 }
 
+typedef struct file_read {
+  int descriptor;
+  uint64_t offset, bytes, slice_bytes;
+  uint8_t *to;
+  atomic_int failure; /* An errno value, or EOF. */
+} file_read;
+
 /* Not mapped, since a file that shrinks or fails would then end the process with SIGBUS. */
-static rt_status read_range(rt_error *error, const data_file *file, uint64_t offset, uint64_t bytes,
-                            uint8_t *to) {
-  for (uint64_t done = 0; done < bytes;) {
-    const ssize_t count = pread(file->descriptor, to + done, bytes - done, (off_t)(offset + done));
-    if (count == 0) return changed(error, file);
-    if (count < 0 && errno != EINTR) return system_failure(error, "read", file);
-    if (count > 0) done += (uint64_t)count;
+static void read_slice(const void *argument, int64_t slice) {
+  file_read *job = (file_read *)argument;
+  const uint64_t end = rt_min((slice + 1) * job->slice_bytes, job->bytes);
+  for (uint64_t at = slice * job->slice_bytes; at < end && !job->failure;) {
+    const ssize_t count = pread(job->descriptor, job->to + at, end - at, (off_t)(job->offset + at));
+    if (count == 0) job->failure = EOF;
+    if (count < 0 && errno != EINTR) job->failure = errno;
+    if (count > 0) at += (uint64_t)count;
   }
-  return RT_OK;
+}
+
+/* On the CPU, most of the time goes to the system's clearing of new pages, which threads share. */
+static rt_status read_range(rt_context *context, const data_file *file, uint64_t offset,
+                            uint64_t bytes, uint8_t *to) {
+  file_read job = {file->descriptor, offset, bytes, bytes, to, 0};
+  if (context->backend == &rt_cpu_backend) {
+    job.slice_bytes = bytes > HUGE_PAGE ? HUGE_PAGE : SMALL_SLICE;
+    RT_TRY(rt_cpu_spread(context->device, read_slice, &job, rt_ceil_div(bytes, job.slice_bytes),
+                         (double)rt_min(bytes, job.slice_bytes) * RT_CPU_ELEMENT_COST));
+  } else {
+    read_slice(&job, 0);
+  }
+  if (job.failure == EOF) return changed(&context->error, file);
+  errno = job.failure;
+  return job.failure ? system_failure(&context->error, "read", file) : RT_OK;
 }
 
 static rt_status open_file(rt_error *error, const rt_program *program, int32_t index,
@@ -136,7 +163,7 @@ static rt_status read_and_send_piece(const upload *job, int64_t first, int64_t p
   if (!job->file)
     return send_piece(job, first, parts, (const uint8_t *)job->constant->data + skipped);
   uint8_t *room = job->stored ? job->stored : job->device + skipped;
-  RT_TRY(read_range(&job->context->error, job->file, job->constant->offset + skipped, bytes, room));
+  RT_TRY(read_range(job->context, job->file, job->constant->offset + skipped, bytes, room));
   return job->stored ? send_piece(job, first, parts, room) : RT_OK;
 }
 
@@ -151,9 +178,10 @@ static rt_status upload_constant(loader *loading, const rt_program_constant *con
   RT_TRY(rt_device_alloc(context, constant->bytes, device));
   job.device = *device;
 
-  const int64_t step = rt_max(1, rt_min(PIECE_BYTES / plan->device_bytes, plan->parts));
   /* The CPU's memory can be read into, which saves a copy. */
   const bool direct = context->backend == &rt_cpu_backend && !plan->rearrange && !plan->check;
+  const int64_t piece_bytes = direct ? DIRECT_PIECE_BYTES : PIECE_BYTES;
+  const int64_t step = rt_max(1, rt_min(piece_bytes / plan->device_bytes, plan->parts));
   const bool buffered = file && !direct;
   if (buffered) job.stored = malloc(step * plan->stored_bytes);
   if (plan->rearrange) job.rearranged = calloc(step, plan->device_bytes); /* Zeros pad the rows. */

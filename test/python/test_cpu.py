@@ -6,9 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from builders import qmoe
+from builders import matmul_nbits, qmoe
 from reference import TOLERANCE, worst_row_error
 from toolchain import WITHOUT_AVX2
+
+WITHOUT_AVX512 = {"GLIBC_TUNABLES": "glibc.cpu.hwcaps=-AVX512F"}
 
 
 @pytest.mark.parametrize("kernels", [{}, WITHOUT_AVX2], ids=["best", "portable"])
@@ -41,4 +43,22 @@ def test_avx2_is_taken_where_present(tools):
         pytest.skip(
             f"this {platform.machine()} processor has no AVX2, so those kernels are untested"
         )
-    assert device_name(tools, {"GLIBC_TUNABLES": ""}).endswith("AVX2 kernels")
+    assert device_name(tools, WITHOUT_AVX512).endswith("AVX2 kernels")
+    best = device_name(tools, {"GLIBC_TUNABLES": ""})
+    assert best.endswith("AVX-512 kernels" if "avx512f" in flags else "AVX2 kernels")
+
+
+def test_avx512_gives_the_bits_of_avx2(tools, tmp_path, rng):
+    if "AVX-512" not in device_name(tools, {}):
+        pytest.skip("this processor has no AVX-512, so those kernels are untested")
+    layer = matmul_nbits(rng, n=40, k=300)
+    model = tools.compile(layer.save(tmp_path))
+    for tokens in (*range(1, 14), 100):
+        feeds = layer.feeds(rng, tokens)
+        # This mode takes the kernel for many rows with few too.
+        wide, narrow = (
+            tools.run(model, feeds, "cpu", "--batch-invariant", env=env).y
+            for env in ({}, WITHOUT_AVX512)
+        )
+        assert worst_row_error(wide, layer.expected(feeds)) <= TOLERANCE
+        np.testing.assert_array_equal(wide.view(np.uint16), narrow.view(np.uint16))

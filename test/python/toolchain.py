@@ -68,14 +68,14 @@ class Toolchain:
         model: Path,
         feeds: Tensors,
         backend: str,
-        *,
+        *flags: str,
         repeat: int = 0,
         env: Mapping[str, str] | None = None,
     ) -> Run:
         """Runs a model whose output is named "y"."""
         with tempfile.TemporaryDirectory() as scratch:
             output = Path(scratch, "y.npy")
-            arguments = [*save_inputs(Path(scratch), feeds), "-o", f"y={output}"]
+            arguments = [*save_inputs(Path(scratch), feeds), "-o", f"y={output}", *flags]
             arguments += ["--repeat", str(repeat)] if repeat else []
             done = self.call("hip-run", model, "--backend", backend, *arguments, env=env)
             return Run(np.load(output), done.stdout, done.stderr)
