@@ -72,8 +72,8 @@ class OnnxRuntime:
         source = model if isinstance(model, Path) else model.SerializeToString()
         self._session = onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
 
-    def run(self, feeds: Tensors) -> Array:
-        return np.asarray(self._session.run(["y"], feeds)[0])
+    def run(self, feeds: Tensors, output: str = "y") -> Array:
+        return np.asarray(self._session.run([output], feeds)[0])
 
     def run_widened(self, feeds: Tensors) -> Tensors:
         """All outputs of a float32 copy, from the inputs of its original."""

@@ -156,6 +156,9 @@ def test_revisions(hub, from_hub, tools, tmp_path):
     hub.publish(first)
     hub.publish(first, "v1")
     assert_text(from_hub(), first)
+    (first / "README.md").write_text("A better card.")
+    hub.publish(first)
+    assert CONVERTING not in from_hub().stderr
     hub.publish(second)
     assert_text(from_hub(), second)
     assert len(list(tmp_path.glob("cache/onnx-to-hip/converted/*"))) == 1

@@ -44,7 +44,7 @@ class Exported(Foreign):
     versioned = True
 
     def __dlpack__(self, max_version=None, **_):
-        array, element = self.array, onnx_to_hip._types.TO_DLPACK[self.array.dtype]
+        array, element = self.array, onnx_to_hip._types.TO_DLPACK[self.array.dtype.name]
         return onnx_to_hip._dlpack.export(
             array,
             array.ctypes.data,

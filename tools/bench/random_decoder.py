@@ -19,11 +19,11 @@ from fill_weights import Entry, Manifest, Values, fill
 from onnx_to_hip._checkpoint.config import decoder_config
 from onnx_to_hip._checkpoint.decoder import arrange
 from onnx_to_hip._checkpoint.safetensors_files import SafetensorsFiles
-from onnx_to_hip._checkpoint.tensors import FLOAT_TYPES, FileRange
+from onnx_to_hip._checkpoint.tensors import FileRange
 from onnx_to_hip._quantize.decoder_graph import DecoderGraph
-from onnx_to_hip._quantize.recipe import ACTIVATION_TYPES, Format, Recipe
+from onnx_to_hip._quantize.recipe import Format, Recipe
 from onnx_to_hip._quantize.weights import Weights, tensor_bytes
-from onnx_to_hip._types import DType
+from onnx_to_hip._types import ACTIVATION_TYPES, DType, named_type
 
 MANIFEST = "weights.json"
 MODELS: dict[str, dict[str, Any]] = {
@@ -63,11 +63,13 @@ class _AnyTensors(SafetensorsFiles):
     def _locate(
         self, name: str, shape: tuple[int, ...], codes: Collection[str]
     ) -> tuple[str, DType, FileRange]:
-        return name, FLOAT_TYPES["float16"], FileRange(Path(name), 0, 0)
+        return name, named_type("float16"), FileRange(Path(name), 0, 0)
 
 
 def _scale(name: str, weights: Weights, bits: int) -> float:
-    code_size = 0.3 * 2**bits  # The RMS of a code less the middle one, times a scale of about 1.
+    code_size = 0.3 * (
+        1 << bits
+    )  # The RMS of a code less the middle one, times a scale of about 1.
     if name.endswith("embed_tokens"):
         return 1 / code_size
     codes = weights.tensors.get("codes") or weights.tensors["experts_weights"]

@@ -1,13 +1,10 @@
 """What the tools say on stderr, and the errors that name a file."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
-from typing import NoReturn
-
-from tqdm import tqdm
 
 from ._errors import Error
 
@@ -39,10 +36,16 @@ def write(text: str) -> None:
         raise Error(f"cannot write to standard output: {failure.strerror}") from None
 
 
-def progress_bar(title: str, total: int, unit: str) -> "tqdm[NoReturn]":
-    """It shows only on a terminal."""
-    hidden = not (sys.stderr and sys.stderr.isatty())
-    return tqdm(desc=title, total=total, unit=unit, unit_scale=True, leave=False, disable=hidden)
+@contextmanager
+def progress_bar(title: str, total: int, unit: str) -> Iterator[Callable[[int], object]]:
+    """It shows only on a terminal. Gives the function that advances it."""
+    if not (sys.stderr and sys.stderr.isatty()):
+        yield lambda _: None
+        return
+    from tqdm import tqdm
+
+    with tqdm(desc=title, total=total, unit=unit, unit_scale=True, leave=False) as bar:
+        yield bar.update
 
 
 class InputError(Error):

@@ -15,7 +15,7 @@ from ._c_api import runtime, text
 from ._context import Context, Progress, when_collected
 from ._errors import Error
 from ._tensors import DeviceArray, SupportsDLPack, readable, writable
-from ._types import FROM_RUNTIME, Array, DType
+from ._types import FROM_RUNTIME, Array, DType, named_type
 
 StrPath = str | os.PathLike[str]
 
@@ -33,7 +33,7 @@ def _described(tensors: Iterable[_c_api.TensorInfo]) -> tuple[TensorInfo, ...]:
     return tuple(
         TensorInfo(
             text(tensor.name),
-            FROM_RUNTIME[tensor.type],
+            named_type(FROM_RUNTIME[tensor.type]),
             tuple(None if size == _c_api.DYNAMIC else size for size in tensor.shape[: tensor.rank]),
         )
         for tensor in tensors

@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 from typing import Any, Self
 
 from ._command_line import Parser, name_argument, text_argument
-from ._quantize.recipe import ACTIVATION_TYPES
+from ._types import ACTIVATION_TYPES
 
 
 @dataclass(frozen=True)

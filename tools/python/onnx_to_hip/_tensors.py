@@ -12,7 +12,7 @@ from . import _c_api, _dlpack
 from ._c_api import runtime
 from ._context import Context, when_collected
 from ._errors import Error
-from ._types import FROM_DLPACK, TO_DLPACK, TO_RUNTIME, Array, DType, converted
+from ._types import FROM_DLPACK, TO_DLPACK, TO_RUNTIME, Array, DType, converted, named_type
 
 _CPU, _CUDA, _CUDA_HOST, _ROCM, _ROCM_HOST = 1, 2, 3, 10, 11
 _BACKENDS = {_CUDA: "nvidia", _ROCM: "amd"}
@@ -45,7 +45,7 @@ class Memory:
             data=self.address,
             bytes=math.prod(self.shape) * self.dtype.itemsize,
             memory=_c_api.DEVICE if self.on_device else _c_api.HOST,
-            type=TO_RUNTIME[self.dtype],
+            type=TO_RUNTIME[self.dtype.name],
             rank=len(self.shape),
             shape=self.shape,
         )
@@ -110,7 +110,9 @@ class DeviceArray:
             raise BufferError("a DeviceArray is handed over as it is; np.asarray copies it")
         versioned = max_version is not None and max_version[0] >= 1
         address = self._address.value or 0
-        return _dlpack.export(self, address, device, TO_DLPACK[self.dtype], self.shape, versioned)
+        return _dlpack.export(
+            self, address, device, TO_DLPACK[self.dtype.name], self.shape, versioned
+        )
 
 
 def _capsule(tensor: SupportsDLPack, stream: int | None) -> object:
@@ -135,7 +137,7 @@ class _Borrowed:
         self.address, element, self.shape, self.strides, self.read_only = found
         if element not in FROM_DLPACK:
             raise Error(f"its DLPack type {element} is not supported")
-        self.dtype = FROM_DLPACK[element]
+        self.dtype = named_type(FROM_DLPACK[element])
 
     @property
     def __array_interface__(self) -> dict[str, object]:

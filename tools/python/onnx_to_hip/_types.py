@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,33 +12,44 @@ DType = np.dtype[Any]
 DLPackType = tuple[int, int, int]
 
 _INT, _UINT, _FLOAT, _BFLOAT, _E4M3FN, _E8M0 = 0, 1, 2, 4, 10, 14
-_DLPACK_CODES: dict[DType, int] = {
-    **{np.dtype(f"i{size}"): _INT for size in (1, 2, 4, 8)},
-    **{np.dtype(f"u{size}"): _UINT for size in (1, 2, 4, 8)},
-    **{np.dtype(f"f{size}"): _FLOAT for size in (2, 4, 8)},
-    np.dtype(ml_dtypes.bfloat16): _BFLOAT,
-    np.dtype(ml_dtypes.float8_e4m3fn): _E4M3FN,
-    np.dtype(ml_dtypes.float8_e8m0fnu): _E8M0,
+# By NumPy's names.
+TO_DLPACK: dict[str, DLPackType] = {
+    **{f"int{bits}": (_INT, bits, 1) for bits in (8, 16, 32, 64)},
+    **{f"uint{bits}": (_UINT, bits, 1) for bits in (8, 16, 32, 64)},
+    **{f"float{bits}": (_FLOAT, bits, 1) for bits in (16, 32, 64)},
+    "bfloat16": (_BFLOAT, 16, 1),
+    "float8_e4m3fn": (_E4M3FN, 8, 1),
+    "float8_e8m0fnu": (_E8M0, 8, 1),
 }
-TO_DLPACK = {dtype: (code, 8 * dtype.itemsize, 1) for dtype, code in _DLPACK_CODES.items()}
-FROM_DLPACK = {element: dtype for dtype, element in TO_DLPACK.items()}
+FROM_DLPACK = {element: name for name, element in TO_DLPACK.items()}
 
-FROM_RUNTIME: dict[int, DType] = {
-    1: np.dtype(np.float32),
-    2: np.dtype(np.uint8),
-    6: np.dtype(np.int32),
-    7: np.dtype(np.int64),
-    10: np.dtype(np.float16),
-    16: np.dtype(ml_dtypes.bfloat16),
-    17: np.dtype(ml_dtypes.float8_e4m3fn),
-    24: np.dtype(ml_dtypes.float8_e8m0fnu),
+FROM_RUNTIME = {
+    1: "float32",
+    2: "uint8",
+    6: "int32",
+    7: "int64",
+    10: "float16",
+    16: "bfloat16",
+    17: "float8_e4m3fn",
+    24: "float8_e8m0fnu",
 }
-TO_RUNTIME = {dtype: number for number, dtype in FROM_RUNTIME.items()}
+TO_RUNTIME = {name: number for number, name in FROM_RUNTIME.items()}
+ACTIVATION_TYPES = ("float16", "bfloat16", "float32")
+
+
+def named_type(name: str) -> DType:
+    if hasattr(np, name):
+        return np.dtype(name)
+    import ml_dtypes  # It takes up to a second to load, and most models have none of its types.
+
+    dtype: DType = np.dtype(getattr(ml_dtypes, name))
+    return dtype
 
 
 def _kind(dtype: DType) -> str | None:
-    code = _DLPACK_CODES.get(dtype if dtype.isnative else dtype.newbyteorder("="))
-    return None if code is None else "integer" if code in (_INT, _UINT) else "float"
+    if dtype.name not in TO_DLPACK:
+        return None
+    return "integer" if TO_DLPACK[dtype.name][0] in (_INT, _UINT) else "float"
 
 
 def converted(array: Array, dtype: DType) -> Array:

@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
 from .._messages import InputError, say
 from .config import CONFIG, read_decoder_config
 from .safetensors_files import INDEX_FILE, SINGLE_FILE, read_index
@@ -43,16 +41,30 @@ def _hub_errors(subject: str) -> Iterator[None]:
         raise InputError(f"{subject}: {' '.join(str(failure).split())}") from None
 
 
-class _NoBar(tqdm):  # type: ignore[type-arg]
-    def __init__(self, *arguments: Any, **options: Any) -> None:  # noqa: ANN401
-        super().__init__(*arguments, **options | {"disable": True})
-
-
 @dataclass(frozen=True)
 class Checkpoint:
     folder: Path
     hub_name: str | None = None
-    """If it has one, the folder is named after a commit, and may still lack the weights."""
+    """If it has one, the folder is named after a commit, and may lack all but config.json."""
+
+    def fetch_texts(self) -> None:
+        if not self.hub_name:
+            return
+        from huggingface_hub import snapshot_download
+        from tqdm.auto import tqdm
+
+        class NoBar(tqdm):  # type: ignore[type-arg]
+            def __init__(self, *arguments: Any, **options: Any) -> None:  # noqa: ANN401
+                options["disable"] = True
+                super().__init__(*arguments, **options)
+
+        with _hub_errors(f"{self.hub_name}: cannot download its tokenizer and settings"):
+            snapshot_download(
+                self.hub_name,
+                revision=self.folder.name,
+                allow_patterns=[INDEX_FILE, *TEXT_FILES],
+                tqdm_class=NoBar,
+            )
 
     def fetch_weights(self, prefix: str = "") -> None:
         """Only the safetensors files that hold tensors whose names start so."""
@@ -76,21 +88,17 @@ class Checkpoint:
     def fetch_decoder(self) -> None:
         """A model that we cannot run is refused before its gigabytes are downloaded."""
         read_decoder_config(self.folder)
+        self.fetch_texts()
         self.fetch_weights()
 
 
 def find_checkpoint(name: str, revision: str | None) -> Checkpoint:
-    """Of a hub's model, this fetches all but the weights."""
+    """Of a hub's model, this fetches only config.json."""
     if not is_hub_name(name):
         if revision is not None:
             raise InputError(f"{name}: --revision is for a model on the hub, not for a folder")
         return Checkpoint(Path(name))
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import hf_hub_download
 
-    wanted = [CONFIG, INDEX_FILE, *TEXT_FILES]
-    with _hub_errors(f"{name} is no folder, and the hub did not give it"):
-        found = snapshot_download(name, revision=revision, allow_patterns=wanted, tqdm_class=_NoBar)
-    folder = Path(found)
-    if not (folder / CONFIG).exists():
-        raise InputError(f"{name} has no {CONFIG}; expected a checkpoint for transformers")
-    return Checkpoint(folder, name)
+    with _hub_errors(f"{name} is no folder, and the hub did not give its {CONFIG}"):
+        return Checkpoint(Path(hf_hub_download(name, CONFIG, revision=revision)).parent, name)

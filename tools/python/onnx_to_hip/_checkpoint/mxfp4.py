@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .._types import Array
-from .tensors import FLOAT_TYPES, Stack
+from .._types import Array, named_type
+from .tensors import Stack
 
 BLOCK = 32
 NAN_SCALE = 255
@@ -17,14 +17,14 @@ def _pair_table() -> Array:
     scales = np.append(2.0 ** (byte[:-1] - 127), np.nan)
     pairs = np.stack([_E2M1[byte & 15], _E2M1[byte >> 4]], axis=1)
     with np.errstate(over="ignore"):
-        table: Array = np.multiply.outer(scales, pairs).astype(FLOAT_TYPES["bfloat16"])
+        table: Array = np.multiply.outer(scales, pairs).astype(named_type("bfloat16"))
     return table.view(np.uint32)[..., 0]
 
 
 def decoded(blocks: Stack, scales: Stack) -> Stack:
     """The blocks are [E, N, K / 32, 16] bytes, and the scales [E, N, K / 32] exponents."""
     experts, rows, count = scales.shape
-    table, dtype = _pair_table(), FLOAT_TYPES["bfloat16"]
+    table, dtype = _pair_table(), named_type("bfloat16")
 
     def read(expert: int) -> Array:
         pairs: Array = table[scales.read(expert)[..., None], blocks.read(expert)]

@@ -14,9 +14,8 @@ from typing import Any
 import numpy as np
 
 from .._messages import InputError, about, one_of
-from .._types import Array, DType
+from .._types import Array, DType, named_type
 from .tensors import (
-    FLOAT_TYPES,
     FileRange,
     Stack,
     Tensor,
@@ -26,7 +25,7 @@ from .tensors import (
 )
 
 _FLOAT_CODES = {"F16": "float16", "BF16": "bfloat16", "F32": "float32"}
-_DTYPES = {code: FLOAT_TYPES[name] for code, name in _FLOAT_CODES.items()} | {"U8": np.dtype("u1")}
+_TYPE_NAMES = _FLOAT_CODES | {"U8": "uint8"}
 SINGLE_FILE, INDEX_FILE = "model.safetensors", "model.safetensors.index.json"
 _LENGTH_BYTES = 8
 _LARGEST_HEADER = 100_000_000  # The format's own limit.
@@ -64,12 +63,13 @@ class _Header:
                 raise InputError("its entry in the header is malformed")
         if found != list(shape):
             raise InputError(f"its shape is {found}; expected {list(shape)} by config.json")
-        length = math.prod(shape) * _DTYPES[code].itemsize
+        dtype = named_type(_TYPE_NAMES[code])
+        length = math.prod(shape) * dtype.itemsize
         if begin < 0 or end - begin != length:
             raise InputError(f"its offsets are {begin} and {end}; expected {length} bytes")
         if end > self.data.length:
             raise InputError(f"the file is cut short by at least {end - self.data.length} bytes")
-        return _DTYPES[code], FileRange(self.data.path, self.data.offset + begin, length)
+        return dtype, FileRange(self.data.path, self.data.offset + begin, length)
 
 
 def _read_header(path: Path) -> _Header:

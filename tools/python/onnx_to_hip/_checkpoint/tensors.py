@@ -5,25 +5,13 @@ import stat
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from .._messages import InputError, about
 from .._types import Array, DType
 
-FLOAT_TYPES: dict[str, DType] = {
-    "float16": np.dtype(np.float16),
-    "bfloat16": np.dtype(ml_dtypes.bfloat16),
-    "float32": np.dtype(np.float32),
-}
 _BAND_ELEMENTS = 1 << 24
-
-
-def float_limits(dtype: DType) -> "np.finfo[Any]":
-    """Unlike NumPy's finfo, this knows bfloat16 and the smaller types."""
-    return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
 
 
 def regular_file_size(path: Path) -> int:

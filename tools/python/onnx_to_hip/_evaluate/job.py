@@ -48,12 +48,12 @@ def _piece_length(request: Request, predictors: list[Predictor]) -> int:
 def _score(predictors: list[Predictor], start: list[int], tokens: list[int], length: int) -> Scores:
     """Each piece begins with the start tokens, or without any with the token before it."""
     scores, step, first = Scores(), max(1, length - max(len(start) - 1, 0)), 0 if start else 1
-    with progress_bar("scoring", len(tokens) - first, " tokens") as bar:
+    with progress_bar("scoring", len(tokens) - first, " tokens") as advance:
         for at in range(first, len(tokens), step):
             piece, before = tokens[at : at + step], start or [tokens[at - 1]]
             ours, *theirs = (one.logits(before + piece[:-1])[-len(piece) :] for one in predictors)
             scores.add(piece, ours, theirs[0] if theirs else None)
-            bar.update(len(piece))
+            advance(len(piece))
     return scores
 
 

@@ -5,8 +5,9 @@ import json
 import os
 import re
 import shutil
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Any
 
 from .._checkpoint.config import CONFIG
 from .._checkpoint.hub import TEXT_FILES, Checkpoint
@@ -20,7 +21,7 @@ from .._quantize.recipe import Recipe
 from .cache import cache_root, identity
 
 _PACKAGE = Path(__file__).parents[1]
-_RECORD, _EXPORT = "record.json", "export"
+_RECORD = "record.json"
 
 
 def _converter_digest() -> str:
@@ -29,10 +30,7 @@ def _converter_digest() -> str:
     return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(code))).hexdigest()
 
 
-def _contents(checkpoint: Checkpoint) -> object:
-    """A commit says all, so the downloaded weights may be deleted once they are converted."""
-    if checkpoint.hub_name:
-        return checkpoint.folder.name
+def _identities(checkpoint: Checkpoint) -> list[str | None]:
     texts = [checkpoint.folder / name for name in (CONFIG, *TEXT_FILES)]
     return [identity(path) for path in (*texts, *sorted(SafetensorsFiles(checkpoint.folder).files))]
 
@@ -40,21 +38,6 @@ def _contents(checkpoint: Checkpoint) -> object:
 def _files(export: Path) -> dict[str, list[int]]:
     facts = {path.name: path.stat() for path in export.iterdir()}
     return {name: [file.st_size, file.st_mtime_ns] for name, file in facts.items()}
-
-
-def _entry(checkpoint: Checkpoint, revision: str | None, recipe: Recipe) -> Path:
-    origin = checkpoint.hub_name or str(checkpoint.folder.resolve())
-    digest = hashlib.sha256(os.fsencode(f"{origin} {revision or 'main'} {recipe!r}")).hexdigest()
-    label = re.sub(r"[^\w.-]", "_", Path(origin).name, flags=re.ASCII)[:64]
-    return cache_root() / "converted" / f"{label}-{digest[:16]}"
-
-
-def _formats_if_current(entry: Path, key: object) -> str | None:
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        record = json.loads((entry / _RECORD).read_bytes())
-        if record["key"] == key and record["files"] == _files(entry / _EXPORT):
-            return str(record["formats"])
-    return None
 
 
 def _sweep(entries: Path) -> None:
@@ -65,36 +48,68 @@ def _sweep(entries: Path) -> None:
                 shutil.rmtree(entry)
 
 
-def _convert(checkpoint: Checkpoint, recipe: Recipe, entry: Path, key: object) -> None:
-    # ONNX takes a moment to load, which later runs should not wait for.
-    from .._quantize.export_folder import Conversion
+class Converted:
+    """One entry: an export, and a record of what it was made from, which is written last."""
 
-    checkpoint.fetch_decoder()
-    conversion = Conversion(checkpoint.folder, recipe)
-    say(f"converting {checkpoint.hub_name or checkpoint.folder}: {conversion.formats}")
-    (entry / _RECORD).unlink(missing_ok=True)
-    shutil.rmtree(entry / _EXPORT, ignore_errors=True)
-    _sweep(entry.parent)
-    say(f"wrote {size_text(conversion.write(entry / _EXPORT))} to {entry / _EXPORT}")
-    record = {"key": key, "files": _files(entry / _EXPORT), "formats": conversion.formats}
-    (entry / _RECORD).write_text(json.dumps(record, indent=2))
+    def __init__(self, checkpoint: Checkpoint, revision: str | None, recipe: Recipe) -> None:
+        self._checkpoint, self._recipe = checkpoint, recipe
+        origin = checkpoint.hub_name or str(checkpoint.folder.resolve())
+        digest = hashlib.sha256(os.fsencode(f"{origin} {revision or 'main'} {recipe!r}"))
+        label = re.sub(r"[^\w.-]", "_", Path(origin).name, flags=re.ASCII)[:64]
+        self._entry = cache_root() / "converted" / f"{label}-{digest.hexdigest()[:16]}"
+        self._commit = checkpoint.hub_name and checkpoint.folder.name
+        self._converter = _converter_digest()
+        self.folder = self._entry / "export"
 
+    def _record(self) -> dict[str, Any]:
+        """Empty if the export is absent, damaged or from another converter."""
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            record = dict(json.loads((self._entry / _RECORD).read_bytes()))
+            if (record["converter"], record["files"]) == (self._converter, _files(self.folder)):
+                return record
+        return {}
 
-def converted(checkpoint: Checkpoint, revision: str | None, recipe: Recipe) -> Path:
-    """The export's folder."""
-    key = {"converter": _converter_digest(), "checkpoint": _contents(checkpoint)}
-    try:
-        entry = _entry(checkpoint, revision, recipe)
-        cache_root().mkdir(mode=0o700, parents=True, exist_ok=True)
-        entry.parent.mkdir(mode=0o700, exist_ok=True)
-    except OSError as failure:
-        raise Error(
-            f"cannot keep a converted model: {describe(failure)}; set XDG_CACHE_HOME to a folder "
-            "that you can write, or convert it with qmoe-quantize"
-        ) from None
-    with own_folder(entry):
-        if formats := _formats_if_current(entry, key):
-            say(f"using the converted model in {entry / _EXPORT}: {formats}")
+    def is_of_this_commit(self) -> bool:
+        """Then nothing more is needed from the hub, and the download may have been deleted."""
+        return bool(self._commit) and self._record().get("commit") == self._commit
+
+    def _convert(self) -> str:
+        # ONNX takes a moment to load, which later runs should not wait for.
+        from .._quantize.export_folder import Conversion
+
+        checkpoint = self._checkpoint
+        conversion = Conversion(checkpoint.folder, self._recipe)
+        say(f"converting {checkpoint.hub_name or checkpoint.folder}: {conversion.formats}")
+        (self._entry / _RECORD).unlink(missing_ok=True)
+        shutil.rmtree(self.folder, ignore_errors=True)
+        _sweep(self._entry.parent)
+        say(f"wrote {size_text(conversion.write(self.folder))} to {self.folder}")
+        return conversion.formats
+
+    def _update(self) -> None:
+        before = self._record()
+        record = dict(before)
+        if not self.is_of_this_commit():
+            self._checkpoint.fetch_decoder()
+            # A commit that changed only the model's card links to the same files.
+            record |= {"commit": self._commit, "sources": _identities(self._checkpoint)}
+        if before and record["sources"] == before.get("sources"):
+            say(f"using the converted model in {self.folder}: {record.get('formats')}")
         else:
-            _convert(checkpoint, recipe, entry, key)
-    return entry / _EXPORT
+            record |= {"formats": self._convert(), "converter": self._converter}
+            record["files"] = _files(self.folder)
+        if record != before:
+            (self._entry / _RECORD).write_text(json.dumps(record, indent=2))
+
+    def make_current(self) -> None:
+        with ExitStack() as lock:
+            try:
+                for private in (cache_root(), self._entry.parent):
+                    private.mkdir(mode=0o700, parents=True, exist_ok=True)
+                lock.enter_context(own_folder(self._entry))
+            except OSError as failure:
+                raise Error(
+                    f"cannot keep a converted model: {describe(failure)}; set XDG_CACHE_HOME to a "
+                    "folder that you can write, or convert it with qmoe-quantize"
+                ) from None
+            self._update()

@@ -2,11 +2,9 @@
 
 import tempfile
 import warnings
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import NoReturn
-
-from tqdm import tqdm
 
 from .._command_line import describe
 from .._context import Context
@@ -36,7 +34,6 @@ class Loader:
     def __init__(self, export: Export, layout: str | None, context: Context) -> None:
         self._export, self._layout, self._context = export, layout, context
         self._lock = ExitStack()
-        self._bar: tqdm[NoReturn] | None = None
 
     def load(self) -> Model:
         key, entry = fingerprint(self._export, self._layout), None
@@ -73,15 +70,15 @@ class Loader:
     def _open(self, library: Path, notes: list[str]) -> Model:
         for text in notes:
             note(text)
-        try:
-            return Model(self._context, library, self._on_progress)
-        finally:
-            if self._bar is not None:
-                self._bar.close()
-                self._bar = None
+        with ExitStack() as bar:
+            advance: Callable[[int], object] | None = None
+            shown = 0
 
-    def _on_progress(self, loaded: int, total: int) -> None:
-        self._lock.close()  # The library is open by now, so other runs need not wait.
-        if self._bar is None:
-            self._bar = progress_bar("loading", total, "B")
-        self._bar.update(loaded - self._bar.n)
+            def on_progress(loaded: int, total: int) -> None:
+                nonlocal advance, shown
+                self._lock.close()  # The library is open by now, so other runs need not wait.
+                advance = advance or bar.enter_context(progress_bar("loading", total, "B"))
+                advance(loaded - shown)
+                shown = loaded
+
+            return Model(self._context, library, on_progress)

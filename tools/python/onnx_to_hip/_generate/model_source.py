@@ -8,7 +8,7 @@ from .._checkpoint.hub import Checkpoint, find_checkpoint
 from .._errors import Error
 from .._model_options import ModelOptions
 from .._quantize.recipe import Format, Recipe
-from .converted import converted
+from .converted import Converted
 from .export import CONFIG, Export, read_export
 
 # By the experts' bits. docs/quality.md compares them with the other formats.
@@ -32,38 +32,44 @@ def _exports_below(folder: Path) -> list[str]:
     return sorted(str(p.parent) for depth in (1, 2) for p in folder.glob("*/" * depth + CONFIG))
 
 
+def _is_checkpoint(found: Checkpoint, options: ModelOptions) -> bool:
+    folder = found.folder
+    if os.path.lexists(folder / CONFIG) and not found.hub_name:
+        for option in ("bits", "type"):
+            if getattr(options, option):
+                raise Error(f"{folder} is an export already; --{option} is for checkpoints")
+        return False
+    if not os.path.lexists(folder / config.CONFIG) or (
+        not any(folder.glob("*.safetensors*")) and _exports_below(folder)
+    ):
+        raise _refuse_folder(folder)
+    if options.weights_layout:
+        raise Error(f"{options.model} is a checkpoint; --weights-layout is for exports")
+    return True
+
+
 class ModelSource:
     """Finding it is quick. Only `export` downloads and converts weights."""
 
     def __init__(self, options: ModelOptions) -> None:
-        self._options = options
         found = find_checkpoint(options.model, options.revision)
+        self.checkpoint = found if _is_checkpoint(found, options) else None
         self.folder = found.folder
-        """It holds the tokenizer and the chat template."""
-        self.checkpoint: Checkpoint | None = None
-        if os.path.lexists(self.folder / CONFIG) and not found.hub_name:
-            for option in ("bits", "type"):
-                if getattr(options, option):
-                    raise Error(
-                        f"{self.folder} is an export already; --{option} is for checkpoints"
-                    )
-        elif not os.path.lexists(self.folder / config.CONFIG) or (
-            not any(self.folder.glob("*.safetensors*")) and _exports_below(self.folder)
-        ):
-            raise _refuse_folder(self.folder)
-        elif options.weights_layout:
-            raise Error(f"{options.model} is a checkpoint; --weights-layout is for exports")
+        """It holds the tokenizer, the chat template and the settings."""
+        self._converted = None
+        if not self.checkpoint:
+            return
+        form, type_name = _BEST_FORMATS[options.bits or 4], options.type or "float16"
+        recipe = Recipe(form, type_name=type_name, context_length="whole")
+        self._converted = Converted(found, options.revision, recipe)
+        if self._converted.is_of_this_commit():
+            self.folder = self._converted.folder
         else:
-            config.read_decoder_config(self.folder)
-            self.checkpoint = found
+            config.read_decoder_config(found.folder)
+            found.fetch_texts()
 
     def export(self) -> Export:
-        if not self.checkpoint:
+        if not self._converted:
             return read_export(self.folder)
-        options = self._options
-        recipe = Recipe(
-            _BEST_FORMATS[options.bits or 4],
-            type_name=options.type or "float16",
-            context_length="whole",
-        )
-        return read_export(converted(self.checkpoint, options.revision, recipe))
+        self._converted.make_current()
+        return read_export(self._converted.folder)

@@ -43,6 +43,7 @@ class CheckpointSource:
     def __init__(self, checkpoint: Checkpoint, wanted_layer: int | None, dtype: DType) -> None:
         source = checkpoint.folder
         folder = source if source.is_dir() else source.parent
+        checkpoint.fetch_texts()
         if checkpoint.hub_name and not (folder / INDEX_FILE).exists():
             read_experts_config(folder)
             checkpoint.fetch_weights()

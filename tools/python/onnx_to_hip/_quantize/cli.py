@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 
 from .._command_line import Parser, exit_status, name_argument, path_argument, whole_number_from
-from .recipe import ACTIVATION_TYPES
+from .._types import ACTIVATION_TYPES
 
 PROGRAM = "qmoe-quantize"
 _BLOCK_SIZES = [2**power for power in range(4, 21)]

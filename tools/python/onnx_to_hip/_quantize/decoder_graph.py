@@ -10,8 +10,9 @@ from onnx import TensorProto, helper, numpy_helper
 
 from .._checkpoint.decoder import Attention, Decoder, Linear, Mlp, Moe
 from .._checkpoint.layer import Layer
-from .._checkpoint.tensors import FLOAT_TYPES, Tensor
+from .._checkpoint.tensors import Tensor
 from .._messages import InputError
+from .._types import named_type
 from . import qmoe
 from .compatibility import runtime_notes
 from .recipe import Recipe
@@ -36,7 +37,7 @@ class DecoderGraph:
 
     def __init__(self, decoder: Decoder, recipe: Recipe) -> None:
         self._config, self._recipe = decoder.config, recipe
-        self._dtype = FLOAT_TYPES[recipe.type_name]
+        self._dtype = named_type(recipe.type_name)
         self._graph = onnx.GraphProto(name=self._config.model_type)
         self._constants: set[str] = set()
         self.weights: dict[str, Weights] = {}

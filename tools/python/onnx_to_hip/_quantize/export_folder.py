@@ -125,12 +125,12 @@ class Conversion:
         with (
             _staged(folder, graph.stored_bytes) as staging,
             ExitStack() as cleanup,
-            progress_bar("converting", graph.stored_bytes, "B") as bar,
+            progress_bar("converting", graph.stored_bytes, "B") as advance,
             np.errstate(invalid="ignore", over="ignore"),  # check_range names the tensor.
         ):
             output = Output(staging / MODEL_FILE, (), cleanup)
             for weights in graph.weights.values():
-                weights.write(output, bar.update)
+                weights.write(output, advance)
             size = output.commit(graph.model())
             for name, content in self._texts.items():
                 with about(folder / name):

@@ -8,8 +8,9 @@ import ml_dtypes
 import onnx
 from onnx import helper
 
-from .._checkpoint.tensors import FileRange, float_limits, regular_file_size
+from .._checkpoint.tensors import FileRange, regular_file_size
 from .._messages import InputError, about
+from .rounding import float_limits
 
 
 def is_external(tensor: onnx.TensorProto) -> bool:

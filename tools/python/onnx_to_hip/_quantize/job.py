@@ -8,8 +8,8 @@ from typing import Literal
 import numpy as np
 
 from .._checkpoint.hub import find_checkpoint, is_hub_name
-from .._checkpoint.tensors import FLOAT_TYPES
 from .._messages import InputError, about, note, printable, size_text
+from .._types import named_type
 from .checkpoint_source import CheckpointSource
 from .conversion import Source, convert, report
 from .export_folder import Conversion
@@ -74,7 +74,7 @@ def _convert_layers(request: Request, is_checkpoint: bool) -> None:
     if is_checkpoint:
         request.refuse(_FOR_WHOLE_MODELS, "a whole model, which goes to a folder")
         checkpoint = find_checkpoint(request.source, request.revision)
-        source = CheckpointSource(checkpoint, request.layer, FLOAT_TYPES[request.type or "float16"])
+        source = CheckpointSource(checkpoint, request.layer, named_type(request.type or "float16"))
     else:
         reason = "checkpoints; in an ONNX model, every MoE node is quantized and keeps its type"
         request.refuse(_FOR_CHECKPOINTS, reason)

@@ -8,14 +8,13 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from .._checkpoint.tensors import (
-    FLOAT_TYPES,
     Stack,
     regular_file_size,
     stack_in_file,
     stack_in_memory,
 )
 from .._messages import InputError, about, one_of, size_text
-from .._types import Array, DType
+from .._types import ACTIVATION_TYPES, Array, DType, named_type
 from .conversion import Site
 from .external_data import ExternalData, is_external
 from .graphs import find_all, parse, remove_if, subgraphs, used_names
@@ -25,7 +24,7 @@ from .qmoe import MICROSOFT_DOMAIN
 
 _COPY_BYTES = 1 << 23
 _ONNX_FLOAT_TYPES: dict[int, DType] = {
-    helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in FLOAT_TYPES.values()
+    helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in map(named_type, ACTIVATION_TYPES)
 }
 
 
@@ -74,7 +73,7 @@ class _Constant:
         if dtype is None:
             names = {number: name.lower() for name, number in TensorProto.DataType.items()}
             found = names.get(tensor.data_type, tensor.data_type)
-            raise InputError(f"its type is {found}; expected {one_of(FLOAT_TYPES)}")
+            raise InputError(f"its type is {found}; expected {one_of(ACTIVATION_TYPES)}")
         if min(shape, default=0) < 1:
             raise InputError(f"its shape is {tensor.dims}; expected sizes of 1 or more")
         if is_external(tensor):

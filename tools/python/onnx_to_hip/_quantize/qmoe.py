@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-import ml_dtypes
 import numpy as np
 
 from .._checkpoint import mxfp4
 from .._checkpoint.layer import Attributes, Fc, Layer
 from .._messages import InputError, about
-from .._types import Array, DType
+from .._types import Array, DType, named_type
 from .recipe import Format
 from .rounding import pack, quantize_matrix
 from .weights import BYTE, Piece, Weights, declared, narrowed
@@ -127,7 +126,7 @@ def mxfp4_weights(fc: Fc, dtype: DType) -> Weights:
 
     tensors = {
         "experts_weights": declared(BYTE, experts, columns, rows // 2),
-        "scales": declared(np.dtype(ml_dtypes.float8_e8m0fnu), *scales.shape),
+        "scales": declared(named_type("float8_e8m0fnu"), *scales.shape),
         "global_scale": declared(np.dtype(np.float32), experts),
         "experts_bias": declared(dtype, experts, rows),
     }

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Literal
 
-ACTIVATION_TYPES = ("float16", "bfloat16", "float32")
-
 
 @dataclass(frozen=True)
 class Format:

@@ -4,10 +4,11 @@ import ctypes
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any
 
+import ml_dtypes
 import numpy as np
 
-from .._checkpoint.tensors import float_limits
 from .._messages import InputError
 from .._native_files import LIBROUNDING
 from .._types import Array, DType
@@ -41,6 +42,11 @@ class Quantized:
     """Both are [rows, blocks]."""
     squared_error: float = 0.0
     squared_norm: float = 0.0
+
+
+def float_limits(dtype: DType) -> "np.finfo[Any]":
+    """Unlike NumPy's finfo, this knows bfloat16 and the smaller types."""
+    return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
 
 
 def check_range(values: Array, dtype: DType) -> None:
