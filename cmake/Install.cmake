@@ -26,7 +26,7 @@ install(TARGETS runtime ${tools} EXPORT onnx-to-hip RUNTIME DESTINATION bin LIBR
 set(headers decoder.h limits.h model.h runtime.h)
 list(TRANSFORM headers PREPEND include/onnx-to-hip/)
 install(FILES ${headers} DESTINATION include/onnx-to-hip)
-install(FILES README.md DESTINATION share/doc/onnx-to-hip)
+install(FILES README.md CHANGELOG.md DESTINATION share/doc/onnx-to-hip)
 install(DIRECTORY docs DESTINATION share/doc/onnx-to-hip)
 
 install(EXPORT onnx-to-hip NAMESPACE onnx-to-hip:: FILE onnx-to-hip-targets.cmake

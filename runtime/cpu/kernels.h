@@ -41,7 +41,7 @@ typedef struct rt_cpu_kernels {
 } rt_cpu_kernels;
 
 extern const rt_cpu_kernels rt_cpu_portable_kernels;
-extern const rt_cpu_kernels rt_cpu_avx2_kernels; /* Only on x86-64; needs AVX2, FMA and F16C. */
+extern const rt_cpu_kernels rt_cpu_avx2_kernels;   /* Only on x86-64; needs AVX2, FMA and F16C. */
 extern const rt_cpu_kernels rt_cpu_avx512_kernels; /* Needs AVX-512F too. */
 
 /* Where a row's chunk is staged. Column is a multiple of RT_CPU_CHUNK. */

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from onnx_to_hip._quantize.recipe import Format
+from onnx_to_hip._quantize.rounding import quantize_matrix
 from quantizing import FloatMoe, quantize, relative_error, save
 
 ZERO_POINTS = ["none", "packed", "float16"]
@@ -28,6 +30,25 @@ def test_error_on_normal_weights(tmp_path, rng, bits, block, limits):
         result = quantized_fc1(tmp_path, moe, bits, zero_points, block)
         assert relative_error(result.dequantized("fc1"), moe.weights["fc1_experts_weights"]) < limit
         assert len(np.unique(result.parts("fc1")["experts_weights"])) == 256
+
+
+@pytest.mark.parametrize("zero_points", ZERO_POINTS)
+def test_columns_with_large_inputs_get_less_error(rng, zero_points):
+    weights, inputs = rng.normal(size=(100, 256)), rng.normal(size=(64, 256))
+    inputs[:, ::32] *= 10
+
+    def product_error(seen):
+        made = quantize_matrix(weights, Format(8, 32, zero_points), np.dtype("float32"), seen)
+        levels = made.codes.reshape(100, -1, 32) - made.zero_points[..., None].astype(float)
+        decoded = (levels * made.scales[..., None]).reshape(weights.shape)
+        assert relative_error(decoded, weights) == pytest.approx(
+            (made.squared_error / made.squared_norm) ** 0.5, rel=1e-3
+        )
+        return relative_error(inputs @ decoded.T, inputs @ weights.T)
+
+    assert product_error(inputs) < 0.8 * product_error(None)
+    for useless in (0 * inputs, np.inf * inputs, np.nan * inputs):
+        assert product_error(useless) == product_error(None)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])

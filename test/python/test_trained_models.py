@@ -34,7 +34,7 @@ GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 each_model = pytest.mark.parametrize("name", [SMOLLM, GRANITE], ids=["smollm", "granite"])
 # llama.cpp's Q4_K_M of Granite on the same tokens, from docs/quality.md.
-Q4_K_M_BYTES, Q4_K_M_KL = 821_847_456, 0.0
+Q4_K_M_BYTES, Q4_K_M_KL = 821_847_456, 0.0921
 
 
 def stored(name, suffix):

@@ -26,6 +26,7 @@ typedef struct rounding_job {
   int32_t bits, zero_point_kind;
   float_grid scale_type;
   const float *weights;        /* [rows, columns], all finite. */
+  const float *importance;     /* [columns]: what each one's squared error counts for, from 1. */
   uint8_t *codes;              /* [rows, columns] */
   float *scales, *zero_points; /* [rows, blocks] */
   double squared_error, squared_norm;
@@ -39,6 +40,8 @@ typedef struct choice {
 typedef struct search {
   const rounding_job *job;
   lanes *weights;
+  const float *importance;
+  float inverse_importance; /* Of their sum. */
   int64_t size;
   float top_code;
   lanes unit, low, high, least_scale, most_weight;
@@ -98,15 +101,16 @@ INLINE lanes measure(search *s, lanes scale, lanes zero, const bool fits_zero) {
   const lanes inverse = 1 / scale, lowest = -zero, highest = s->top_code - zero;
   for (int64_t i = 0; i < s->size; i++) {
     const lanes steps = s->weights[i] * inverse, held = smaller(larger(steps, lowest), highest);
-    const lanes level =
-        fits_zero ? nearest(held + zero) - zero : held + 0x1.8p23f - 0x1.8p23f;
+    const lanes level = fits_zero ? nearest(held + zero) - zero : held + 0x1.8p23f - 0x1.8p23f;
     const lanes miss = steps - level;
-    miss_squares += miss * miss;
-    level_squares += level * level;
-    mixed += miss * level;
-    if (fits_zero) misses += miss, levels += level;
+    const lanes counted_miss = miss * s->importance[i], counted_level = level * s->importance[i];
+    miss_squares += counted_miss * miss;
+    level_squares += counted_level * level;
+    mixed += counted_miss * level;
+    if (fits_zero) misses += counted_miss, levels += counted_level;
   }
-  const lanes mean_miss = misses * (1 / (float)s->size), mean_level = levels * (1 / (float)s->size);
+  const lanes mean_miss = misses * s->inverse_importance,
+              mean_level = levels * s->inverse_importance;
   const lanes covariance = mixed - mean_miss * levels;
   const lanes variance = larger(level_squares - mean_level * levels, all(1));
   const lanes stretch = clamp(covariance / variance, -0.5f, 1);
@@ -156,11 +160,8 @@ static const struct sweep {
   float first_share, last_share;
   int32_t steps;
 } sweeps[] = {
-    {4, 64, 0.82f, 1.22f, 11},
-    {4, 256, 0.66f, 1.14f, 13},
-    {4, INT64_MAX, 0.35f, 1.13f, 14},
-    {8, 256, 0.99f, 1.06f, 15},
-    {8, INT64_MAX, 0.88f, 1.02f, 8},
+    {4, 64, 0.82f, 1.22f, 11},  {4, 256, 0.66f, 1.14f, 13},      {4, INT64_MAX, 0.35f, 1.13f, 14},
+    {8, 256, 0.99f, 1.06f, 15}, {8, INT64_MAX, 0.88f, 1.02f, 8},
 };
 
 INLINE void run_search(search *s) {
@@ -187,13 +188,17 @@ INLINE void run_search(search *s) {
 INLINE void load(search *s, const float *const rows[LANES], int64_t column) {
   /* The range includes 0, which keeps zero points among the codes and serves constant blocks. */
   lanes low = {0}, high = {0};
+  float importance = 0;
+  s->importance = s->job->importance + column;
   for (int64_t i = 0, at = column; i < s->size; i++, at++) {
     const lanes weights = {rows[0][at], rows[1][at], rows[2][at], rows[3][at],
                            rows[4][at], rows[5][at], rows[6][at], rows[7][at]};
     s->weights[i] = weights;
     low = smaller(low, weights);
     high = larger(high, weights);
+    importance += s->importance[i];
   }
+  s->inverse_importance = 1 / importance;
   const float_grid *type = &s->job->scale_type;
   s->unit = power_of_two_below(clamp(larger(high, -low), (float)type->least, 0x1p126f));
   const lanes inverse = 1 / s->unit;
@@ -208,19 +213,22 @@ INLINE void load(search *s, const float *const rows[LANES], int64_t column) {
 INLINE void store(const search *s, rounding_job *job, int64_t row, int used, int64_t block) {
   const int64_t blocks = (job->columns + job->block - 1) / job->block;
   lane_bits *codes = (lane_bits *)s->weights;
-  lanes squares = {0};
+  lanes squares = {0}, errors = {0};
   for (int64_t i = 0; i < s->size; i++) {
     squares += s->weights[i] * s->weights[i];
     const lanes place = s->weights[i] / s->best.scale + s->best.zero_point;
-    codes[i] = __builtin_convertvector(nearest(clamp(place, 0, s->top_code)), lane_bits);
+    const lanes code = nearest(clamp(place, 0, s->top_code));
+    errors += (place - code) * (place - code);
+    codes[i] = __builtin_convertvector(code, lane_bits);
   }
+  errors *= s->best.scale * s->best.scale;
   for (int lane = 0; lane < used; lane++) {
     uint8_t *to = job->codes + (row + lane) * job->columns + block * job->block;
     for (int64_t i = 0, size = s->size; i < size; i++) to[i] = (uint8_t)codes[i][lane];
     job->scales[(row + lane) * blocks + block] = s->best.scale[lane] * s->unit[lane];
     job->zero_points[(row + lane) * blocks + block] = s->best.zero_point[lane];
     const double square_unit = (double)s->unit[lane] * s->unit[lane];
-    job->squared_error += s->best.error[lane] * square_unit;
+    job->squared_error += errors[lane] * square_unit;
     job->squared_norm += squares[lane] * square_unit;
   }
 }

@@ -94,7 +94,7 @@ class _Converter:
                     tensor.name = self._new_name(f"{site.prefix}fc{index}_{role}")
         with progress_bar(title, sum(weights.stored_bytes for weights in pending), "B") as advance:
             for weights in pending:
-                weights.write(self._output, advance)
+                weights.write(self._output, {}, advance)
         return [self._written[fc] for fc in layer.fcs]
 
     def convert(self, site: Site, title: str) -> list[Weights]:

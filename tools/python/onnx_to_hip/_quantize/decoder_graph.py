@@ -41,6 +41,8 @@ class DecoderGraph:
         self._graph = onnx.GraphProto(name=self._config.model_type)
         self._constants: set[str] = set()
         self.weights: dict[str, Weights] = {}
+        self.stages: list[list[Weights]] = [[]]
+        """The same by layer, and then the head's."""
         self.expert_weights: list[Weights] = []
         self.has_mxfp4 = False
         self.notes: list[str] = []
@@ -58,6 +60,7 @@ class DecoderGraph:
                 skip = self._moe(f"{at}/moe", rest, x)
             else:
                 skip = self._mlp(f"{at}/mlp", rest, x)
+            self.stages.append([])
         x, _ = self._norm("/model/norm", decoder.final_norm, residual, skip)
         self._matmul("/lm_head", [decoder.head], x)
         self._rename_output("logits")
@@ -140,6 +143,7 @@ class DecoderGraph:
         """Names the tensors after the path of the node that takes them."""
         name = path.lstrip("/").replace("/", ".")
         self.weights[name] = weights
+        self.stages[-1].append(weights)
         for role, tensor in weights.tensors.items():
             tensor.name = f"{name}.{role}" if role else name
         return [tensor.name for tensor in weights.tensors.values()]

@@ -19,6 +19,7 @@ from .._messages import InputError, about, progress_bar, size_text
 from .decoder_graph import PRODUCER, DecoderGraph
 from .genai_config import MODEL_FILE, genai_config
 from .output import Output
+from .probe import probe
 from .recipe import Recipe
 from .weights import relative_error
 
@@ -75,7 +76,7 @@ class Conversion:
 
     def __init__(self, checkpoint: Path, recipe: Recipe) -> None:
         decoder = read_decoder(checkpoint)
-        self._config, self._recipe = decoder.config, recipe
+        self._decoder, self._recipe = decoder, recipe
         self._graph = DecoderGraph(decoder, recipe)
         settings = genai_config(checkpoint, decoder.config, self._graph.context_length)
         self._texts = {_CONFIG: f"{json.dumps(settings, indent=2)}\n".encode()}
@@ -103,11 +104,11 @@ class Conversion:
         if not graph.expert_weights:
             yield "the model has no experts, so only --dense-bits decides its size"
         if self._recipe.context_length == "economical" and (
-            graph.context_length < self._config.positions
+            graph.context_length < self._decoder.config.positions
         ):
             yield (
                 f"the context is {graph.context_length} tokens, to keep the rotary tables small; "
-                f"--context-length gives up to {self._config.positions}"
+                f"--context-length gives up to {self._decoder.config.positions}"
             )
         if TOKENIZER not in self._texts:
             yield f"the checkpoint has no {TOKENIZER}, which generating text needs"
@@ -125,12 +126,13 @@ class Conversion:
         with (
             _staged(folder, graph.stored_bytes) as staging,
             ExitStack() as cleanup,
-            progress_bar("converting", graph.stored_bytes, "B") as advance,
-            np.errstate(invalid="ignore", over="ignore"),  # check_range names the tensor.
+            np.errstate(all="ignore"),  # check_range names the tensor.
         ):
             output = Output(staging / MODEL_FILE, (), cleanup)
-            for weights in graph.weights.values():
-                weights.write(output, advance)
+            with progress_bar("converting", graph.stored_bytes, "B") as advance:
+                for stage, inputs in zip(graph.stages, probe(self._decoder), strict=True):
+                    for weights in stage:
+                        weights.write(output, inputs, advance)
             size = output.commit(graph.model())
             for name, content in self._texts.items():
                 with about(folder / name):

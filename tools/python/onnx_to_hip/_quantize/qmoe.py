@@ -10,7 +10,7 @@ from .._messages import InputError, about
 from .._types import Array, DType, named_type
 from .recipe import Format
 from .rounding import pack, quantize_matrix
-from .weights import BYTE, Piece, Weights, declared, narrowed
+from .weights import BYTE, Inputs, Piece, Weights, declared, narrowed
 
 MICROSOFT_DOMAIN = "com.microsoft"
 
@@ -71,12 +71,12 @@ def _bias(fc: Fc, expert: int, dtype: DType) -> dict[str, Array]:
     return {"experts_bias": _joined(fc, parts)}
 
 
-def _quantize_expert(fc: Fc, expert: int, form: Format, dtype: DType) -> Piece:
+def _quantize_expert(fc: Fc, expert: int, form: Format, dtype: DType, inputs: Inputs) -> Piece:
     made = []
     for stack in fc.weights:
         matrix = stack.read(expert)
         with about(stack.describe(expert)):
-            made.append(quantize_matrix(matrix, form, dtype))
+            made.append(quantize_matrix(matrix, form, dtype, inputs.get(stack.describe(expert))))
         del matrix
     parts = {
         "experts_weights": _joined(fc, [one.codes for one in made]),
@@ -106,7 +106,8 @@ def integer_weights(fc: Fc, form: Format, dtype: DType) -> Weights:
     if fc.has_bias:
         tensors["experts_bias"] = declared(dtype, experts, rows)
     return Weights(
-        tensors, lambda: (_quantize_expert(fc, one, form, dtype) for one in range(experts))
+        tensors,
+        lambda inputs: (_quantize_expert(fc, one, form, dtype, inputs) for one in range(experts)),
     )
 
 
@@ -115,7 +116,7 @@ def mxfp4_weights(fc: Fc, dtype: DType) -> Weights:
     assert fc.mxfp4
     (blocks, scales), (experts, rows, columns) = fc.mxfp4, fc.shape
 
-    def pieces() -> Iterator[Piece]:
+    def pieces(_: Inputs) -> Iterator[Piece]:
         for expert in range(experts):
             pairs, exponents = blocks.read(expert).reshape(rows, -1), scales.read(expert)
             if (exponents == mxfp4.NAN_SCALE).any():

@@ -32,6 +32,7 @@ class Recipe:
     keeps_mxfp4: bool = True
 
     def dense(self, columns: int) -> Format:
-        """The blocks divide a row if they can. Longer ones would cost quality for few bytes."""
-        sizes = (64, 32, 16) if self.dense_bits == 8 else (32, 16)
+        """The blocks divide a row if they can."""
+        # Beside 4-bit experts, the error of 8 bits is too small to spend more scales on.
+        sizes = (64, 32, 16) if self.dense_bits > self.experts.bits else (32, 16)
         return Format(self.dense_bits, next((size for size in sizes if columns % size == 0), 32))

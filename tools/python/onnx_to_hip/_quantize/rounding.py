@@ -16,6 +16,7 @@ from .recipe import Format
 
 _BAND_WEIGHTS = 1 << 17  # One thread's share at a time.
 _LANES = 8
+_MOST_IMPORTANCE = 100
 _ZERO_POINT_KINDS = ("none", "packed", "float16")
 
 
@@ -24,7 +25,8 @@ class _Job(ctypes.Structure):
         *((name, ctypes.c_int64) for name in ("rows", "columns", "block")),
         *((name, ctypes.c_int32) for name in ("bits", "zero_point_kind")),
         *((name, ctypes.c_double) for name in ("epsilon", "least", "most")),
-        *((name, ctypes.c_void_p) for name in ("weights", "codes", "scales", "zero_points")),
+        *((name, ctypes.c_void_p) for name in ("weights", "importance")),
+        *((name, ctypes.c_void_p) for name in ("codes", "scales", "zero_points")),
         *((name, ctypes.c_double) for name in ("squared_error", "squared_norm")),
     )
 
@@ -60,8 +62,19 @@ def check_range(values: Array, dtype: DType) -> None:
         )
 
 
-def quantize_matrix(matrix: Array, form: Format, dtype: DType) -> Quantized:
-    """Scales get the type dtype. The last block of a row may be short."""
+def _importance(inputs: Array | None, columns: int) -> Array:
+    """The 1 stands for all the inputs that were not seen."""
+    squares = np.zeros(columns) if inputs is None else np.square(inputs, dtype=float).sum(axis=0)
+    typical = np.median(squares)
+    relative = squares / typical if 0 < typical < np.inf else np.zeros(columns)
+    return (1 + relative.clip(0, _MOST_IMPORTANCE)).astype(np.float32)
+
+
+def quantize_matrix(matrix: Array, form: Format, dtype: DType, inputs: Array | None) -> Quantized:
+    """Scales get the type dtype. The last block of a row may be short.
+
+    Given some rows of inputs, an error counts for more in a column where they are large.
+    """
     rows, columns = matrix.shape
     block = min(form.block_size or columns, columns)
     blocks, limits = -(-columns // block), float_limits(dtype)
@@ -75,13 +88,15 @@ def quantize_matrix(matrix: Array, form: Format, dtype: DType) -> Quantized:
         np.empty((rows, blocks), np.float16),
     )
 
+    counts = _importance(inputs, columns)
+
     def quantize_band(band: slice) -> _Job:
         with np.errstate(invalid="ignore"):  # check_range names a NaN.
             weights = matrix[band].astype(np.float32, order="C")
             check_range(weights, dtype)
         codes = np.empty(weights.shape, np.uint8)
         scales, zero_points = np.empty((2, len(weights), blocks), np.float32)
-        addresses = (array.ctypes.data for array in (weights, codes, scales, zero_points))
+        addresses = (array.ctypes.data for array in (weights, counts, codes, scales, zero_points))
         job = _Job(len(weights), columns, block, *settings, *scale_type, *addresses)
         if not _search(job):
             raise MemoryError

@@ -1,7 +1,7 @@
 """Tensors of the output, whose shapes are known long before their contents are made."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,6 +15,8 @@ from .recipe import Format
 from .rounding import check_range, quantize_matrix
 
 BYTE = np.dtype(np.uint8)
+Inputs = Mapping[str, Array]
+"""Rows that matrices are applied to, by their labels. Any may be absent."""
 
 
 @dataclass
@@ -32,7 +34,7 @@ class Weights:
 
     tensors: dict[str, TensorProto]
     """By role. Whoever puts them into a graph names them."""
-    pieces: Callable[[], Iterator[Piece]]
+    pieces: Callable[[Inputs], Iterator[Piece]]
     errors: list[tuple[float, float]] = field(default_factory=list)
     """Each written piece's squared error and squared norm."""
 
@@ -40,10 +42,10 @@ class Weights:
     def stored_bytes(self) -> int:
         return sum(map(tensor_bytes, self.tensors.values()))
 
-    def write(self, output: Output, advance: Callable[[int], object]) -> None:
+    def write(self, output: Output, inputs: Inputs, advance: Callable[[int], object]) -> None:
         """Calls advance with the bytes that it writes."""
         ends = {role: output.place(one, tensor_bytes(one)) for role, one in self.tensors.items()}
-        for piece in self.pieces():
+        for piece in self.pieces(inputs):
             for role, values in piece.parts.items():
                 output.write(ends[role], values.tobytes())
                 ends[role] += values.nbytes
@@ -73,7 +75,7 @@ def narrowed(values: Array, dtype: DType, label: str) -> Array:
 def float_weights(parts: Sequence[Tensor], dtype: DType) -> Weights:
     """The parts' rows follow each other."""
 
-    def pieces() -> Iterator[Piece]:
+    def pieces(inputs: Inputs) -> Iterator[Piece]:
         for part in parts:
             for band in part.bands():
                 yield Piece({"": narrowed(band, dtype, part.label)})
@@ -91,11 +93,11 @@ def dense_weights(parts: Sequence[Tensor], form: Format, dtype: DType, *, padded
         (blocks, block // form.codes_per_byte) if padded else (-(-columns // form.codes_per_byte),)
     )
 
-    def pieces() -> Iterator[Piece]:
+    def pieces(inputs: Inputs) -> Iterator[Piece]:
         for part in parts:
             for band in part.bands():
                 with about(part.label):
-                    made = quantize_matrix(band, form, dtype)
+                    made = quantize_matrix(band, form, dtype, inputs.get(part.label))
                 codes = np.pad(made.codes, ((0, 0), (0, math.prod(row) - made.codes.shape[1])))
                 arrays = {"codes": codes, "scales": made.scales}
                 yield Piece(arrays, made.squared_error, made.squared_norm)
