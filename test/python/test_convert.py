@@ -32,7 +32,7 @@ from tiny_export import write_json
 
 each_model = pytest.mark.parametrize("name", sorted(folder.name for folder in DECODERS.iterdir()))
 EXACT = ("--type", "float32")
-# A dozen roundings to float16 in a row, with logits that make attention sharp.
+# A dozen roundings to float16 in a row, of which these models' sharp attention makes much.
 FLOAT16_DECODER = 1e-2
 
 
@@ -143,6 +143,11 @@ def test_absent_fields_have_the_familys_defaults(tmp_path):
     assert_matches(source, "gpt_oss-mxfp4", tmp_path)
 
 
+def test_fields_that_only_repeat_what_the_family_does(tmp_path):
+    source = checkpoint("qwen3_moe", tmp_path, use_qk_norm=True, activation_function="silu")
+    assert_matches(source, "qwen3_moe", tmp_path)
+
+
 def test_a_head_of_its_own_is_not_tied(tmp_path):
     assert_matches(checkpoint("llama", tmp_path, tie_word_embeddings=True), "llama", tmp_path)
 
@@ -176,6 +181,8 @@ def test_a_head_of_its_own_is_not_tied(tmp_path):
         ("mixtral", "norm_topk_prob", False, ""),
         ("mixtral", "num_experts", 5, ""),
         ("qwen3_moe", "scoring_func", "sigmoid", ""),
+        ("qwen3_moe", "use_qk_norm", False, ""),
+        ("llama", "use_qk_norm", True, ""),
         ("qwen3_moe", "n_group", 2, ""),
         ("qwen3_moe", "routed_scaling_factor", 2.5, ""),
         ("qwen3_moe", "mlp_only_layers", "1", ""),

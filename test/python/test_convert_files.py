@@ -13,7 +13,13 @@ from converting import DECODERS, checkpoint, convert, files_below
 from quantizing import refusal
 from test_quantize_files import PRINT_PEAK, contents
 
-EXPORT = ["genai_config.json", "generation_config.json", "model.onnx", "model.onnx.data"]
+EXPORT = [
+    ".written-by-qmoe-quantize",
+    "genai_config.json",
+    "generation_config.json",
+    "model.onnx",
+    "model.onnx.data",
+]
 
 
 def large_checkpoint(folder, vocabulary):
@@ -83,7 +89,8 @@ def test_replaces_only_its_own_files(tmp_path):
     before = contents(source)
     assert "tokenizer.json that qmoe-quantize did not write" in refusal(source, source, output=".")
     assert contents(source) == before
-    (export / "genai_config.json").write_text('{"model": {}}')
+    (export / "tokenizer.json").write_text("mine")
+    assert (convert(DECODERS / "llama", export) / "tokenizer.json").read_text() == "mine"
     assert "did not write; choose another output" in refusal(source, export, output=".")
     assert "notes.txt: " in refusal(source, export, output="notes.txt")
     assert (export / "notes.txt").read_text() == "mine"
@@ -91,4 +98,4 @@ def test_replaces_only_its_own_files(tmp_path):
 
 def test_no_room(tmp_path, monkeypatch):
     monkeypatch.setattr("shutil.disk_usage", lambda _: type("Usage", (), {"free": 1000}))
-    assert "has 1.0 kB free; expected " in refusal(DECODERS / "llama", tmp_path, output="export")
+    assert "has 1.0 kB free; expected " in refusal(DECODERS / "llama", tmp_path, output="a/b/c")

@@ -4,6 +4,7 @@ import json
 from functools import partial
 
 import numpy as np
+import onnx
 import pytest
 
 from converting import checkpoint, convert, our_logits
@@ -73,6 +74,16 @@ def test_without_a_start_token_the_first_is_not_scored(evaluate, source):
     rows = probabilities(FloatDecoder(read_decoder(source)).logits, [tokens[:30], tokens[30:-1]])
     figures = evaluate(source, "--type", "float32", "--context", 30, "--json")
     assert figures == {"tokens": len(tokens) - 1, "perplexity": perplexity(rows, tokens[1:])}
+
+
+def test_an_export_with_only_the_last_logits_is_refused(evaluate, source, tmp_path):
+    path = convert(source, tmp_path / "export") / "model.onnx"
+    model = onnx.load(path, load_external_data=False)
+    model.graph.node[-1].output[0] = "all"
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.array([-1]), "last"))
+    model.graph.node.append(onnx.helper.make_node("Gather", ["all", "last"], ["logits"], axis=1))
+    path.write_bytes(model.SerializeToString())
+    assert "gives logits after 1 token, expected all" in evaluate(path.parent, status=1)
 
 
 def test_refusals(evaluate, source, tmp_path):

@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -131,9 +132,11 @@ def test_channels_get_headings(generate, monkeypatch):
     write_json(generate.export / "tokenizer.json", byte_level_tokenizer(SPECIAL))
     (generate.export / "chat_template.jinja").write_text("<|start|>assistant")
     answer = "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>final<|message|>"
-    tokens = iter(Tokenizer(generate.export).encode(f"{answer}Yes.</s>", add_special_tokens=False))
+    tokens = cycle(Tokenizer(generate.export).encode(f"{answer}Yes.</s>", add_special_tokens=False))
     monkeypatch.setattr(Decoder, "best_after", lambda *_: next(tokens))
     assert generate("--max-tokens", "99").text == "[analysis]\nHm.\n\n[final]\nYes.\n"
+    stopped = generate("--max-tokens", "99", "--stop", "\n", "--stop", "s.")
+    assert stopped.text == "[analysis]\nHm.\n\n[final]\nYe\n"
 
 
 @pytest.mark.parametrize(

@@ -68,6 +68,24 @@ def test_changes_and_damage_lead_to_a_new_conversion(generate, source):
         assert files_below(entry) == before
 
 
+def test_a_failed_conversion_keeps_the_old_one(generate, source):
+    generate()
+    before = files_below(generate.cache)
+    with edited_tensors(source) as tensors:
+        tensors["lm_head.weight"][0] = float("nan")
+    assert "found NaN" in generate.error()
+    assert files_below(generate.cache) == before
+
+
+@pytest.mark.parametrize("name", ["llama", "gpt_oss-mxfp4"])
+def test_bits_without_float_experts(generate, tmp_path, name):
+    generate.export = checkpoint(name, tmp_path)
+    generate()
+    messages = generate("--bits", "8").messages
+    assert "--bits changes nothing" in messages
+    assert CONVERTING not in messages
+
+
 def test_mistakes_are_found_before_converting(generate, source):
     assert "tpu" in generate.error("--backend", "tpu")
     assert "--weights-layout is for exports" in generate.error("--weights-layout", "raw")
@@ -183,16 +201,17 @@ def test_refusals_of_the_hub(hub, from_hub, tmp_path):
     assert not [name for name in hub.downloads if name.endswith((".bin", ".safetensors"))]
 
 
-def test_interrupted_download(hub, from_hub, tools, tmp_path):
+@pytest.mark.parametrize("file", ["model.safetensors", "chat_template.jinja"])
+def test_interrupted_download(hub, from_hub, tools, tmp_path, file):
     source = checkpoint("llama", tmp_path)
     hub.publish(source)
-    hub.stalls_at = ".safetensors"
+    hub.stalls_at = file
     command = [tools.bin / "hip-generate", NAME, "--prompt", "Hi"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         assert hub.stalled.wait(120)
         process.terminate()
         assert process.communicate()[1].endswith("hip-generate: error: interrupted\n")
     assert not list(tmp_path.rglob("*.incomplete"))
-    assert "cannot download model.safetensors" in from_hub(status=1, HF_HUB_OFFLINE="1").stderr
+    assert "cannot download " in from_hub(status=1, HF_HUB_OFFLINE="1").stderr
     hub.stalls_at = ()
     assert_text(from_hub(), source)

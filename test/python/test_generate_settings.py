@@ -56,6 +56,7 @@ def test_the_models_settings_are_the_defaults(generate, with_logits):
     assert "sampling with --temperature 0.9 --top-k 3 --seed " in generate().messages
     assert letters(generate) == "wxy"
     assert letters(generate, "--top-k", "0") == "wxyz"
+    assert "--temperature 0.9 --top-k 0 --seed " in generate("--top-k", "0").messages
     assert letters(generate, "--temperature", "0") == "w"
 
     own = {"min_p": 0.5, "top_k": 1, "max_new_tokens": 3, "stop_strings": "z", "num_beams": 2}

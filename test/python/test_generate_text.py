@@ -108,7 +108,7 @@ def test_text_comes_as_soon_as_it_is_whole(tmp_path):
 def test_channel_headings(tmp_path, prompt, answer, expected):
     tokenizer = opened(tmp_path, byte_level_tokenizer(SPECIAL))
     before, tokens = (tokenizer.encode(text, add_special_tokens=False) for text in (prompt, answer))
-    assert "".join(streamed(ChannelStream(tokenizer, before), tokens)) == expected
+    assert "".join(streamed(ChannelStream(tokenizer, before, StopStrings(())), tokens)) == expected
 
 
 def test_stop_strings_do_not_depend_on_how_the_text_is_cut(rng):

@@ -23,10 +23,10 @@ def locked(folder: Path, *, wait: bool = True) -> Iterator[int]:
 
 @contextmanager
 def own_folder(folder: Path) -> Iterator[None]:
-    """Makes and locks it. One that was made here is removed again if it stays empty."""
+    """Makes and locks it. Folders that it made are removed again if they stay empty."""
     with ExitStack() as lock:
         while True:
-            is_new = not os.path.lexists(folder)
+            made = [path for path in (folder, *folder.parents) if not os.path.lexists(path)]
             folder.mkdir(parents=True, exist_ok=True)
             with suppress(FileNotFoundError):  # Another run may have removed it meanwhile.
                 if os.path.samestat(os.fstat(lock.enter_context(locked(folder))), folder.stat()):
@@ -34,9 +34,9 @@ def own_folder(folder: Path) -> Iterator[None]:
         try:
             yield
         finally:
-            if is_new:
-                with suppress(OSError):
-                    folder.rmdir()
+            with suppress(OSError):
+                for path in made:
+                    path.rmdir()
 
 
 def remove_staging(folder: Path) -> None:

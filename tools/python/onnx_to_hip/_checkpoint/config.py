@@ -67,6 +67,7 @@ class DecoderConfig:
     attention_scale: float
     residual_gain: float
     logit_gain: float
+    is_mxfp4: bool
 
 
 def _changes_the_result(key: str, value: object) -> bool:
@@ -89,7 +90,8 @@ class _Reader:
         if not self.family.is_whole and isinstance(values.get("text_config"), dict):
             self.fields = Fields(values["text_config"])
             self._check_not_quantized()
-        self.fields.require("hidden_act", "silu", "swish")
+        for key in ("hidden_act", "activation_function"):
+            self.fields.require(key, "silu", "swish")
 
     def _check_not_quantized(self) -> None:
         settings = self.fields.get("quantization_config")
@@ -163,6 +165,7 @@ class _Reader:
         )
 
     def _refuse_the_rest(self) -> None:
+        self.fields.require("use_qk_norm", self.family.head_norms)
         for key in sorted(self.fields.unread):
             if _changes_the_result(key, self.fields.values[key]):
                 reason = f"as it is not implemented for {self.model_type}"
@@ -197,6 +200,7 @@ class _Reader:
             attention_scale=self._positive("attention_multiplier", head_size**-0.5),
             residual_gain=self._positive("residual_multiplier"),
             logit_gain=1 / self._positive("logits_scaling"),
+            is_mxfp4=bool(fields.get("quantization_config")),
         )
         self._refuse_the_rest()
         return config

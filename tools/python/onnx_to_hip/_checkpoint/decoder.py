@@ -3,7 +3,7 @@
 The multipliers are folded into the tensors, so that every family has the same few parts.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -114,11 +114,8 @@ class _BlockReader:
         name = routers[self._files.first_of(list(routers))]
         router = self._linear(name, experts.count, experts.hidden, family.transposed_experts)
         fc1, fc2 = read_experts(self._files, experts, self._prefix)
-        if gain != 1:
-            fc2 = Fc(
-                tuple(scaled_stack(stack, gain) for stack in fc2.weights),
-                tuple(stack and scaled_stack(stack, gain) for stack in fc2.biases),
-            )
+        assert gain == 1 or not fc2.has_bias, "no family has both"
+        fc2 = replace(fc2, weights=tuple(scaled_stack(stack, gain) for stack in fc2.weights))
         return Moe(router, (fc1, fc2), experts.attributes)
 
     def read(self) -> Block:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -38,7 +38,10 @@ def _hub_errors(subject: str) -> Iterator[None]:
     try:
         yield
     except Exception as failure:  # Those of its HTTP library have no base class of their own.
-        raise InputError(f"{subject}: {' '.join(str(failure).split())}") from None
+        from huggingface_hub.constants import HF_HUB_OFFLINE
+
+        reason = "it is not in the cache, and HF_HUB_OFFLINE is set" if HF_HUB_OFFLINE else failure
+        raise InputError(f"{subject}: {' '.join(str(reason).split())}") from None
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ class Checkpoint:
     def fetch_texts(self) -> None:
         if not self.hub_name:
             return
-        from huggingface_hub import snapshot_download
+        from huggingface_hub import hf_hub_download, snapshot_download
         from tqdm.auto import tqdm
 
         class NoBar(tqdm):  # type: ignore[type-arg]
@@ -58,11 +61,16 @@ class Checkpoint:
                 options["disable"] = True
                 super().__init__(*arguments, **options)
 
+        wanted = [INDEX_FILE, *TEXT_FILES]
+        for name in wanted:  # On this thread, as the weights are.
+            with suppress(Exception):
+                hf_hub_download(self.hub_name, name, revision=self.folder.name)
+        # Only this tells a file that the repository lacks from one that did not arrive.
         with _hub_errors(f"{self.hub_name}: cannot download its tokenizer and settings"):
             snapshot_download(
                 self.hub_name,
                 revision=self.folder.name,
-                allow_patterns=[INDEX_FILE, *TEXT_FILES],
+                allow_patterns=wanted,
                 tqdm_class=NoBar,
             )
 

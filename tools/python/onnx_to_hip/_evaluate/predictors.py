@@ -13,7 +13,7 @@ from .._decoder import Decoder
 from .._errors import Error
 from .._generate.export import Export
 from .._generate.loading import Loader
-from .._messages import say
+from .._messages import counted, say
 from .._types import Array
 
 
@@ -44,6 +44,8 @@ def compiled_predictor(export: Export, layout: str | None, context: Context) -> 
             for one in model.inputs
         }
         result: Array = model.run(feeds, ["logits"])["logits"][0]
+        if len(result) != len(tokens):
+            raise Error(f"{export.model} gives logits after {counted(len(result))}, expected all")
         return result
 
     return Predictor(export.context_length, vocabulary, logits)

@@ -5,7 +5,8 @@ A message is <|start|>assistant<|channel|>NAME<|message|>TEXT<|end|>.
 
 from collections.abc import Sequence
 
-from .text_stream import TextStream
+from .stop_strings import StopStrings
+from .text_stream import StoppedStream
 from .tokenizer import Tokenizer
 
 _START, _CHANNEL, _MESSAGE, _END = _MARKS = ("<|start|>", "<|channel|>", "<|message|>", "<|end|>")
@@ -17,22 +18,23 @@ def has_channels(tokenizer: Tokenizer) -> bool:
 
 
 class ChannelStream:
-    """Used like a TextStream."""
+    """Used like a StoppedStream. Stop strings do not match the headings, which are ours."""
 
-    def __init__(self, tokenizer: Tokenizer, prompt: Sequence[int]) -> None:
-        self._tokenizer = tokenizer
-        self._body = TextStream(tokenizer)
+    def __init__(self, tokenizer: Tokenizer, prompt: Sequence[int], stops: StopStrings) -> None:
+        self._tokenizer, self._stops = tokenizer, StopStrings(())
+        self._body = StoppedStream(tokenizer, self._stops)
         self._header: list[int] = []
         self._any_text = False
         for token in prompt[-_LONGEST_HEADER:]:  # It usually ends inside a header.
             self.push(token)
-        self._body, self._any_text = TextStream(tokenizer), False
+        self._stops = stops
+        self._body, self._any_text = StoppedStream(tokenizer, stops), False
 
     def push(self, token: int) -> str:
         piece = self._tokenizer.piece(token)
         if piece in (_MESSAGE, _END) or len(self._header) == _LONGEST_HEADER:
             text = self.rest()
-            self._body, self._header = TextStream(self._tokenizer), []
+            self._body, self._header = StoppedStream(self._tokenizer, self._stops), []
             if piece not in (_MESSAGE, _END):
                 return self._shown(text) + self.push(token)
         elif self._header or piece in (_START, _CHANNEL):

@@ -14,14 +14,14 @@ from .._checkpoint.hub import TEXT_FILES, Checkpoint
 from .._checkpoint.safetensors_files import SafetensorsFiles
 from .._command_line import describe
 from .._errors import Error
-from .._folders import locked, own_folder
+from .._folders import STAGING, locked, own_folder, remove_staging
 from .._messages import say, size_text
 from .._native_files import LIBROUNDING
 from .._quantize.recipe import Recipe
 from .cache import cache_root, identity
 
 _PACKAGE = Path(__file__).parents[1]
-_RECORD = "record.json"
+_RECORD, _EXPORT = "record.json", "export"
 
 
 def _converter_digest() -> str:
@@ -36,7 +36,7 @@ def _identities(checkpoint: Checkpoint) -> list[str | None]:
 
 
 def _files(export: Path) -> dict[str, list[int]]:
-    facts = {path.name: path.stat() for path in export.iterdir()}
+    facts = {path.name: path.stat() for path in export.iterdir() if path.name != STAGING}
     return {name: [file.st_size, file.st_mtime_ns] for name, file in facts.items()}
 
 
@@ -44,6 +44,7 @@ def _sweep(entries: Path) -> None:
     """Removes what killed runs left of other models."""
     for entry in entries.iterdir():
         with suppress(OSError), locked(entry, wait=False):
+            remove_staging(entry / _EXPORT)
             if not (entry / _RECORD).exists():
                 shutil.rmtree(entry)
 
@@ -59,7 +60,7 @@ class Converted:
         self._entry = cache_root() / "converted" / f"{label}-{digest.hexdigest()[:16]}"
         self._commit = checkpoint.hub_name and checkpoint.folder.name
         self._converter = _converter_digest()
-        self.folder = self._entry / "export"
+        self.folder = self._entry / _EXPORT
 
     def _record(self) -> dict[str, Any]:
         """Empty if the export is absent, damaged or from another converter."""
@@ -80,13 +81,15 @@ class Converted:
         checkpoint = self._checkpoint
         conversion = Conversion(checkpoint.folder, self._recipe)
         say(f"converting {checkpoint.hub_name or checkpoint.folder}: {conversion.formats}")
-        (self._entry / _RECORD).unlink(missing_ok=True)
-        shutil.rmtree(self.folder, ignore_errors=True)
+        if not self._record():  # A sound export stays until it is replaced.
+            (self._entry / _RECORD).unlink(missing_ok=True)
+            shutil.rmtree(self.folder, ignore_errors=True)
         _sweep(self._entry.parent)
         say(f"wrote {size_text(conversion.write(self.folder))} to {self.folder}")
         return conversion.formats
 
     def _update(self) -> None:
+        remove_staging(self.folder)
         before = self._record()
         record = dict(before)
         if not self.is_of_this_commit():

@@ -24,7 +24,7 @@ from .picker import Picker
 from .sampling import Sampler
 from .settings import Settings, choose_settings
 from .stop_strings import StopStrings
-from .text_stream import TextStream
+from .text_stream import StoppedStream
 from .tokenizer import Tokenizer
 
 
@@ -62,13 +62,14 @@ def _room_after(prompt: list[int], export: Export, tokenizer: Tokenizer) -> int:
     return export.context_length - len(prompt)
 
 
-def _sampler(settings: Settings, seed: int | None) -> Sampler | None:
+def _sampler(settings: Settings, request: Request) -> Sampler | None:
+    options = " ".join(settings.as_options(request.settings))
     if not settings.temperature:
-        if options := settings.as_options():
-            say(f"taking the likeliest tokens, with {' '.join(options)}")
+        if options:
+            say(f"taking the likeliest tokens, with {options}")
         return None
-    seed = secrets.randbits(32) if seed is None else seed
-    say(f"sampling with {' '.join(settings.as_options())} --seed {seed}")
+    seed = secrets.randbits(32) if request.seed is None else request.seed
+    say(f"sampling with {options} --seed {seed}")
     return Sampler(settings, seed)
 
 
@@ -110,11 +111,13 @@ def run(request: Request) -> None:
     model = Loader(export, request.model.weights_layout, context).load()
     decoder = _open_decoder(model, export, len(prompt) + most)
     tokenizer.check_within(prompt, decoder.vocabulary)
-    picker = Picker(
-        decoder, tokenizer, _sampler(settings, request.seed), settings.repetition_penalty
-    )
-    stream = ChannelStream(tokenizer, prompt) if has_channels(tokenizer) else TextStream(tokenizer)
+    picker = Picker(decoder, tokenizer, _sampler(settings, request), settings.repetition_penalty)
     stops = StopStrings(settings.stop_strings)
+    stream = (
+        ChannelStream(tokenizer, prompt, stops)
+        if has_channels(tokenizer)
+        else StoppedStream(tokenizer, stops)
+    )
 
     reason = f"--max-tokens {most}"
     if most < settings.max_new_tokens:
@@ -126,7 +129,7 @@ def run(request: Request) -> None:
             if token in export.end_tokens:
                 reason = f"the end token {tokenizer.piece(token)}"
                 break
-            write(stops.push(stream.push(token)))
+            write(stream.push(token))
             if stops.found:
                 break
     except BaseException:
@@ -134,7 +137,7 @@ def run(request: Request) -> None:
             with suppress(Error):
                 write("\n")  # So that the message starts a line.
         raise
-    write(f"{stops.push(stream.rest())}{stops.rest()}\n")
+    write(f"{stream.rest()}\n")
     say(f"stopped at {f'the stop string {stops.found!r}' if stops.found else reason}")
     say(f"prompt: {_speed(len(prompt), seconds[0])}")
     say(f"decoding: {_speed(len(seconds) - 1, sum(seconds[1:]))}")

@@ -6,6 +6,7 @@ from pathlib import Path
 from .._checkpoint import config
 from .._checkpoint.hub import Checkpoint, find_checkpoint
 from .._errors import Error
+from .._messages import note
 from .._model_options import ModelOptions
 from .._quantize.recipe import Format, Recipe
 from .converted import Converted
@@ -59,13 +60,16 @@ class ModelSource:
         self._converted = None
         if not self.checkpoint:
             return
-        form, type_name = _BEST_FORMATS[options.bits or 4], options.type or "float16"
+        decoder, bits = config.read_decoder_config(found.folder), options.bits
+        if bits and (decoder.is_mxfp4 or not any(layer.experts for layer in decoder.layers)):
+            note(f"{options.model} has no float experts, so --bits changes nothing")
+            bits = None
+        form, type_name = _BEST_FORMATS[bits or 4], options.type or "float16"
         recipe = Recipe(form, type_name=type_name, context_length="whole")
         self._converted = Converted(found, options.revision, recipe)
         if self._converted.is_of_this_commit():
             self.folder = self._converted.folder
         else:
-            config.read_decoder_config(found.folder)
             found.fetch_texts()
 
     def export(self) -> Export:

@@ -1,7 +1,7 @@
 """How to choose tokens and when to stop: the command line's settings over the model's own."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -49,13 +49,13 @@ class Settings:
     max_new_tokens: int = 2048
     stop_strings: tuple[str, ...] = ()
 
-    def as_options(self) -> list[str]:
-        """Those that bear on the choice of tokens."""
+    def as_options(self, given: Collection[str]) -> list[str]:
+        """Those that bear on the choice of tokens, if they do something or were given."""
         sampled = ("temperature", *_FILTERS) if self.temperature else ()
         return [
             f"--{name.replace('_', '-')} {getattr(self, name):g}"
             for name in (*sampled, "repetition_penalty")
-            if getattr(self, name) != getattr(Settings, name)
+            if name in given or getattr(self, name) != getattr(Settings, name)
         ]
 
 

@@ -28,4 +28,5 @@ class StopStrings:
 
     def rest(self) -> str:
         """What is held back as the possible start of one."""
-        return self._held
+        held, self._held = self._held, ""
+        return held

@@ -2,6 +2,7 @@
 
 import re
 
+from .stop_strings import StopStrings
 from .tokenizer import Tokenizer
 
 _FALLBACK_BYTE = re.compile(r"<0x[0-9A-Fa-f]{2}>")
@@ -30,3 +31,16 @@ class TextStream:
         """What is held back, with U+FFFD for an unfinished character."""
         decode = self._tokenizer.decode
         return decode(self._before + self._pending)[len(decode(self._before)) :]
+
+
+class StoppedStream:
+    """A TextStream that ends before a stop string."""
+
+    def __init__(self, tokenizer: Tokenizer, stops: StopStrings) -> None:
+        self._whole, self._stops = TextStream(tokenizer), stops
+
+    def push(self, token: int) -> str:
+        return self._stops.push(self._whole.push(token))
+
+    def rest(self) -> str:
+        return self._stops.push(self._whole.rest()) + self._stops.rest()

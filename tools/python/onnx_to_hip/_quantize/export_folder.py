@@ -3,17 +3,17 @@
 import json
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
 
 from .._checkpoint.decoder import read_decoder
 from .._checkpoint.hub import TEXT_FILES, TOKENIZER
-from .._checkpoint.safetensors_files import read_json
 from .._checkpoint.tensors import regular_file_size
 from .._folders import STAGING, own_folder, remove_staging
+from .._generate.export import CONFIG as GENAI_CONFIG
 from .._interrupts import on_stop_signals
 from .._messages import InputError, about, progress_bar, size_text
 from .decoder_graph import PRODUCER, DecoderGraph
@@ -23,52 +23,50 @@ from .probe import probe
 from .recipe import Recipe
 from .weights import relative_error
 
-_CONFIG = "genai_config.json"
 # A folder is no export until the last is there.
-_FILES = (f"{MODEL_FILE}.data", MODEL_FILE, *TEXT_FILES, _CONFIG)
+_FILES = (f"{MODEL_FILE}.data", MODEL_FILE, *TEXT_FILES, GENAI_CONFIG)
+_LIST = f".written-by-{PRODUCER}"
+"""It names the files that a later run may replace."""
 
 
-def _is_ours(folder: Path) -> bool:
-    with suppress(InputError, LookupError, TypeError):
-        options = read_json(folder / _CONFIG)["model"]["decoder"]["session_options"]
-        return bool(options["log_id"] == PRODUCER)
-    return False
+def _listed(folder: Path) -> list[str]:
+    lines = (folder / _LIST).read_bytes().split() if (folder / _LIST).exists() else []
+    return [name for name in _FILES if name.encode() in lines]
 
 
-def _remove_export(folder: Path) -> None:
-    for name in reversed(_FILES):
-        (folder / name).unlink(missing_ok=True)
-
-
-def _prepare_target(folder: Path, needed_bytes: int) -> None:
-    if (folder / STAGING / _CONFIG).exists() and not os.path.lexists(folder / _CONFIG):
-        _remove_export(folder)  # A run was killed while it moved its files in.
-    remove_staging(folder)
-    taken = [name for name in _FILES if os.path.lexists(folder / name)]
-    if taken and not _is_ours(folder):
-        raise InputError(
-            f"it has a {taken[0]} that {PRODUCER} did not write; choose another output"
-        )
+def _check_target(folder: Path, names: Collection[str], needed_bytes: int) -> None:
+    for name in names:
+        if os.path.lexists(folder / name) and name not in _listed(folder):
+            raise InputError(
+                f"it has a {name} that {PRODUCER} did not write; choose another output"
+            )
     if (free := shutil.disk_usage(folder).free) < needed_bytes:
         raise InputError(f"its disk has {size_text(free)} free; expected {size_text(needed_bytes)}")
 
 
+def _move_in(folder: Path, names: Collection[str]) -> None:
+    """Wherever this is killed, the list covers the files that are ours."""
+    (folder / STAGING / _LIST).write_text("".join(f"{name}\n" for name in names))
+    for name in reversed(_listed(folder)):
+        (folder / name).unlink(missing_ok=True)
+    for name in (_LIST, *names):
+        (folder / STAGING / name).replace(folder / name)
+
+
 @contextmanager
-def _staged(folder: Path, needed_bytes: int) -> Iterator[Path]:
+def _staged(folder: Path, texts: Collection[str], needed_bytes: int) -> Iterator[Path]:
     """Gives a hidden folder, whose files then replace an earlier export's."""
-    staging = folder / STAGING
+    names = [name for name in _FILES if name in texts or name.startswith(MODEL_FILE)]
     with ExitStack() as cleanup:
         with about(folder):
             cleanup.enter_context(own_folder(folder))
-            _prepare_target(folder, needed_bytes)
+            remove_staging(folder)
+            _check_target(folder, names, needed_bytes)
             cleanup.callback(remove_staging, folder)
-            staging.mkdir()
-        yield staging
+            (folder / STAGING).mkdir()
+        yield folder / STAGING
         with about(folder), on_stop_signals(lambda *_: None):  # It is too late to stop.
-            _remove_export(folder)
-            for name in _FILES:
-                if (staging / name).exists():
-                    (staging / name).rename(folder / name)
+            _move_in(folder, names)
 
 
 class Conversion:
@@ -79,7 +77,7 @@ class Conversion:
         self._decoder, self._recipe = decoder, recipe
         self._graph = DecoderGraph(decoder, recipe)
         settings = genai_config(checkpoint, decoder.config, self._graph.context_length)
-        self._texts = {_CONFIG: f"{json.dumps(settings, indent=2)}\n".encode()}
+        self._texts = {GENAI_CONFIG: f"{json.dumps(settings, indent=2)}\n".encode()}
         for path in (checkpoint / name for name in TEXT_FILES):
             if os.path.lexists(path):
                 with about(path):
@@ -124,7 +122,7 @@ class Conversion:
         """Returns the bytes of all files."""
         graph = self._graph
         with (
-            _staged(folder, graph.stored_bytes) as staging,
+            _staged(folder, self._texts, graph.stored_bytes) as staging,
             ExitStack() as cleanup,
             np.errstate(all="ignore"),  # check_range names the tensor.
         ):

@@ -9,7 +9,7 @@ from .._checkpoint.fields import Fields
 from .._checkpoint.hub import GENERATION_CONFIG
 from .._checkpoint.safetensors_files import read_json
 from .._messages import about
-from .decoder_graph import PAST, PRESENT, PRODUCER
+from .decoder_graph import PAST, PRESENT
 
 MODEL_FILE = "model.onnx"
 # Each with the value that turns it off, since onnxruntime-genai's own defaults do not.
@@ -35,7 +35,7 @@ def genai_config(checkpoint: Path, config: DecoderConfig, context_length: int) -
     )
     decoder = {
         "filename": MODEL_FILE,
-        "session_options": {"log_id": PRODUCER, "provider_options": []},
+        "session_options": {"provider_options": []},
         "hidden_size": config.hidden,
         "head_size": config.head_size,
         "num_attention_heads": config.heads,

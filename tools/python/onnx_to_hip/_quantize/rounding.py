@@ -67,7 +67,7 @@ def _importance(inputs: Array | None, columns: int) -> Array:
     squares = np.zeros(columns) if inputs is None else np.square(inputs, dtype=float).sum(axis=0)
     typical = np.median(squares)
     relative = squares / typical if 0 < typical < np.inf else np.zeros(columns)
-    return (1 + relative.clip(0, _MOST_IMPORTANCE)).astype(np.float32)
+    return np.array(1 + relative.clip(0, _MOST_IMPORTANCE), np.float32)
 
 
 def quantize_matrix(matrix: Array, form: Format, dtype: DType, inputs: Array | None) -> Quantized:
