@@ -2,7 +2,7 @@
 #include "arithmetic.h"
 #include "gpu.h"
 
-enum { THIN_ROWS = 8, THIN_COLUMNS = 8 };
+enum { THIN_ROWS = 8, THIN_COLUMNS = 8, THIN_OUTPUTS_PER_UNIT = 512 };
 
 /* Whole waves, enough for so many items. */
 static int32_t threads_for(const rt_device *device, int64_t items, int32_t most) {
@@ -37,7 +37,10 @@ rt_status rt_gpu_check_blocks(rt_device *device, const rt_block_check_job *job) 
 }
 
 rt_status rt_gpu_dense(rt_device *device, const rt_dense_args *job) {
-  if ((job->rows <= THIN_ROWS && !device->batch_invariant) || job->n <= THIN_COLUMNS) {
+  /* A few tiles would leave most of the device idle, each with the whole of k to go through. */
+  const int64_t few_outputs = THIN_OUTPUTS_PER_UNIT * ((const rt_gpu *)device)->compute_units;
+  const bool is_small = job->rows <= THIN_ROWS || job->batch * job->rows * job->n <= few_outputs;
+  if ((is_small && !device->batch_invariant) || job->n <= THIN_COLUMNS) {
     const int64_t blocks = job->batch * job->rows * rt_ceil_div(job->n, RT_THIN_COLUMNS);
     return RT_LAUNCH_OP(device, dense_thin, job, blocks, RT_OP_THREADS);
   }

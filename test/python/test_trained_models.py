@@ -153,7 +153,7 @@ def test_onnx_runtime_agrees(export_of, name):
     ours = our_logits(export, ids[:-1])
     # Where two experts are within rounding of each other, either may be taken.
     errors = np.linalg.norm(ours - theirs, axis=1) / np.linalg.norm(theirs, axis=1)
-    print(np.median(errors), errors.max(), figures(ids, ours, theirs))
+    print("ORT", np.median(errors), errors.max(), figures(ids, ours, theirs))
     assert figures(ids, ours, theirs)["mean_kl"] < 1e-3
 
 

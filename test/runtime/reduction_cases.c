@@ -126,8 +126,19 @@ typedef struct dense_case {
 } dense_case;
 
 static const dense_case dense_cases[] = {
-    {1, 1, 1, 1},    {1, 1, 2048, 1}, {1, 1, 520, 64}, {1, 5, 64, 16, true}, {1, 17, 33, 35},
-    {3, 4, 24, 136}, {1, 70, 16, 8},  {1, 65, 40, 72}, {2, 3, 0, 5},         {1, 0, 8, 8}};
+    {1, 1, 1, 1},
+    {1, 1, 2048, 1},
+    {1, 1, 520, 64},
+    {1, 5, 64, 16, true},
+    {1, 17, 33, 35},
+    {3, 4, 24, 136},
+    {1, 70, 16, 8},
+    {1, 65, 40, 72},
+    {2, 3, 0, 5},
+    {1, 0, 8, 8},
+    /* A router, and too many outputs for the thin kernel on any device. */
+    {1, 2, 2880, 32},
+    {2, 531, 19, 200}};
 
 static void test_dense(const dense_case *test, int32_t type) {
   const int64_t rows = test->batch * test->rows, k = test->k, n = test->n;

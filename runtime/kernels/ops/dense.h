@@ -75,30 +75,64 @@ RT_DEVICE void dense(const rt_dense_args &job, const Grid &grid) {
   });
 }
 
-/* For few rows or few columns: a workgroup takes some columns of one row, and splits k. */
-RT_DEVICE void dense_thin(const rt_dense_args &job, const Grid &grid) {
-  constexpr int kRuns = RT_THIN_COLUMNS / RT_RUN, kParts = RT_OP_THREADS / kRuns;
-  auto *shared = reinterpret_cast<Run *>(arch::lds());
-  const int column = arch::thread() % kRuns * RT_RUN;
-  forEachDenseBlock<1, RT_THIN_COLUMNS>(job, grid, [&](const DenseBlock &block) RT_LAMBDA {
-    Run sums = {};
-    RT_UNROLL_4
-    for (int64_t k = arch::thread() / kRuns; k < (column < block.columns ? job.k : 0);
-         k += kParts) {
-      const float value = block.left.from(k).load();
-      const Run weights = Run::load(block.right.from(k * job.n + column), block.columns - column);
-      RT_UNROLL
-      for (int i = 0; i < RT_RUN; i++) sums.at[i] += value * weights.at[i];
+constexpr int kThinRuns = RT_THIN_COLUMNS / RT_RUN, kThinParts = RT_OP_THREADS / kThinRuns;
+
+/* A thread's share of k, for one run of columns. A router is too small to hide the time of a load
+ * behind other waves, so where the run is whole and aligned, many are in flight at once. */
+RT_DEVICE Run thinSums(const rt_dense_args &job, const Elements &left, const Elements &right,
+                       int64_t columns) {
+  constexpr int kDepth = 8;
+  Run sums = {};
+  int64_t k = arch::thread() / kThinRuns;
+  for (; k < job.k && right.isUnit(columns) && job.n % RT_RUN == 0; k += kDepth * kThinParts) {
+    Words units[kDepth];
+    uint32_t values[kDepth];
+    RT_UNROLL
+    for (int step = 0; step < kDepth; step++) {
+      const int64_t at = least<int64_t>(k + step * kThinParts, job.k - 1);
+      units[step] = *reinterpret_cast<const Words *>(right.bytes + at * job.n * 2);
+      values[step] = reinterpret_cast<const uint16_t *>(left.bytes)[at];
     }
+    RT_UNROLL
+    for (int step = 0; step < kDepth; step++) {
+      const bool exists = k + step * kThinParts < job.k;
+      const float value = floatOf(exists ? values[step] : 0, job.type);
+      RT_UNROLL
+      for (int i = 0; i < RT_RUN; i++)
+        sums.at[i] +=
+            value * floatOf((exists ? units[step].at[i / 2] : 0) >> (i % 2 * 16), job.type);
+    }
+  }
+  for (; k < job.k; k += kThinParts) {
+    const float value = left.from(k).load();
+    const Run weights = Run::load(right.from(k * job.n), columns);
+    RT_UNROLL
+    for (int i = 0; i < RT_RUN; i++) sums.at[i] += value * weights.at[i];
+  }
+  return sums;
+}
+
+/* For a small output: a workgroup takes some columns of one row, and splits k. */
+RT_DEVICE void dense_thin(const rt_dense_args &job, const Grid &grid) {
+  auto *shared = reinterpret_cast<float *>(arch::lds());
+  const int own = arch::thread(), column = own % kThinRuns * RT_RUN;
+  forEachDenseBlock<1, RT_THIN_COLUMNS>(job, grid, [&](const DenseBlock &block) RT_LAMBDA {
+    const Run sums = column < block.columns ? thinSums(job, block.left, block.right.from(column),
+                                                       block.columns - column)
+                                            : Run{};
     arch::barrier();
-    shared[arch::thread()] = sums;
+    RT_UNROLL
+    for (int i = 0; i < RT_RUN; i++) shared[own * RT_RUN + i] = sums.at[i];
     arch::barrier();
-    const int own = arch::thread();
-    if (own >= least<int64_t>(RT_THIN_COLUMNS, block.columns)) return;
+    /* Element i of LDS belongs to column i % RT_THIN_COLUMNS, before and after this fold. */
     float sum = 0;
-    RT_UNROLL_4
-    for (int part = 0; part < kParts; part++)
-      sum += shared[part * kRuns + own / RT_RUN].at[own % RT_RUN];
+    RT_UNROLL
+    for (int i = 0; i < RT_RUN; i++) sum += shared[i * RT_OP_THREADS + own];
+    shared[own] = sum;
+    arch::barrier();
+    if (own >= least<int64_t>(RT_THIN_COLUMNS, block.columns)) return;
+    RT_UNROLL
+    for (int i = RT_THIN_COLUMNS; i < RT_OP_THREADS; i += RT_THIN_COLUMNS) sum += shared[i + own];
     block.output.store(own, sum);
   });
 }
