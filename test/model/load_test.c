@@ -148,7 +148,7 @@ static int note_progress(void *user_data, uint64_t loaded_bytes, uint64_t total_
 
 /* One large constant must not make the bar stand still. */
 static void test_progress(void) {
-  enum { BYTES = 9 << 20 };
+  enum { BYTES = 65 << 20 };
   progress seen = {0};
   const rt_context_options options = {.struct_size = sizeof options,
                                       .backend = "cpu",
@@ -182,7 +182,7 @@ static int touch_file(void *user_data, uint64_t loaded_bytes, uint64_t total_byt
 }
 
 static void test_file_changing_meanwhile(int (*change)(void *, uint64_t, uint64_t)) {
-  enum { BYTES = 9 << 20 };
+  enum { BYTES = 65 << 20 };
   const rt_context_options options = {
       .struct_size = sizeof options, .backend = "cpu", .load_progress = change};
   CHECK(rt_context_create(&options, &context) == RT_OK && write_data_file(BYTES));

@@ -131,7 +131,8 @@ def write_tiny(folder, recipe):
 
 
 def write_trained(name):
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    # In version 5, AutoTokenizer drops the rule for digits that SmolLM2's tokenizer.json has.
+    tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(name)
     chats = []
     with mock.patch("transformers.utils.chat_template_utils.datetime") as clock:
         clock.now.return_value = datetime(2025, 1, 2)

@@ -119,7 +119,7 @@ def test_from_its_name_to_an_answer(tools, scratch, name):
     assert "scatter" in first.stdout
     assert second.stdout == first.stdout
     # What would delay its first token.
-    for step in ("converting", "compiling", " onnx\n", " ml_dtypes\n"):
+    for step in ("converting ", "compiling ", " onnx\n", " ml_dtypes\n"):
         assert (step in first.stderr, step in second.stderr) == (True, False)
 
 
@@ -153,7 +153,7 @@ def test_onnx_runtime_agrees(export_of, name):
     ours = our_logits(export, ids[:-1])
     # Where two experts are within rounding of each other, either may be taken.
     errors = np.linalg.norm(ours - theirs, axis=1) / np.linalg.norm(theirs, axis=1)
-    print("ORT", np.median(errors), errors.max(), figures(ids, ours, theirs))
+    assert np.median(errors) <= 2 * TOLERANCE
     assert figures(ids, ours, theirs)["mean_kl"] < 1e-3
 
 

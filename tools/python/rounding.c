@@ -216,9 +216,10 @@ INLINE void store(const search *s, rounding_job *job, int64_t row, int used, int
   lanes squares = {0}, errors = {0};
   for (int64_t i = 0; i < s->size; i++) {
     squares += s->weights[i] * s->weights[i];
-    const lanes place = s->weights[i] / s->best.scale + s->best.zero_point;
-    const lanes code = nearest(clamp(place, 0, s->top_code));
-    errors += (place - code) * (place - code);
+    const lanes steps = s->weights[i] / s->best.scale;
+    const lanes code = nearest(clamp(steps + s->best.zero_point, 0, s->top_code));
+    const lanes miss = steps - (code - s->best.zero_point);
+    errors += miss * miss;
     codes[i] = __builtin_convertvector(code, lane_bits);
   }
   errors *= s->best.scale * s->best.scale;

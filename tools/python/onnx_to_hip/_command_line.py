@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,7 +10,7 @@ from typing import NoReturn
 
 from . import __version__, _messages
 from ._errors import Error
-from ._interrupts import on_stop_signals
+from ._interrupts import stops_as_interrupts
 
 
 class Parser(argparse.ArgumentParser):
@@ -83,7 +82,7 @@ def exit_status(program: str, job: Callable[[], None]) -> int:
     status = 0
     try:
         # SystemExit follows --help and --version.
-        with on_stop_signals(signal.default_int_handler), suppress(SystemExit):
+        with stops_as_interrupts(), suppress(SystemExit):
             job()
     except BaseException as failure:  # A panic in a Rust library is no Exception.
         _messages.say(f"error: {describe(failure)}")
