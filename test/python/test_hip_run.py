@@ -72,13 +72,13 @@ def test_every_float16_widens_exactly(echo):
 def test_float64_rounds_once_to_float16(echo):
     halves = np.arange(0x7C00).astype(np.uint16).view(np.float16).astype(np.float64)
     ties = (halves + np.append(halves[1:], 65536)) / 2
-    extremes = [np.inf, np.nan, 1e300, 1e-300]
+    extremes = [np.inf, np.nan, 1e-300]
     values = np.concatenate(
         [halves, ties, np.nextafter(ties, 0), np.nextafter(ties, 1e9), extremes]
     )
+    values = values[~np.isfinite(values) | (values < ties[-1])]
     values = np.stack([values, -values], axis=-1)[None]
-    with np.errstate(over="ignore"):
-        np.testing.assert_array_equal(echo.send("half", npy(values)), values.astype(np.float16))
+    np.testing.assert_array_equal(echo.send("half", npy(values)), values.astype(np.float16))
 
 
 def test_bfloat16_rounds_to_even(echo):
@@ -155,6 +155,8 @@ BAD_INPUTS = {
     "raw": ("half", npy(VALUES.astype(bfloat16)), "holds raw bytes of another type"),
     "floats": ("long", GOOD, "holds floats, expected int64"),
     "above_int32": ("int", npy(VALUES + 2**31 - 1), "element 1 of"),
+    "tie_past_float16": ("half", npy(np.full((1, 1, 2), -65520.0)), "does not fit in float16"),
+    "past_float32": ("half", npy(np.full((1, 1, 2), 1e300)), "does not fit in float16"),
     "below_uint8": ("byte", npy(VALUES - 1), "does not fit in uint8"),
     "above_int64": ("long", npy(np.full((1, 1, 2), 2**63, np.uint64)), "does not fit in int64"),
     "rank": ("half", npy(np.zeros((3, 2))), "shape is [3, 2], expected [?, ?, 2]"),
@@ -384,10 +386,32 @@ def test_an_onnx_file_is_not_overwritten(echo, tmp_path):
     assert (tmp_path / "model.onnx").read_text() == "source"
 
 
-def test_input_that_overflows_its_type_is_warned_of(echo, tmp_path):
-    np.save(tmp_path / "x.npy", np.array([[[1e6, np.inf], [65504, -1e300]]]))
-    done = echo.call("-i", "half=x.npy", without="half", cwd=tmp_path)
-    assert "input 'half': 2 values of x.npy are too large for float16" in done.stderr
+@pytest.mark.parametrize("name", ["model.onnx", "model.onnx.data", "tokenizer.json"])
+@pytest.mark.parametrize("cache", ["models--owner--name", "elsewhere"])
+def test_a_link_does_not_lead_into_a_model(echo, tmp_path, cache, name):
+    blob, link = tmp_path / cache / "blobs/0123", tmp_path / cache / "snapshots" / name
+    for folder in (blob.parent, link.parent):
+        folder.mkdir(parents=True)
+    blob.write_text("source")
+    link.symlink_to("../blobs/0123")
+    is_a_models = cache != "elsewhere" or name != "tokenizer.json"
+    for option in (("-o", f"int.out={link}"), ("--trace", link)):
+        echo.call(*option, status=int(is_a_models))
+        assert (blob.read_bytes() == b"source") == is_a_models
+
+
+def test_the_trace_does_not_overwrite_an_input(echo, tmp_path):
+    (tmp_path / "link").symlink_to(tmp_path / "input0.npy")
+    for name in ("input0.npy", "link"):
+        done = echo.call("--trace", name, cwd=tmp_path, status=1)
+        assert f"the trace would overwrite {name}, which is input 'half'" in done.stderr
+    np.testing.assert_array_equal(np.load(tmp_path / "input0.npy"), VALUES)
+
+
+def test_input_that_overflows_its_type_is_refused(echo, tmp_path):
+    np.save(tmp_path / "x.npy", np.array([[[-np.inf, np.inf], [65504, 1e6]]]))
+    done = echo.call("-i", "half=x.npy", without="half", cwd=tmp_path, status=1)
+    assert "input 'half': element 3 of x.npy does not fit in float16" in done.stderr
 
 
 def test_link_to_a_new_file_stays_a_link(echo, tmp_path):

@@ -78,10 +78,6 @@ static uint64_t read_bits(npy_element element, const uint8_t *from) {
   return bits;
 }
 
-bool is_finite_element(npy_element element, const uint8_t *from) {
-  return element.kind != 'f' || isfinite(float_value(read_bits(element, from), element.size));
-}
-
 bool convert_element(npy_element element, const uint8_t *from, int32_t type, uint8_t *to) {
   uint64_t bits = read_bits(element, from);
   if (is_float8(type)) {
@@ -89,10 +85,13 @@ bool convert_element(npy_element element, const uint8_t *from, int32_t type, uin
     *to = float8_code((float)value, type);
     return isnan(value) || rt_load_float(to, type, 0) == value;
   }
-  if (element.kind == 'f')
-    bits = float_bits(float_value(bits, element.size), type);
-  else if ((element.kind == 'u' && bits > INT64_MAX) || !fits((int64_t)bits, type))
-    return false;
+  if (element.kind == 'f') {
+    const double value = float_value(bits, element.size);
+    bits = float_bits(value, type);
+    memcpy(to, &bits, rt_type_size(type));
+    return !isfinite(value) || isfinite(rt_load_float(to, type, 0));
+  }
+  if ((element.kind == 'u' && bits > INT64_MAX) || !fits((int64_t)bits, type)) return false;
   memcpy(to, &bits, rt_type_size(type));
   return true;
 }

@@ -13,9 +13,7 @@ npy_element stored_element(int32_t type);
 bool is_verbatim(npy_element element, int32_t type);
 bool is_convertible(npy_element element, int32_t type);
 
-bool is_finite_element(npy_element element, const uint8_t *from);
-
-/* Float to float, rounding to nearest, or integer to integer. False if an integer does not fit, or
+/* Float to float, rounding to nearest, or integer to integer. False if a number does not fit, or
  * if a float8 would have to be rounded: those are weights, and quantizing them is not our job. */
 bool convert_element(npy_element element, const uint8_t *from, int32_t type, uint8_t *to);
 

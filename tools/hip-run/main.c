@@ -1,4 +1,5 @@
 /* hip-run: runs a compiled model on .npy files. */
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
@@ -81,13 +82,14 @@ static bool assign_files(invocation *run, const options *options) {
 /* NULL if the target is no file of the model. Otherwise path is that file's. */
 static const char *find_clash(const invocation *run, const output_file *target,
                               char path[MODEL_PATH_ROOM]) {
-  /* A compiled model does not record its source. */
-  const char *suffix = strrchr(target->target, '.');
-  snprintf(path, MODEL_PATH_ROOM, "%s", target->target);
-  if (target->exists && suffix && strcasecmp(suffix, ".onnx") == 0) return "named like a model";
   for (int32_t i = 0; own_file_path(&run->file, i, path); i++)
     if (would_overwrite(target, path)) return "part of the model";
-  return NULL;
+  /* A compiled model does not record its source. */
+  if (!target->exists) return NULL;
+  if (realpath(target->path, path) && fnmatch("*/models--*/blobs/*", path, 0) == 0)
+    return "in a Hugging Face cache";
+  snprintf(path, MODEL_PATH_ROOM, "%s", target->target);
+  return target->is_named_like_a_model ? "named like a model" : NULL;
 }
 
 /* The name of the first of count outputs that goes to the target too, or NULL. */
@@ -116,6 +118,10 @@ static bool locate_trace(invocation *run, const char *given) {
   const char *clash = find_clash(run, target, path);
   const char *rival = find_rival(run, target, run->outputs.count);
   if (clash) return FAIL("the trace would overwrite %s, which is %s", path, clash);
+  for (int32_t i = 0; i < run->inputs.count; i++)
+    if (S_ISREG(target->facts.st_mode) && would_overwrite(target, run->inputs.files[i]))
+      return FAIL("the trace would overwrite %s, which is input '%s'", given,
+                  run->info.inputs[i].name);
   return !rival || FAIL("output '%s' and the trace would both be written to %s", rival, given);
 }
 

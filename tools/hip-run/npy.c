@@ -57,7 +57,6 @@ bool npy_decode(const char *path, const uint8_t *file, size_t size, const rt_ten
   if (count == 0) return true;
   uint8_t *data = tensor->data = malloc(tensor->bytes);
   if (!data) return FAIL("input '%s': out of memory", input->name);
-  int64_t overflows = 0;
   for (int64_t i = 0; i < count; i++) {
     const uint8_t *stored = file + header.data_offset + stored_index(&header, i) * element.size;
     if (verbatim)
@@ -65,12 +64,7 @@ bool npy_decode(const char *path, const uint8_t *file, size_t size, const rt_ten
     else if (!convert_element(element, stored, input->type, data + i * own_size))
       return FAIL("input '%s': element %" PRId64 " of %s does not fit in %s", input->name, i, path,
                   rt_type_name(input->type));
-    else if (rt_is_float(input->type))
-      overflows += isinf(rt_load_float(data, input->type, i)) && is_finite_element(element, stored);
   }
-  if (overflows)
-    report_warning("input '%s': %" PRId64 " values of %s are too large for %s, and become infinite",
-                   input->name, overflows, path, rt_type_name(input->type));
   return true;
 }
 

@@ -1,6 +1,7 @@
 #include "output_file.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,11 +28,20 @@ static int beside(const char *path, const char *name, char result[PATH_MAX]) {
   return length < PATH_MAX ? 0 : ENAMETOOLONG;
 }
 
+static bool has_model_suffix(const char *path) {
+  static const char *const patterns[] = {"*.onnx", "*.onnx[._]data*", "*.mlir", "*.safetensors"};
+  for (size_t i = 0; i < sizeof patterns / sizeof *patterns; i++)
+    if (fnmatch(patterns[i], last_name(path), FNM_CASEFOLD) == 0) return true;
+  return false;
+}
+
 /* Unlike realpath, this also follows a link to a file that is not there yet. */
-static int follow_links(const char *path, char target[PATH_MAX]) {
-  int failure = beside("", path, target);
+static int follow_links(output_file *file) {
+  char *target = file->target;
+  int failure = beside("", file->path, target);
   for (int i = 0; i <= MOST_LINKS && !failure; i++) {
     char text[PATH_MAX + 1] = "", link[PATH_MAX];
+    file->is_named_like_a_model |= has_model_suffix(target);
     if (readlink(target, text, PATH_MAX) < 0) return 0;
     memcpy(link, target, PATH_MAX);
     failure = beside(link, text, target);
@@ -43,7 +53,7 @@ static int locate(output_file *file) {
   file->exists = stat(file->path, &file->facts) == 0;
   if (!file->exists && errno != ENOENT) return errno;
   if (file->exists && S_ISDIR(file->facts.st_mode)) return EISDIR;
-  int failure = follow_links(file->path, file->target);
+  int failure = follow_links(file);
   if (failure || file->exists) return failure;
   char folder[PATH_MAX];
   failure = beside(file->target, ".", folder);

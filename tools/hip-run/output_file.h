@@ -13,8 +13,9 @@ typedef struct output_file {
   const char *path;      /* As the user gave it. */
   char target[PATH_MAX]; /* Where its links lead, since a link stays a link. */
   bool exists;
-  struct stat facts;        /* Of the file, or else of its folder. */
-  char temporary[PATH_MAX]; /* Empty while there is none. */
+  bool is_named_like_a_model; /* The path is, or a link on the way, or the target. */
+  struct stat facts;          /* Of the file, or else of its folder. */
+  char temporary[PATH_MAX];   /* Empty while there is none. */
 } output_file;
 
 /* Finds where the path leads, and writes nothing. */
