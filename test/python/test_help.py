@@ -8,7 +8,7 @@ from conftest import ROOT
 
 # Some options that each help must list.
 OPTIONS = {
-    "onnx-to-hip": "-o --inspect --emit --input --output --weights-layout --symbol",
+    "onnx-to-hip": "-o --inspect --emit --input --output --weights-layout --bind-data --symbol",
     "hip-opt": "-o --convert-onnx-to-hip --hip-plan-memory --convert-hip-to-llvm",
     "hip-run": "--input --output --backend --batch-invariant --repeat --profile --trace",
     "hip-bench": "--backend --models --tokens --weights --decoder --repeat --csv",

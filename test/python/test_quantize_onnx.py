@@ -8,7 +8,15 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from peer import OnnxRuntime
-from quantizing import GPT_OSS, QUANTIZATION_ERROR, FloatMoe, quantize, relative_error, save
+from quantizing import (
+    GPT_OSS,
+    QUANTIZATION_ERROR,
+    FloatMoe,
+    quantize,
+    refusal,
+    relative_error,
+    save,
+)
 from reference import TOLERANCES, worst_row_error
 
 SWIGLU = GPT_OSS | {"swiglu_fusion": 0}
@@ -46,14 +54,19 @@ def test_keeps_the_meaning(tools, tmp_path, rng, backend, name):
     options, (peer_runs_float, peer_runs_quantized) = MEANINGS[name]
     moe = FloatMoe(rng, **options)
     source, feeds = save(moe.model(), tmp_path), moe.feeds()
-    result = quantize(source, tmp_path, "--bits", 8)
+    only_ours = ["--not-for-onnxruntime"] if name == "sparse-mixer" else []
+    if only_ours:
+        assert "ignores use_sparse_mixer; pass --not-for-onnxruntime" in refusal(source, tmp_path)
+    result = quantize(source, tmp_path, "--bits", 8, *only_ours)
     y = run_ours(tools, result, feeds, backend)
     assert relative_error(y, moe.expected(feeds)) < QUANTIZATION_ERROR[8]
     if peer_runs_float:
         assert relative_error(y, OnnxRuntime(source).run(feeds)) < QUANTIZATION_ERROR[8]
     if peer_runs_quantized:
         assert worst_row_error(y, OnnxRuntime(result.path).run(feeds)) < TOLERANCES[moe.dtype]
-    assert ("ONNX Runtime's CPU provider" in result.stderr) != peer_runs_quantized
+    assert ("ONNX Runtime's CPU provider" in result.stderr) != (
+        peer_runs_quantized or bool(only_ours)
+    )
 
 
 @pytest.mark.parametrize("zero_points", ["none", "packed", "float16"])
@@ -232,9 +245,10 @@ def test_opsets(tools, tmp_path, rng, opset, operators):
     del model.opset_import[0]
     if opset:
         model.opset_import.add(domain="", version=opset)
-    result = quantize(save(model, tmp_path), tmp_path, "--bits", 8)
+        assert "raise the opset" in refusal(save(model, tmp_path), tmp_path)
+    only_ours = ["--not-for-onnxruntime"] if opset else []
+    result = quantize(save(model, tmp_path), tmp_path, "--bits", 8, *only_ours)
     onnx.checker.check_model(result.path)
     assert result.operators == operators
-    assert ("always normalizes" in result.stderr) == bool(opset)
     y = run_ours(tools, result, feeds)
     assert relative_error(y, moe.expected(feeds)) < QUANTIZATION_ERROR[8]

@@ -68,6 +68,12 @@ def _parser() -> Parser:
         default="none",
         help="one beside each scale; ONNX Runtime does not load float16 ones (default: none)",
     )
+    parser.add_argument(
+        "--not-for-onnxruntime",
+        dest="for_onnxruntime",
+        action="store_false",
+        help="write even routing that ONNX Runtime would compute differently",
+    )
     checkpoints = parser.add_argument_group("options for checkpoints")
     checkpoints.add_argument(
         "--revision", metavar="NAME", help="a branch, tag or commit on the hub (default: main)"

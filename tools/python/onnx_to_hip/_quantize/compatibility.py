@@ -1,8 +1,9 @@
-"""Notes on layers that ONNX Runtime's CPU provider would refuse or get wrong."""
+"""Layers that ONNX Runtime's CPU provider would refuse or get wrong."""
 
 from collections.abc import Iterator
 
 from .._checkpoint.layer import Layer
+from .._messages import InputError
 from .recipe import Format
 
 _PROVIDER = "ONNX Runtime's CPU provider"
@@ -19,15 +20,24 @@ def runtime_refusal(layer: Layer, form: Format) -> str | None:
     return None
 
 
-def runtime_notes(layer: Layer, form: Format, *, has_routing_weights: bool) -> Iterator[str]:
+def check_routing(layer: Layer, form: Format, *, has_routing_weights: bool) -> None:
+    """The provider would run such a file without a word, and weigh the experts differently."""
+    way_out = "pass --not-for-onnxruntime if only onnx-to-hip is to run the file"
+    if runtime_refusal(layer, form):
+        return
+    if layer.attributes.get("use_sparse_mixer"):
+        raise InputError(f"{layer.name}: {_PROVIDER} ignores use_sparse_mixer; {way_out}")
+    if layer.is_plain_softmax and not has_routing_weights:
+        raise InputError(
+            f"{layer.name}: below opset 13, {_PROVIDER} cannot be kept from normalizing the "
+            f"routing weights; raise the opset with onnx.version_converter, or {way_out}"
+        )
+
+
+def runtime_notes(layer: Layer, form: Format) -> Iterator[str]:
     if refusal := runtime_refusal(layer, form):
         yield refusal
         return
-    if layer.attributes.get("use_sparse_mixer"):
-        yield f"{_PROVIDER} ignores use_sparse_mixer, and will give other results"
-    if layer.is_plain_softmax and not has_routing_weights:
-        yield f"{_PROVIDER} always normalizes routing weights, and will give other results"
-
     block = form.block_size or 0
     if form.zero_points == "packed":
         misreads_single_blocks = block >= min(layer.hidden, layer.intermediate)

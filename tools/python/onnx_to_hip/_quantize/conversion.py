@@ -11,7 +11,7 @@ from onnx import TensorProto, helper
 from .._checkpoint.layer import Fc, Layer
 from .._messages import note, printable, progress_bar, size_text, write
 from . import qmoe
-from .compatibility import runtime_notes, runtime_refusal
+from .compatibility import check_routing, runtime_notes, runtime_refusal
 from .graphs import all_names, opset_version
 from .output import Output
 from .qmoe import MICROSOFT_DOMAIN
@@ -123,14 +123,16 @@ def _report_layer(layer: Layer, written: Sequence[Weights]) -> None:
         report(f"  fc{index} error {relative_error(*fc.errors):.2%} ({worst})")
 
 
-def convert(source: Source, form: Format, output: Output) -> None:
+def convert(source: Source, form: Format, output: Output, *, for_onnxruntime: bool) -> None:
     model, sites = source.model, source.sites
     converter = _Converter(model, form, output)
     notes = list(source.notes)
     for site in sites:
         qmoe.check_sizes(site.layer, form)
-        has_weights = converter.adds_routing_weights(site.layer)
-        notes += runtime_notes(site.layer, form, has_routing_weights=has_weights)
+        if for_onnxruntime:
+            has_weights = converter.adds_routing_weights(site.layer)
+            check_routing(site.layer, form, has_routing_weights=has_weights)
+            notes += runtime_notes(site.layer, form)
     for text in dict.fromkeys(notes):
         note(printable(text))
 

@@ -269,7 +269,7 @@ class DecoderGraph:
             fcs = [qmoe.mxfp4_weights(fc, self._dtype) for fc in moe.fcs]
         else:
             qmoe.check_sizes(layer, form)
-            self.notes += runtime_notes(layer, form, has_routing_weights=True)
+            self.notes += runtime_notes(layer, form)
             attributes = qmoe.integer_attributes(form)
             fcs = [qmoe.integer_weights(fc, form, self._dtype) for fc in moe.fcs]
         for number, fc in enumerate(fcs, 1):

@@ -34,6 +34,7 @@ class Request:
     dense_bits: int | None
     context_length: int | None
     requantize: bool | None
+    for_onnxruntime: bool
 
     @property
     def form(self) -> Format:
@@ -81,7 +82,8 @@ def _convert_layers(request: Request, is_checkpoint: bool) -> None:
         source = OnnxSource(Path(request.source))
     # NaN among the weights is reported by name, and needs no warning from NumPy before that.
     with ExitStack() as cleanup, np.errstate(invalid="ignore"):
-        convert(source, request.form, Output(request.output, source.files, cleanup))
+        output = Output(request.output, source.files, cleanup)
+        convert(source, request.form, output, for_onnxruntime=request.for_onnxruntime)
 
 
 def run(request: Request) -> None:
