@@ -1,7 +1,10 @@
 find_package(Threads REQUIRED)
+# Only its header is used, so libruntime needs no library for it.
+find_path(ONNX_TO_HIP_XXHASH_FOLDER xxhash.h REQUIRED)
 
 add_library(runtime-headers INTERFACE)
 target_include_directories(runtime-headers INTERFACE ${PROJECT_SOURCE_DIR}/include .)
+target_include_directories(runtime-headers SYSTEM INTERFACE ${ONNX_TO_HIP_XXHASH_FOLDER})
 target_compile_definitions(runtime-headers INTERFACE
   RT_WITH_FP4=$<BOOL:${ONNX_TO_HIP_FP4}> RT_WITH_FP8=$<BOOL:${ONNX_TO_HIP_FP8}>)
 

@@ -28,11 +28,6 @@ rt_status rt_check_activation(rt_error *error, const rt_qmoe_args *args) {
   if (!(args->swiglu_limit >= 0))
     return rt_fail(error, RT_INVALID_ARGUMENT, "swiglu_limit is %g, expected 0 or more",
                    args->swiglu_limit);
-  /* It would make the sigmoid a constant, so the caller has forgotten it. */
-  if (args->activation_alpha == 0)
-    return rt_fail(
-        error, RT_INVALID_ARGUMENT,
-        "activation_alpha is 0, expected 1 for plain SwiGLU, with a swiglu_limit of INFINITY");
   return RT_OK;
 }
 
@@ -40,9 +35,9 @@ rt_activator rt_activator_of(const rt_qmoe_args *args, int32_t inter) {
   rt_activator activator = {.floor = -INFINITY, .limit = INFINITY, .row_step = 1};
   if (is_swiglu(args)) {
     activator.smooth = true;
-    activator.alpha = args->activation_alpha;
+    activator.alpha = args->activation_alpha == 0 ? 1 : args->activation_alpha;
     activator.beta = args->activation_beta;
-    activator.limit = args->swiglu_limit;
+    if (args->swiglu_limit != 0) activator.limit = args->swiglu_limit;
   }
   switch (args->activation) {
   case RT_ACTIVATION_SWIGLU_INTERLEAVED:

@@ -11,7 +11,7 @@
 #include "op_jobs.h"
 
 /* Rises with any change to this header or to those it includes. */
-#define RT_BACKEND_VERSION 9
+#define RT_BACKEND_VERSION 10
 
 /* A back end's own state starts with this. The core owns the error, and sets the next two. */
 typedef struct rt_device {
@@ -35,7 +35,9 @@ typedef struct rt_plan {
   int32_t tile_rows;
   /* If not 0, the kernels read staged activations, whose rows are padded to a multiple of this. */
   int32_t staged_multiple;
-  bool fused; /* The matmuls route and combine by themselves, so no other job runs. */
+  int32_t hidden_type; /* Of FC2's input: the activations', or float32. */
+  bool levels_input;   /* A staged float16 h always is leveled. */
+  bool fused;          /* The matmuls route and combine by themselves, so no other job runs. */
   size_t workspace_bytes;
 } rt_plan;
 
@@ -81,7 +83,7 @@ typedef struct rt_backend {
                     double *microseconds);
   rt_status (*time_laps)(rt_device *device, const rt_laps *laps);
 
-  /* Records work, which has run before and only enqueues. Without graphs, *graph becomes NULL. */
+  /* Records work, which has run before and only enqueues. Without a graph, *graph is NULL. */
   rt_status (*record)(rt_device *device, rt_work *work, void *argument, void **graph);
   rt_status (*replay)(rt_device *device, void *graph);
   void (*discard)(rt_device *device, void *graph);
@@ -89,6 +91,7 @@ typedef struct rt_backend {
   rt_plan (*plan)(const rt_device *device, const rt_problem *problem);
   rt_status (*group)(rt_device *device, const rt_group_job *job);
   rt_status (*matmul)(rt_device *device, int32_t kernel, const rt_matmul_job *job);
+  rt_status (*level)(rt_device *device, const rt_level_job *job); /* Only if a plan asks. */
   rt_status (*combine)(rt_device *device, const rt_combine_job *job);
 
   rt_status (*norm)(rt_device *device, const rt_norm_args *job);

@@ -41,17 +41,22 @@ static void lay_out(const rt_problem *problem, arena *scratch, rt_chunk *chunk) 
   chunk->staged_pitch = pitch(plan, problem->matrices[0]->k);
   if (plan->staged_multiple)
     chunk->staged = take(scratch, (int64_t)problem->tokens * chunk->staged_pitch, element);
+  if (plan->levels_input) chunk->staged_gains = take(scratch, problem->tokens, sizeof(float));
   const rt_matrix *fc2 = problem->matrices[1];
+  const bool spills = fc2 && plan->hidden_type == RT_TYPE_FLOAT16;
   if (fc2) {
     chunk->hidden_pitch = pitch(plan, fc2->k);
-    chunk->hidden = take(scratch, rows * chunk->hidden_pitch, element);
+    chunk->hidden = take(scratch, rows * chunk->hidden_pitch, rt_type_size(plan->hidden_type));
+    if (spills && plan->staged_multiple) chunk->hidden_gains = take(scratch, rows, sizeof(float));
   }
   if (problem->matrices[2]) chunk->gates = take(scratch, rows * chunk->hidden_pitch, sizeof(float));
   if (fc2 && grouped) {
     chunk->chosen = take(scratch, rows, sizeof(int32_t));
     chunk->mix = take(scratch, rows, sizeof(float));
-    chunk->partial = take(scratch, rows * fc2->n, sizeof(float));
   }
+  const int64_t width = rt_max(fc2 && grouped ? fc2->n : 0, spills ? chunk->hidden_pitch : 0);
+  chunk->partial = take(scratch, rows * width, sizeof(float));
+  if (spills) chunk->spilled = chunk->partial;
   chunk->workspace = take(scratch, (int64_t)plan->workspace_bytes, 1);
 }
 
@@ -83,6 +88,13 @@ rt_status rt_run_in_chunks(rt_context *context, const rt_problem *shape, int64_t
   return RT_OK;
 }
 
+rt_status rt_chunk_group(rt_context *context, const rt_chunk *chunk, const rt_group_job *job) {
+  RT_TRY(context->backend->group(context->device, job));
+  const rt_level_job level = {chunk->staged, NULL, chunk->staged_gains, job->tokens,
+                              chunk->staged_pitch};
+  return level.gains ? context->backend->level(context->device, &level) : RT_OK;
+}
+
 rt_group_job rt_chunk_group_job(const rt_problem *problem, const rt_chunk *chunk,
                                 const void *input) {
   return (rt_group_job){.routing = {.experts = problem->groups, .top_k = problem->top_k},
@@ -104,6 +116,8 @@ rt_matmul_job rt_chunk_matmul_job(const rt_problem *problem, const rt_chunk *chu
   return (rt_matmul_job){.matrix = *problem->matrices[0],
                          .rows = chunk->rows,
                          .input = chunk->staged ? chunk->staged : input,
+                         .input_gains = chunk->staged_gains,
+                         .activation_type = problem->type,
                          .input_type = problem->type,
                          .output_type = problem->type,
                          .input_pitch = chunk->staged_pitch,

@@ -11,8 +11,10 @@ typedef struct rt_chunk {
   rt_rows rows;
   int32_t *chosen;
   float *mix;
-  void *staged, *hidden; /* Of the activations' type. */
+  void *staged, *hidden;
+  float *staged_gains, *hidden_gains;
   float *gates, *partial;
+  float *spilled; /* Beside a float16 h. It shares the memory of partial. */
   void *workspace;
   int32_t staged_pitch, hidden_pitch;
 } rt_chunk;
@@ -25,6 +27,9 @@ typedef rt_status rt_chunk_runner(rt_context *context, const void *operation, in
  * The shape's own count of tokens is ignored. */
 rt_status rt_run_in_chunks(rt_context *context, const rt_problem *shape, int64_t tokens,
                            rt_chunk_runner *run, const void *operation);
+
+/* Runs a group job, and levels what it has staged. */
+rt_status rt_chunk_group(rt_context *context, const rt_chunk *chunk, const rt_group_job *job);
 
 /* Routing and the place for NaNs are left for the operator to add. */
 rt_group_job rt_chunk_group_job(const rt_problem *problem, const rt_chunk *chunk,

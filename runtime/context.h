@@ -16,6 +16,7 @@ struct rt_context {
   /* While set, a capture is libruntime's own, and pins no buffer: it is made anew after a growth.
    */
   bool recording;
+  uint32_t running_format;      /* The abi_version of the program that is making a pass, or 0. */
   struct rt_observer *observer; /* NULL unless a profile is being taken. */
   uint64_t growths;             /* Of any rt_buffer. */
   int (*load_progress)(void *user_data, uint64_t loaded_bytes, uint64_t total_bytes);

@@ -42,6 +42,13 @@ static rt_status describe(rt_error *error, const rt_fault *fault) {
                    "seqlens_k holds %" PRId64 ", expected %" PRId64
                    ": several tokens that follow a past cannot be padded",
                    found, limit);
+  case RT_FAULT_MASK:
+    return rt_fail(error, status,
+                   "row %" PRId64
+                   " of the attention mask has left padding, a hole or a value other "
+                   "than 0 and 1 at column %" PRId64 ", expected ones and then zeros: the graph "
+                   "reads only the mask's sum, so pad on the right and leave out hidden tokens",
+                   found, limit);
   case RT_FAULT_ROTARY:
     return rt_fail(error, status,
                    "a token is at position %" PRId64 ", but the rotary caches have %" PRId64

@@ -99,7 +99,12 @@ typedef struct rt_matmul_job {
   const float *gates; /* NULL, or FC1's float32 output, laid out as this one's. */
   void *output;
   void *workspace;
-  int32_t input_type, output_type;   /* The second is the first, or float32. */
+  const float *input_gains; /* NULL, or a factor for each row of the input. */
+  /* A float16 h again in float32, where it may have lost values. FC1 writes it. A fused FC2 reads
+   * it, and else the rt_level_job between the two, which also takes FC1's marks in output_gains. */
+  float *spilled, *output_gains;
+  int32_t activation_type;           /* The operator's. */
+  int32_t input_type, output_type;   /* Each is that, or float32. */
   int32_t input_pitch, output_pitch; /* In elements. */
   int32_t rows_per_input;
   int32_t epilogue;
@@ -107,6 +112,15 @@ typedef struct rt_matmul_job {
    * the weights and the grouping need not wait for it. */
   int32_t follows_matmul;
 } rt_matmul_job;
+
+/* Divides each staged float16 row by a power of two, its gain, if float16 would lose its values. */
+typedef struct rt_level_job {
+  void *halves;         /* [rows, pitch] */
+  const float *spilled; /* NULL, or laid out likewise: FC1's values where it may have lost them. */
+  /* [rows]. Without spilled values, a negative one says that its row still has subnormals. */
+  float *gains;
+  int32_t rows, pitch;
+} rt_level_job;
 
 /* output[token] = the sum over slots of mix[row] * partial[row]. */
 typedef struct rt_combine_job {

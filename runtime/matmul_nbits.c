@@ -22,7 +22,7 @@ static rt_status run_chunk(rt_context *context, const void *operation, int64_t f
     rt_group_job group = rt_chunk_group_job(problem, chunk, input);
     group.row_groups = problem->listed ? args->row_groups + first : NULL;
     group.output = output;
-    RT_TRY(context->backend->group(context->device, &group));
+    RT_TRY(rt_chunk_group(context, chunk, &group));
   }
   rt_matmul_job job = rt_chunk_matmul_job(problem, chunk, input);
   job.epilogue = RT_STORE_SUMS;

@@ -13,6 +13,7 @@ typedef enum rt_fault_kind {
   RT_FAULT_ROTARY,       /* The position found is not below limit. */
   RT_FAULT_TOTAL_LENGTH, /* found is not limit. */
   RT_FAULT_PADDING, /* Several tokens follow a copied past, but the last is at found, not limit. */
+  RT_FAULT_MASK, /* The mask of sequence found is not ones and then zeros, from column limit on. */
 } rt_fault_kind;
 
 /* In device memory. A job fills it in if its kind is still RT_NO_FAULT, and carries on within
@@ -55,6 +56,7 @@ typedef struct rt_fill_job {
 typedef struct rt_attention_job {
   rt_attention_args args;        /* Key and value are never NULL. */
   int64_t query_pitch, kv_pitch; /* From one token to the next, in elements. */
+  float query_gain; /* Queries are multiplied by it as they are turned. args.scale undoes that. */
   void *workspace;
   rt_fault *fault;
 } rt_attention_job;

@@ -1,3 +1,4 @@
+#include <float.h>
 #include <inttypes.h>
 
 #include "activation.h"
@@ -33,7 +34,10 @@ static rt_status compute_hidden(rt_context *context, const rt_qmoe_args *args, c
                                 const rt_chunk *chunk, rt_matmul_job job) {
   job.epilogue = rt_fc1_holds_up_rows(args) ? RT_STORE_SWIGLU : RT_STORE_ACTIVATED;
   job.output = chunk->hidden;
+  job.output_type = chunk->plan.hidden_type;
   job.output_pitch = chunk->hidden_pitch;
+  job.spilled = chunk->spilled;
+  job.output_gains = chunk->hidden_gains;
   if (fc3) {
     rt_matmul_job gates = job;
     gates.output = chunk->gates;
@@ -43,7 +47,10 @@ static rt_status compute_hidden(rt_context *context, const rt_qmoe_args *args, c
     job.gates = chunk->gates;
     job.follows_matmul = true;
   }
-  return hip_matmul_nbits_job(context, &chunk->plan, &job);
+  RT_TRY(hip_matmul_nbits_job(context, &chunk->plan, &job));
+  const rt_level_job level = {chunk->hidden, job.spilled, chunk->hidden_gains, chunk->rows.count,
+                              chunk->hidden_pitch};
+  return level.gains ? context->backend->level(context->device, &level) : RT_OK;
 }
 
 static rt_status run_chunk(rt_context *context, const void *operation, int64_t first,
@@ -58,7 +65,7 @@ static rt_status run_chunk(rt_context *context, const void *operation, int64_t f
   if (!fused) {
     rt_group_job group = rt_chunk_group_job(problem, chunk, input);
     group.routing = routing;
-    RT_TRY(context->backend->group(context->device, &group));
+    RT_TRY(rt_chunk_group(context, chunk, &group));
   }
 
   rt_matmul_job fc1 = rt_chunk_matmul_job(problem, chunk, input);
@@ -70,7 +77,10 @@ static rt_status run_chunk(rt_context *context, const void *operation, int64_t f
                              .rows = chunk->rows,
                              .routing = fc1.routing,
                              .input = chunk->hidden,
-                             .input_type = args->type,
+                             .input_gains = chunk->hidden_gains,
+                             .spilled = chunk->spilled,
+                             .activation_type = args->type,
+                             .input_type = chunk->plan.hidden_type,
                              .input_pitch = chunk->hidden_pitch,
                              .rows_per_input = 1,
                              .epilogue = fused ? RT_STORE_COMBINED : RT_STORE_SUMS,
@@ -166,6 +176,8 @@ rt_status wrap_qmoe(rt_context *context, const rt_qmoe_args *args) {
   rt_qmoe_args own;
   RT_TRY(rt_read_sized(&context->error, "rt_qmoe_args", args,
                        RT_SIZE_THROUGH(rt_qmoe_args, swiglu_limit), &own, sizeof own));
+  /* Format 1 stores ONNX's limit as it is, where 0 clamps. */
+  if (context->running_format == 1 && own.swiglu_limit == 0) own.swiglu_limit = FLT_MIN;
   const rt_status status = rt_end_call(context, qmoe(context, &own), RT_CALL_qmoe, &own);
   return rt_locate(&context->error, status, own.name);
 }

@@ -10,7 +10,7 @@ extern "C" {
 
 /* Rises when a model needs something that an older libruntime lacks. Every older one stays valid.
  */
-#define RT_ABI_VERSION 1
+#define RT_ABI_VERSION 2
 
 #define RT_EMBEDDED (-1)
 
@@ -73,11 +73,14 @@ struct rt_program {
   rt_status (*run)(rt_frame *frame);
   const rt_program_cache *caches;
   int64_t cache_count;
+  /* From version 2. For each constant, the digest of its bytes in a data file, as runtime/digest.h
+   * takes it. With NULL only the files' sizes are checked. */
+  const uint64_t *digests;
 };
 
 static_assert(sizeof(rt_program_file) == 16 && sizeof(rt_program_load) == 40 &&
                   sizeof(rt_program_constant) == 48 && sizeof(rt_program_cache) == 8 &&
-                  sizeof(rt_program) == 80,
+                  sizeof(rt_program) == 88,
               "compiled models depend on these layouts");
 
 /* Memory for an intermediate tensor. Tensors whose lives do not overlap may share a slot. */

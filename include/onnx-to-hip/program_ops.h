@@ -138,16 +138,21 @@ typedef struct rt_attention_args {
   const void *sinks; /* Optional: for each head, a logit that only joins the softmax's sum. */
   void *output;      /* [batch, length, heads, head_size] */
   int64_t window;    /* The most tokens that one sees, itself included. 0 is no limit. */
-  float scale;
-  float softcap;              /* Unless 0, a logit is softcap * tanh(logit / softcap). */
+  float scale;       /* 0 is 1 / sqrt(head_size). */
+  float softcap;     /* Unless 0, a logit is softcap * tanh(logit / softcap). */
   int32_t rotary_interleaved; /* Neighbors turn together, and else the width's two halves. */
   int32_t smooth_softmax;     /* Without sinks, each head has one of 0. */
+  /* Optional: [mask_rows, mask_width], whose rows were summed for last_positions. It is only
+   * checked, since a sum loses where the zeros were. docs/decoder-operators.md has the rule. */
+  const void *mask;
+  int64_t mask_rows, mask_width;
+  int32_t mask_type, reserved;
 } rt_attention_args;
 
 static_assert(sizeof(rt_norm_args) == 112 && sizeof(rt_map_args) == 96 &&
                   sizeof(rt_axis_args) == 64 && sizeof(rt_gather_args) == 128 &&
                   sizeof(rt_dense_args) == 72 && sizeof(rt_fill_args) == 40 &&
-                  sizeof(rt_attention_args) == 208,
+                  sizeof(rt_attention_args) == 240,
               "compiled models depend on these layouts");
 
 rt_status rt_op_norm(rt_context *context, const rt_norm_args *args);

@@ -1,7 +1,8 @@
 /* libruntime's operators, and the context that they run in. docs/c-api.md is the manual.
  *
  * A struct that starts with struct_size only ever grows at its end, and zero in a new field keeps
- * the old behavior. Zero the struct, then set struct_size to its sizeof. */
+ * the old behavior. Zero the struct, then set struct_size to its sizeof. A field that stays zero
+ * takes its default, or the call refuses it by name. */
 #ifndef ONNX_TO_HIP_RUNTIME_H
 #define ONNX_TO_HIP_RUNTIME_H
 
@@ -135,11 +136,13 @@ typedef struct rt_qmoe_args {
   void *output;              /* [tokens, fc2->n] */
   const rt_fc *fc1, *fc2;
   int32_t router_type;
-  int32_t normalize_routing_weights;       /* Softmax over 1: the chosen experts, 0: all experts. */
-  int32_t activation;                      /* An rt_activation. */
-  float activation_alpha, activation_beta; /* Only SwiGLU reads these and the limit. */
-  float swiglu_limit;                      /* INFINITY for none; 0 does clamp. */
-  const rt_fc *fc3;                        /* May be NULL. */
+  int32_t normalize_routing_weights; /* Softmax over 1: the chosen experts, 0: all experts. */
+  int32_t activation;                /* An rt_activation. */
+  /* Only SwiGLU reads these three, and zeros give its plain form. */
+  float activation_alpha; /* 0 is 1. */
+  float activation_beta;
+  float swiglu_limit; /* 0 or INFINITY is none. For ONNX's 0, which clamps, pass FLT_MIN. */
+  const rt_fc *fc3;   /* May be NULL. */
   /* [tokens, experts], or NULL. They replace the softmax; normalizing divides them by their sum. */
   const void *router_weights;
   int32_t router_weights_type;

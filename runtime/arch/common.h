@@ -12,6 +12,7 @@
 #define RT_LAMBDA __attribute__((always_inline))
 #define RT_UNROLL _Pragma("unroll")
 #define RT_UNROLL_4 _Pragma("unroll 4")
+#define RT_UNROLL_8 _Pragma("unroll 8")
 #define RT_NO_UNROLL _Pragma("unroll 1")
 
 namespace arch {

@@ -16,6 +16,40 @@ static int64_t start_of(const rt_attention_args *args, int64_t sequence) {
   return rt_min(rt_max(start, 0), args->past_length);
 }
 
+static bool is_all_zero(const void *tensor, int32_t type, int64_t first, int64_t count) {
+  for (int64_t i = first; i < first + count; i++)
+    if (rt_load_float(tensor, type, i) != 0) return false;
+  return true;
+}
+
+/* Whether the new token's place in the past holds what a padded prompt left there. */
+static bool follows_padding(const rt_attention_args *args, int64_t sequence) {
+  const int64_t start = start_of(args, sequence), size = args->head_size;
+  const int64_t first = (sequence * args->kv_heads * args->past_length + start) * size;
+  return args->length == 1 && start < args->past_length &&
+         is_all_zero(args->past_key, args->type, first, size) &&
+         is_all_zero(args->past_value, args->type, first, size);
+}
+
+static void check_mask(const rt_attention_job *job, int64_t sequence) {
+  const rt_attention_args *args = &job->args;
+  int64_t first_gap = args->mask_width, last_token = -1;
+  bool is_binary = true;
+  for (int64_t column = 0, at = sequence * args->mask_width; column < args->mask_width;
+       column++, at++) {
+    const float value = rt_is_float(args->mask_type)
+                            ? rt_load_float(args->mask, args->mask_type, at)
+                            : (float)rt_load_integer(args->mask, args->mask_type, at);
+    if (value != 1) first_gap = rt_min(first_gap, column);
+    if (value != 0) last_token = column;
+    is_binary &= value == 0 || value == 1;
+  }
+  if (last_token < first_gap) return;
+  if (!is_binary || !first_gap || last_token < args->mask_width - 1 ||
+      !follows_padding(args, sequence))
+    rt_cpu_fault(job->fault, (rt_fault){args->name, sequence, first_gap, RT_FAULT_MASK});
+}
+
 static void find_faults(const rt_attention_job *job) {
   const rt_attention_args *args = &job->args;
   const int64_t total = total_length(args);
@@ -23,6 +57,7 @@ static void find_faults(const rt_attention_job *job) {
     rt_cpu_fault(job->fault,
                  (rt_fault){args->name, *args->total_length, total, RT_FAULT_TOTAL_LENGTH});
   for (int64_t sequence = 0; sequence < args->batch; sequence++) {
+    if (args->mask && sequence < args->mask_rows) check_mask(job, sequence);
     const int64_t last = args->last_positions[sequence];
     if (last < 0 || last >= total)
       rt_cpu_fault(job->fault, (rt_fault){args->name, last, total, RT_FAULT_POSITION});
@@ -37,7 +72,7 @@ static void find_faults(const rt_attention_job *job) {
 
 /* Reads one head, and writes it turned to its position and rounded to the type. */
 static void rotate(const rt_attention_args *args, const void *from, int64_t first, int64_t position,
-                   void *to) {
+                   float gain, void *to) {
   float head[RT_MAX_HEAD_SIZE] = {0};
   rt_load_floats(from, args->type, first, 1, head, args->head_size);
   const int64_t pairs = args->rotary_width / 2;
@@ -51,6 +86,7 @@ static void rotate(const rt_attention_args *args, const void *from, int64_t firs
     head[a] = x * cosine - y * sine;
     head[b] = y * cosine + x * sine;
   }
+  for (int64_t i = 0; i < args->head_size; i++) head[i] *= gain;
   rt_store_floats(to, args->type, 0, head, args->head_size);
 }
 
@@ -76,9 +112,12 @@ static void append_line(const void *argument, int64_t line) {
   for (int64_t token = 0; token < args->length; token++) {
     const int64_t first =
         (sequence * args->length + token) * job->kv_pitch + line % args->kv_heads * args->head_size;
-    rotate(args, args->key, first, start + token, keys + token * bytes);
+    rotate(args, args->key, first, start + token, 1, keys + token * bytes);
     memcpy(values + token * bytes, (const char *)args->value + rt_bytes_of(args->type, first),
            (size_t)bytes);
+    if (!args->mask || start + token <= args->last_positions[sequence]) continue;
+    memset(keys + token * bytes, 0, (size_t)bytes); /* For follows_padding. */
+    memset(values + token * bytes, 0, (size_t)bytes);
   }
 }
 
@@ -104,7 +143,8 @@ static void begin_row(const rt_attention_job *job, int64_t line, int64_t index, 
   }
   /* The row's place in the output holds its rounded query meanwhile. */
   char *rounded = (char *)args->output + rt_bytes_of(args->type, row->output);
-  rotate(args, args->query, token * job->query_pitch + head * args->head_size, position, rounded);
+  rotate(args, args->query, token * job->query_pitch + head * args->head_size, position,
+         job->query_gain, rounded);
   rt_load_floats(rounded, args->type, 0, 1, row->query, args->head_size);
 }
 

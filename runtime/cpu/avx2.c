@@ -1,6 +1,7 @@
 /* The kernel set for AVX2, FMA and F16C: converting inputs and outputs, and choosing a tile's
  * kernel. */
 #include "avx2.h"
+#include "digest.h"
 
 /* Zeros past the row's end. */
 static __m256 load_inputs(const void *input, int32_t type, int32_t column, int32_t k) {
@@ -44,5 +45,6 @@ static void store(void *array, int32_t type, int64_t first, const float *values,
   rt_store_floats(array, type, first + at, values + at, count - at);
 }
 
-const rt_cpu_kernels rt_cpu_avx2_kernels = {"AVX2", stage, prepare, store};
-const rt_cpu_kernels rt_cpu_avx512_kernels = {"AVX2 and AVX-512", stage, prepare_wide, store};
+const rt_cpu_kernels rt_cpu_avx2_kernels = {"AVX2", stage, prepare, store, rt_digest_part};
+const rt_cpu_kernels rt_cpu_avx512_kernels = {"AVX2 and AVX-512", stage, prepare_wide, store,
+                                              rt_avx512_digest_part};

@@ -41,6 +41,7 @@ int32_t rt_avx2_load_chunk(panel *panel, int32_t column);
 rt_cpu_multiply *rt_avx2_prepare_few(const rt_cpu_tile *tile);
 /* The kernel for many rows dequantizes into the L1 cache, and is bound by the multipliers. */
 rt_cpu_multiply rt_avx2_multiply_many, rt_avx512_multiply_many;
+uint64_t rt_avx512_digest_part(const uint8_t *data, uint64_t offset, uint64_t bytes);
 /* Adds the products of some staged rows and a dequantized chunk to their sums. */
 typedef void rt_avx2_pass(int rows, strip_floats *weights, const float *inputs, int32_t columns,
                           float *sums);

@@ -175,7 +175,7 @@ rt_cpu_multiply *rt_avx2_prepare_few(const rt_cpu_tile *tile) {
     if (has_extremes(tile->staged + i * RT_CPU_STAGED_PITCH)) return NULL;
 
   const code_format format = format_of(&tile->matrix);
-  if (is_integer(format) && (format == INT8 || tile->input_type == RT_TYPE_FLOAT32))
+  if (is_integer(format) && (format == INT8 || tile->activation_type == RT_TYPE_FLOAT32))
     return variants[format].centered;
   for (int64_t i = 0; i < chunks; i++)
     ready_for_raw_codes(&tile->matrix, tile->staged + i * RT_CPU_STAGED_PITCH);

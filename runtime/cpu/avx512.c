@@ -1,6 +1,7 @@
 /* The products of the kernel for many rows, where one vector holds a column of a whole panel.
  * Each sum takes its terms in the same order as with AVX2, and so has the same bits. */
 #include "avx2.h"
+#include "digest.h"
 
 enum { REGISTER_ROWS = 12 };
 
@@ -42,4 +43,8 @@ static void multiply_rows(int rows, strip_floats *weights, const float *inputs, 
 
 void rt_avx512_multiply_many(const rt_cpu_tile *tile, int32_t first, float *sums) {
   rt_avx2_multiply_in_passes(tile, first, sums, multiply_rows, REGISTER_ROWS);
+}
+
+uint64_t rt_avx512_digest_part(const uint8_t *data, uint64_t offset, uint64_t bytes) {
+  return rt_digest_part(data, offset, bytes);
 }

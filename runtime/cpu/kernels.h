@@ -21,7 +21,7 @@ enum {
 typedef struct rt_cpu_tile {
   rt_matrix matrix; /* Its pointers are the group's own. */
   int32_t rows;
-  int32_t input_type;
+  int32_t input_type, activation_type;
   bool batch_invariant; /* The choice of kernel may not go by the rows. */
   float *staged;        /* Aligned to 64 bytes. */
 } rt_cpu_tile;
@@ -38,6 +38,8 @@ typedef struct rt_cpu_kernels {
   rt_cpu_multiply *(*prepare)(const rt_cpu_tile *tile);
   /* As rt_store_floats. */
   void (*store)(void *array, int32_t type, int64_t first, const float *values, int64_t count);
+  /* rt_digest_part, built for these instructions: it is much of a load's time. */
+  uint64_t (*digest_part)(const uint8_t *data, uint64_t offset, uint64_t bytes);
 } rt_cpu_kernels;
 
 extern const rt_cpu_kernels rt_cpu_portable_kernels;

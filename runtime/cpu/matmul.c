@@ -35,6 +35,7 @@ rt_plan rt_cpu_plan(const rt_device *device, const rt_problem *problem) {
   const size_t rows = (size_t)rt_min(tile_rows, problem->tokens * problem->top_k);
   const size_t threads = (size_t)((const rt_cpu_device *)device)->threads;
   return (rt_plan){.tile_rows = tile_rows,
+                   .hidden_type = RT_TYPE_FLOAT32,
                    .workspace_bytes = threads * rows * (size_t)row_floats * sizeof(float)};
 }
 
@@ -130,6 +131,7 @@ static void run_tasks(void *argument, int32_t seat) {
       (int64_t)rt_min(job->rows.tile_rows, job->rows.count) * staged_row_floats(job->matrix.k);
   rt_cpu_tile tile = {.staged = (float *)job->workspace + seat * seat_floats,
                       .input_type = job->input_type,
+                      .activation_type = job->activation_type,
                       .batch_invariant = schedule->batch_invariant};
   rt_cpu_multiply *multiply = NULL;
   int32_t staged_index = 0;

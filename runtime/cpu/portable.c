@@ -1,4 +1,5 @@
 /* Kernels in plain C, for any processor. Compilers vectorize the fixed-length loops. */
+#include "digest.h"
 #include "kernels.h"
 
 enum { STEP = 16 }; /* The smallest block. Rows are padded with zeros to a multiple of it. */
@@ -96,4 +97,5 @@ static rt_cpu_multiply *prepare(const rt_cpu_tile *tile) {
   return multiply;
 }
 
-const rt_cpu_kernels rt_cpu_portable_kernels = {"portable", stage, prepare, rt_store_floats};
+const rt_cpu_kernels rt_cpu_portable_kernels = {"portable", stage, prepare, rt_store_floats,
+                                                rt_digest_part};

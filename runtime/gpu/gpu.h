@@ -16,8 +16,8 @@ typedef struct rt_gpu {
   const void *kernels[RT_KERNEL_COUNT]; /* NULL if not built. */
   int32_t lanes;
   int32_t compute_units;
-  int32_t lds_bytes; /* The most for one workgroup. */
-  bool async_copies; /* As arch/ has it. */
+  int32_t lds_bytes;                     /* The most for one workgroup. */
+  bool async_copies, flushes_subnormals; /* As arch/ has them. */
   bool overlaps_kernels;
 } rt_gpu;
 
@@ -74,6 +74,7 @@ rt_status rt_gpu_launch(const rt_gpu *gpu, int32_t kernel, int64_t groups_x, int
 rt_plan rt_gpu_plan(const rt_device *device, const rt_problem *problem);
 rt_status rt_gpu_group(rt_device *device, const rt_group_job *job);
 rt_status rt_gpu_matmul(rt_device *device, int32_t row, const rt_matmul_job *job);
+rt_status rt_gpu_level(rt_device *device, const rt_level_job *job);
 rt_status rt_gpu_combine(rt_device *device, const rt_combine_job *job);
 rt_status rt_gpu_norm(rt_device *device, const rt_norm_args *job);
 rt_status rt_gpu_map(rt_device *device, const rt_map_job *job);

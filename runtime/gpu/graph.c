@@ -9,6 +9,7 @@ static rt_status capture(const rt_gpu *gpu, rt_work *work, void *argument, void 
   const int ended = gpu->hip.StreamEndCapture(stream, &nodes);
   if (status == RT_OK) status = rt_gpu_check(gpu, ended, "StreamEndCapture");
   if (status == RT_OK) status = RT_HIP(gpu, GraphInstantiateWithFlags, graph, nodes, 0);
+  if (status != RT_OK) *graph = NULL;
   if (nodes) gpu->hip.GraphDestroy(nodes);
   return status;
 }

@@ -11,6 +11,7 @@ static const char *const format_names[] = {RT_FORMATS(RT_FORMAT_NAME)};
 const rt_kernel_needs rt_fixed_needs[RT_FIRST_FAST] = {
     [RT_ROUTE] = {RT_ROUTE_THREADS, 0},
     [RT_GROUP] = {RT_GROUP_THREADS, RT_GROUP_LDS_BYTES},
+    [RT_LEVEL] = {RT_LEVEL_THREADS, 0},
     [RT_COMBINE] = {RT_COMBINE_THREADS, 0},
     RT_OP_KERNELS(RT_OP_NEEDS)};
 
@@ -25,8 +26,8 @@ int32_t rt_matmul_kernel_id(int32_t row, int32_t format) {
 
 #define RT_OP_NAME(name, ...) #name,
 rt_kernel_info rt_describe_kernel(int32_t id) {
-  static const char *const names[RT_FIRST_FAST] = {"route", "group", "combine", "general",
-                                                   RT_OP_KERNELS(RT_OP_NAME)};
+  static const char *const names[RT_FIRST_FAST] = {"route",   "group",   "level",
+                                                   "combine", "general", RT_OP_KERNELS(RT_OP_NAME)};
   rt_kernel_info info = {.module = id <= RT_GENERAL_MATMUL ? RT_SHARED_MODULE : RT_OPS_MODULE};
   if (id < RT_FIRST_FAST) {
     snprintf(info.symbol, sizeof info.symbol, "rt_%s", names[id]);

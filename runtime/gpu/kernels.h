@@ -20,6 +20,7 @@ enum {
 typedef enum rt_kernel_id {
   RT_ROUTE,
   RT_GROUP,
+  RT_LEVEL,
   RT_COMBINE,
   RT_GENERAL_MATMUL,
   RT_OP_KERNELS(RT_OP_ID) RT_FIRST_FAST, /* Each format in turn, with each fast row of the table. */

@@ -46,6 +46,12 @@ rt_status rt_gpu_group(rt_device *device, const rt_group_job *job) {
                       &shape);
 }
 
+rt_status rt_gpu_level(rt_device *device, const rt_level_job *job) {
+  const rt_gpu *gpu = (rt_gpu *)device;
+  const int64_t waves = rt_ceil_div(job->rows, gpu->flushes_subnormals ? 1 : RT_LEVEL_WAVE_ROWS);
+  return launch_fixed(gpu, RT_LEVEL, rt_ceil_div(waves, RT_LEVEL_THREADS / gpu->lanes), 1, job);
+}
+
 rt_status rt_gpu_combine(rt_device *device, const rt_combine_job *job) {
   const int64_t groups = rt_ceil_div(rt_ceil_div(job->n, RT_COMBINE_COLUMNS), RT_COMBINE_THREADS);
   return launch_fixed((rt_gpu *)device, RT_COMBINE, groups, job->tokens, job);
@@ -150,7 +156,7 @@ rt_status rt_gpu_matmul(rt_device *device, int32_t row, const rt_matmul_job *job
       .per_input = divisor(job->rows_per_input)};
   if (kernel->family == RT_GEMV) split_gemv(gpu, kernel, row_tiles * column_tiles, &shape);
   const int32_t id =
-      rt_matmul_kernel_id(row, rt_find_format(rt_format_of(&job->matrix, job->input_type)));
+      rt_matmul_kernel_id(row, rt_find_format(rt_format_of(&job->matrix, job->activation_type)));
   return rt_gpu_launch(gpu, id, column_tiles << shape.band_shift,
                        rt_ceil_div(row_tiles, 1 << shape.band_shift), shape.waves * gpu->lanes,
                        rt_gpu_lds_bytes(gpu, kernel, bits, shape.waves), &shape);

@@ -49,11 +49,15 @@ static int32_t choose_row(const rt_gpu *gpu, const rt_problem *problem) {
 }
 
 rt_plan rt_gpu_plan(const rt_device *device, const rt_problem *problem) {
-  const int32_t row = choose_row((const rt_gpu *)device, problem);
+  const rt_gpu *gpu = (const rt_gpu *)device;
+  const int32_t row = choose_row(gpu, problem);
   const rt_matmul_kernel *kernel = &rt_matmul_kernels[row];
+  const bool is_float16 = problem->type == RT_TYPE_FLOAT16, is_wmma = kernel->family == RT_WMMA;
   return (rt_plan){.kernel = row,
                    .tile_rows = kernel->rows,
-                   .staged_multiple = kernel->family == RT_WMMA ? RT_WMMA_STEP : 0,
+                   .staged_multiple = is_wmma ? RT_WMMA_STEP : 0,
+                   .hidden_type = kernel->family == RT_GENERAL ? RT_TYPE_FLOAT32 : problem->type,
+                   .levels_input = is_wmma && is_float16 && gpu->flushes_subnormals,
                    /* With one row a tile, grouping would gain nothing. */
                    .fused = problem->matrices[1] && kernel->rows == 1};
 }

@@ -8,7 +8,7 @@ RT_DEVICE float atMost(float value, float limit) { return value > limit ? limit 
 RT_DEVICE float atLeast(float value, float limit) { return value < limit ? limit : value; }
 
 RT_DEVICE float timesSigmoid(float value, float slope) {
-  return value * arch::reciprocal(1 + arch::exponential(-slope * value));
+  return value * arch::reciprocal(1 + arch::powerOfTwo(-slope * 1.44269504F * value));
 }
 
 RT_DEVICE float gateOf(const rt_activator &constants, float sum) {

@@ -1,6 +1,7 @@
 /* Turns a word of eight codes into four pairs of 16-bit floats, exactly. Pair i holds codes i and
  * i + 4, which is how masking leaves them. The true values are kShortfall times as large,
- * and times anything below twice kMostScale they still fit float16. */
+ * and times anything below twice kMostScale they still fit float16. Times kLeastScale they still
+ * keep their digits. */
 #ifndef RUNTIME_KERNELS_CODES_H
 #define RUNTIME_KERNELS_CODES_H
 
@@ -20,7 +21,7 @@ constexpr Pair kCarrier = kPower<Half, Half::kMantissaBits>;
 template <class Half>
 class Int4Codes {
 public:
-  static constexpr float kShortfall = 1, kMostScale = 0x1p11F;
+  static constexpr float kShortfall = 1, kMostScale = 0x1p11F, kLeastScale = 0x1p-8F;
 
   Int4Codes() = default;
   RT_METHOD explicit Int4Codes(uint32_t zero)
@@ -65,7 +66,7 @@ struct ByteWord {
 template <class Half>
 class Int8Codes {
 public:
-  static constexpr float kShortfall = 1, kMostScale = 0x1p7F;
+  static constexpr float kShortfall = 1, kMostScale = 0x1p7F, kLeastScale = 0x1p-12F;
 
   Int8Codes() = default;
   RT_METHOD explicit Int8Codes(uint32_t zero)
@@ -118,7 +119,7 @@ struct Rebiased {
 
 template <class Half, bool kRestored>
 struct E2m1Codes : Rebiased<Half, 1, kRestored> {
-  static constexpr float kMostScale = 0x1p12F;
+  static constexpr float kMostScale = 0x1p12F, kLeastScale = 0x1p-9F;
 
   E2m1Codes() = default;
   RT_METHOD explicit E2m1Codes(uint32_t) {}
@@ -150,6 +151,7 @@ struct E2m1Codes : Rebiased<Half, 1, kRestored> {
 template <class Half, bool kRestored>
 struct E4m3Codes : Rebiased<Half, 7, kRestored> {
   static constexpr float kMostScale = 0x1p6F;
+  static constexpr float kLeastScale = 0x1p-5F * Rebiased<Half, 7, kRestored>::kShortfall;
 
   E4m3Codes() = default;
   RT_METHOD explicit E4m3Codes(uint32_t) {}
@@ -173,7 +175,7 @@ struct E4m3Codes : Rebiased<Half, 7, kRestored> {
 
 /* Where the hardware converts to float16. */
 struct ConvertedE4m3Codes {
-  static constexpr float kShortfall = 1, kMostScale = 0x1p6F;
+  static constexpr float kShortfall = 1, kMostScale = 0x1p6F, kLeastScale = 0x1p-5F;
 
   ConvertedE4m3Codes() = default;
   RT_METHOD explicit ConvertedE4m3Codes(uint32_t) {}

@@ -14,15 +14,19 @@ RT_DEVICE void combineColumns(const rt_combine_job &job, int token, int column) 
   };
   const int firstRow = token * job.top_k;
   const float *partial = job.partial + static_cast<size_t>(firstRow) * job.n + column;
+  const uint32_t at = token * job.n + column;
+  arch::warm(job.mix + firstRow);
+  arch::warm(static_cast<uint16_t *>(job.output) + at);
+  arch::awaitPreviousKernel();
+  arch::admitNextKernel();
   Floats sums = {};
-  RT_UNROLL_4
+  RT_UNROLL_8
   for (int slot = 0; slot < job.top_k; slot++, partial += job.n) {
     const Floats values = *reinterpret_cast<const Floats *>(partial);
     const float mix = job.mix[firstRow + slot];
     RT_UNROLL
     for (int i = 0; i < kColumns; i++) sums.at[i] += mix * values.at[i];
   }
-  const uint32_t at = token * job.n + column;
   if (job.type == RT_TYPE_FLOAT32) {
     *reinterpret_cast<Floats *>(static_cast<float *>(job.output) + at) = sums;
     return;

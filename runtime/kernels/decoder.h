@@ -1,7 +1,8 @@
 /* Turns a chunk's codes into weights of the activations' type, for the matrix instruction.
  *
  * Scales may lie far outside float16's range, or be made up for by a global scale. So each weight
- * row is multiplied by a power of two, its gain, which the sums undo at the end. */
+ * row is multiplied by a power of two, its gain, which the sums undo at the end. What even
+ * that leaves out of range is for outliers.h. */
 #ifndef RUNTIME_KERNELS_DECODER_H
 #define RUNTIME_KERNELS_DECODER_H
 
@@ -17,14 +18,20 @@ class Decoder {
       kThroughFloat32 || arch::kFlushesSubnormals || (Format::kNvfp4 && !arch::kKeepsSubnormals);
   using Codes = typename CodesFor<Format, kRestored>::Type;
 
-  /* Integers times float16 scales are in range, if small ones are not flushed. */
+  /* Integers times float16 scales are exact down to 0, if small ones are not flushed. */
   RT_DEVICE constexpr bool isInRange(int32_t scaleType) {
     return Format::kIntegers && scaleType == RT_TYPE_FLOAT16 && !arch::kFlushesSubnormals;
   }
 
+  /* A float zero point is a fraction of its scale, for which a subnormal one has no digits left. */
+  static constexpr float kLift = 0x1p6F;
+
 public:
   static constexpr bool kHasGain =
       !Format::kIntegers || (!Format::kBFloat16 && !isInRange(Format::kScaleType));
+  /* Without one for each row. */
+  static constexpr float kFixedGain = !kHasGain && Format::kZpType == RT_TYPE_FLOAT16 ? kLift : 1;
+  static constexpr bool kHasOutliers = !Format::kBFloat16 && !Format::kNvfp4;
 
   struct Gain {
     float ofWeights = 1, ofSums = 1;
@@ -32,8 +39,21 @@ public:
 
   /* Whether gainFor needs the largest sizeOf in the row. NVFP4's scales have a narrow range. */
   RT_DEVICE bool needsLargestScale(const rt_matrix &matrix) {
-    return kHasGain && !Format::kBFloat16 && !Format::kNvfp4 && Format::hasScales(matrix) &&
-           !isInRange(matrix.scale_type);
+    return kHasGain && kHasOutliers && Format::hasScales(matrix) && !isInRange(matrix.scale_type);
+  }
+
+  RT_DEVICE bool isTooSmall(float gainedScale) {
+    return magnitude(gainedScale) < Codes::kLeastScale;
+  }
+
+  RT_DEVICE bool mayOverflow(const rt_matrix &matrix) {
+    return isInRange(Format::scaleType(matrix));
+  }
+
+  /* Errs toward yes, by the roundings on the way. */
+  RT_DEVICE bool overflows(const rt_matrix &matrix, float scale, float zeroPoint) {
+    const float furthest = most(zeroPoint, (1 << Format::kBits) - 1 - zeroPoint);
+    return magnitude(scale) * furthest * liftOf(matrix) >= 65000;
   }
 
   /* A scale's magnitude, raised as far as a zero point outside the codes raises the weights. */
@@ -52,8 +72,9 @@ public:
     constexpr float kWanted = Codes::kMostScale * Codes::kShortfall,
                     kTop = kWanted < 0x1p15F ? kWanted : 0x1p15F;
     constexpr float kPowerWithinE4m3 = 0x1p8F;
-    constexpr float kAssumed = Format::kIntegers ? kTop : Format::kNvfp4 ? kPowerWithinE4m3 : 1;
-    const float power = needsLargestScale(matrix) ? powerWithin(largestScale) : kAssumed;
+    constexpr float kAssumed = Format::kNvfp4 ? kPowerWithinE4m3 : 1;
+    const float assumed = Format::kIntegers ? kTop / liftOf(matrix) : kAssumed;
+    const float power = needsLargestScale(matrix) ? powerWithin(largestScale) : assumed;
     return {ratio(kTop, power), globalScale * power * (Codes::kShortfall / kTop)};
   }
 
@@ -65,8 +86,9 @@ public:
     RT_UNROLL
     for (int block = 0; block < Format::kChunkBlocks; block++) {
       const float stored = Format::scale(matrix, values.scaleBits, block);
-      const float scale = kHasGain ? stored * gain : stored;
-      scales[block] = Format::kScaleType == RT_TYPE_FLOAT16 && !kHasGain
+      const float gained = stored * (kHasGain ? gain : kFixedGain);
+      const float scale = needsLargestScale(matrix) && isTooSmall(gained) ? 0 : gained;
+      scales[block] = Format::kScaleType == RT_TYPE_FLOAT16 && !kHasGain && kFixedGain == 1
                           ? arch::lowHalves(values.scaleBits, values.scaleBits)
                           : factor(scale);
       if (kRemainders) offset = factor(values.remainder * scale);
@@ -94,6 +116,10 @@ private:
 
   Codes codes;
   uint32_t scales[Format::kChunkBlocks] = {}, offset = 0; /* Pairs, or else float32's bits. */
+
+  RT_DEVICE float liftOf(const rt_matrix &matrix) {
+    return Format::hasFloatZeroPoints(matrix) ? kLift : 1;
+  }
 
   RT_DEVICE uint32_t factor(float value) {
     if constexpr (kThroughFloat32)

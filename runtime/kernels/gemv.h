@@ -5,6 +5,7 @@
 #define RUNTIME_KERNELS_GEMV_H
 
 #include "codes.h"
+#include "narrowing.h"
 #include "routing.h"
 #include "scales.h"
 
@@ -37,11 +38,10 @@ public:
       choice = {tile.group, 1};
     }
 
-    for (int task = arch::wave(); task < slots * launch.k_parts; task += launch.waves) {
-      const int slot = divide(task, launch.per_part);
-      wave.accumulate(arch::broadcast(choice.expert, slot), row * slots + slot,
-                      task - slot * launch.k_parts, arch::broadcast(choice.mix, slot));
-    }
+    wave.template runTasks<false>(choice, row, slots);
+    if constexpr (!Format::kBFloat16)
+      if (__builtin_expect(combines && wave.mayHaveLostValues(), 0))
+        wave.template runTasks<true>(choice, row, slots);
     wave.store(row);
   }
 
@@ -72,6 +72,7 @@ private:
 
   struct Step {
     Words codes[kWidth], activations[kWords];
+    float gain; /* Of the activations. */
   };
 
   const rt_matmul_launch &launch;
@@ -82,11 +83,29 @@ private:
   WaveLds &lds = reinterpret_cast<WaveLds *>(arch::lds())[arch::wave()];
   Inbox inbox{lds.windowAndInbox + Window::kBytes};
   const Words *codes[kWidth], *input;
-  float sums[kWidth] = {}, bias = 0;
+  float sums[kWidth], bias;
+  bool hadSmallStep = false;
 
   RT_METHOD Gemv(const rt_matmul_launch &launch, int firstColumn)
       : launch(launch), firstColumn(firstColumn) {
     if (arch::lane() < 4) lds.exchange.words[arch::lane()][kRowLanes] = {};
+  }
+
+  /* With kSpilled it reads FC2's input in float32, and gives each step a gain of its own. */
+  template <bool kSpilled>
+  RT_METHOD void runTasks(const Choice &choice, int row, int slots) {
+    bias = 0;
+    RT_UNROLL
+    for (float &sum : sums) sum = 0;
+    for (int task = arch::wave(); task < slots * launch.k_parts; task += launch.waves) {
+      const int slot = divide(task, launch.per_part);
+      accumulate<kSpilled>(arch::broadcast(choice.expert, slot), row * slots + slot,
+                           task - slot * launch.k_parts, arch::broadcast(choice.mix, slot));
+    }
+  }
+
+  RT_METHOD bool mayHaveLostValues() const {
+    return hadSmallStep || arch::anyLane(0 * sums[0] != 0);
   }
 
   /* Past the row's end, the last chunk is read again and weighted by zero. */
@@ -96,13 +115,36 @@ private:
     for (int i = 0; i < kWidth; i++) inbox.request(slot * kStepUnits + i, codes[i] + chunk);
   }
 
+  RT_METHOD uint32_t ownWordFrom(uint32_t firstChunk) const {
+    return least(firstChunk * kWords + ownWord, (launch.last_chunk + 1) * kWords - 1);
+  }
+
+  template <bool kSpilled>
   RT_METHOD void requestActivations(int slot, uint32_t firstChunk) {
-    const uint32_t word =
-        least(firstChunk * kWords + ownWord, (launch.last_chunk + 1) * kWords - 1);
-    inbox.requestShared(slot * kStepUnits + kWidth, input + word);
+    if (!kSpilled) inbox.requestShared(slot * kStepUnits + kWidth, input + ownWordFrom(firstChunk));
+  }
+
+  template <bool kSpilled>
+  RT_METHOD Words takeActivations(int slot, uint32_t firstChunk, float &gain) {
+    if constexpr (kSpilled) {
+      const EightFloats values =
+          reinterpret_cast<const EightFloats *>(input)[ownWordFrom(firstChunk)];
+      const Gain found = Gain::within(values.largest());
+      gain = found.value;
+      return {values.narrowed(0, 4, found), values.narrowed(1, 5, found),
+              values.narrowed(2, 6, found), values.narrowed(3, 7, found)};
+    }
+    const Words pairs = inbox.take(slot * kStepUnits + kWidth);
+    constexpr Pair kAmpleBits = 0x6000 * kTwice; /* One is set from 2^-7 up. */
+    if (!Format::kBFloat16)
+      hadSmallStep |=
+          !arch::anyLane((pairs.at[0] | pairs.at[1] | pairs.at[2] | pairs.at[3]) & kAmpleBits);
+    gain = 1;
+    return pairedAsCodes(pairs);
   }
 
   /* Adds mix times one part of k, and with part 0 the bias too. A part fits one window. */
+  template <bool kSpilled>
   RT_METHOD void accumulate(int group, int row, uint32_t part, float mix) {
     const rt_matmul_job &job = launch.job;
     const uint32_t begin = part * launch.part_chunks;
@@ -119,15 +161,20 @@ private:
     for (int slot = 1; slot < kDepth; slot++)
       if (begin + slot * kRowLanes < end) requestCodes(slot, begin + slot * kRowLanes);
     const uint32_t ownBias = part ? 0 : loadBias(job.matrix, group, columns.ownWeightRow);
-    const float weight = mix * Format::globalScale(job.matrix, group);
+    const bool isLifted = !Format::kBFloat16 && job.epilogue == RT_STORE_COMBINED;
+    const float weight =
+        mix * (isLifted ? 1 / kLevelLift : 1) * Format::globalScale(job.matrix, group);
     typename Window::Row windowRows[kWidth];
     RT_UNROLL
     for (int i = 0; i < kWidth; i++) windowRows[i] = window.locate(ownColumn + i, firstBlock);
-    input = arch::pinned(static_cast<const Words *>(job.input) + inputOf(launch, row) / 8);
+    input =
+        arch::pinned(kSpilled ? reinterpret_cast<const Words *>(job.spilled + inputOf(launch, row))
+                              : static_cast<const Words *>(job.input) + inputOf(launch, row) / 8);
     arch::awaitPreviousKernel();
     RT_UNROLL
     for (int slot = 0; slot < kDepth; slot++) {
-      if (begin + slot * kRowLanes < end) requestActivations(slot, begin + slot * kRowLanes);
+      if (begin + slot * kRowLanes < end)
+        requestActivations<kSpilled>(slot, begin + slot * kRowLanes);
       arch::closeBatchOfLoads();
     }
 
@@ -137,31 +184,33 @@ private:
       for (int slot = 0; slot < kDepth; slot++) {
         const uint32_t chunk = first + slot * kRowLanes;
         if (chunk >= end) continue;
-        const Step step = receive(slot, chunk + kDepth * kRowLanes, end);
+        const Step step = receive<kSpilled>(slot, chunk, end);
         const uint32_t own = chunk + rowLane;
         const uint32_t block = Format::blockOf(launch, least(own, launch.last_chunk)) - firstBlock;
         BlockValues values[kWidth];
         RT_UNROLL
         for (int i = 0; i < kWidth; i++) values[i] = window.read(windowRows[i], block);
-        multiply(values, step, own <= launch.last_chunk ? weight : 0);
+        multiply(values, step, own <= launch.last_chunk ? weight * step.gain : 0);
       }
     }
     bias += mix * floatOf(ownBias, job.matrix.bias_type);
   }
 
   /* Takes a step out of its slot, and asks for the next in its place. */
-  RT_METHOD Step receive(int slot, uint32_t nextChunk, uint32_t end) {
+  template <bool kSpilled>
+  RT_METHOD Step receive(int slot, uint32_t chunk, uint32_t end) {
+    const uint32_t nextChunk = chunk + kDepth * kRowLanes;
     arch::awaitLoadsBut<kDepth - 1>();
     arch::waveBarrier();
-    lds.exchange.words[ownWord % kWords][ownWord / kWords] =
-        pairedAsCodes(inbox.take(slot * kStepUnits + kWidth));
     Step step;
+    lds.exchange.words[ownWord % kWords][ownWord / kWords] =
+        takeActivations<kSpilled>(slot, chunk, step.gain);
     RT_UNROLL
     for (int i = 0; i < kWidth; i++) step.codes[i] = inbox.take(slot * kStepUnits + i);
     arch::waveBarrier();
     if (nextChunk < end) {
       requestCodes(slot, nextChunk);
-      requestActivations(slot, nextChunk);
+      requestActivations<kSpilled>(slot, nextChunk);
     }
     arch::closeBatchOfLoads();
     const uint32_t source = Dot::carriesActivations(arch::lane()) ? rowLane : kRowLanes;

@@ -24,6 +24,8 @@ enum {
   RT_SLICE_ROWS = RT_GROUP_THREADS, /* No fewer, or rows routed in place would span slices. */
   RT_GROUP_LDS_BYTES = 2 * (RT_MAX_EXPERTS + RT_GROUP_THREADS / 32) * 4,
   RT_STAGE_VALUES = 32, /* For each thread. */
+  RT_LEVEL_THREADS = 64,
+  RT_LEVEL_WAVE_ROWS = 16,
   RT_COMBINE_THREADS = 256,
   RT_COMBINE_COLUMNS = 4, /* For each thread. */
 };

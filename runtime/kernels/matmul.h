@@ -6,7 +6,7 @@
 #define RUNTIME_KERNELS_MATMUL_H
 
 #include "activation.h"
-#include "elements.h"
+#include "narrowing.h"
 #include "staging.h"
 
 RT_DEVICE int divide(uint32_t value, rt_divisor divisor) {
@@ -103,21 +103,27 @@ RT_DEVICE float activated(const rt_matmul_job &job, uint32_t at, float sum) {
   return job.gates ? job.gates[at] * upOf(job.activator, sum) : gateOf(job.activator, sum);
 }
 
+/* All of a float16 h is spilled too, for FC2 to fall back on. */
+RT_DEVICE void storeActivated(const rt_matmul_job &job, uint32_t at, float value) {
+  if (job.output_type == RT_TYPE_FLOAT16) job.spilled[at] = value *= kLevelLift;
+  storeFloat(job.output, at, job.output_type, value);
+}
+
 /* Stores an even column and the next, unstaged. The type is the output's. GEMV knows it in
- * advance: it combines by itself, so only activated gates are ever float32. */
+ * advance: it combines by itself, so only activated values are ever float32. */
 RT_DEVICE void storeColumnPair(const rt_matmul_job &job, int32_t type, int row, int column,
                                float even, float odd) {
   if (column >= job.matrix.n) return;
   const bool both = column + 1 < job.matrix.n;
   const uint32_t start = row * job.output_pitch, at = start + column;
   if (job.epilogue == RT_STORE_SWIGLU) {
-    storeFloat(job.output, start + column / 2, type, swiglu(job.activator, even, odd));
+    storeActivated(job, start + column / 2, swiglu(job.activator, even, odd));
   } else if (__builtin_expect(job.epilogue != RT_STORE_ACTIVATED, 1)) {
     storeFloat(job.output, at, type, even);
     if (both) storeFloat(job.output, at + 1, type, odd);
   } else {
-    storeFloat(job.output, at, job.output_type, activated(job, at, even));
-    if (both) storeFloat(job.output, at + 1, job.output_type, activated(job, at + 1, odd));
+    storeActivated(job, at, activated(job, at, even));
+    if (both) storeActivated(job, at + 1, activated(job, at + 1, odd));
   }
 }
 

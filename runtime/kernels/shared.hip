@@ -3,6 +3,7 @@
 #include "combine.h"
 #include "general.h"
 #include "grouping.h"
+#include "leveling.h"
 #include "staging.h"
 #include "table.h"
 
@@ -23,11 +24,12 @@ RT_KERNEL(RT_GROUP_THREADS, 32) rt_group(const rt_group_launch launch) {
     stage(launch.job, stager * launch.staging_threads + arch::thread());
 }
 
-RT_KERNEL(RT_COMBINE_THREADS, 40) rt_combine(const rt_combine_job job) {
-  arch::awaitPreviousKernel();
-  arch::admitNextKernel();
-  combine(job);
+RT_KERNEL(RT_LEVEL_THREADS, 48) rt_level(const rt_level_job job) {
+  arch::admitNextKernel(); /* FC2 may fetch its weights while FC1 ends. */
+  levelRows(job, arch::groupX() * (RT_LEVEL_THREADS / arch::kLanes) + arch::wave());
 }
+
+RT_KERNEL(RT_COMBINE_THREADS, 32) rt_combine(const rt_combine_job job) { combine(job); }
 
 #define RT_DEFINE_GENERAL(name, family, rows, waves, stages, resident, ...)                        \
   RT_KERNEL((waves) * arch::kLanes, resident) rt_##name(const rt_matmul_launch launch) {           \

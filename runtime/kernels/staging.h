@@ -14,6 +14,12 @@ RT_DEVICE uint32_t unstaged(uint32_t position) {
          position % 2 * 4;
 }
 
+RT_DEVICE uint32_t stagedPosition(uint32_t k) {
+  const uint32_t index = k / RT_CHUNK_CODES % 4 * arch::Tile::kStagedChunkStride + k / 8 % 4 * 16 +
+                         k % 4 * arch::Tile::kStagedPairStride;
+  return k - k % RT_WMMA_STEP + index * 2 + k / 4 % 2;
+}
+
 /* Eight values in the pairs that decoding makes of a word's codes. */
 RT_DEVICE arch::Words pairedAsCodes(const arch::Words &word) {
   return {arch::lowHalves(word.at[0], word.at[2]), arch::highHalves(word.at[0], word.at[2]),

@@ -5,8 +5,7 @@
 #define RUNTIME_KERNELS_WMMA_H
 
 #include "code_buffer.h"
-#include "decoder.h"
-#include "tile_sums.h"
+#include "outliers.h"
 
 template <class Shape, class Format>
 class Wmma {
@@ -20,8 +19,10 @@ public:
     if (!tile.count) return;
     Wmma wave(launch, tile, columns);
     wave.template multiplyAtMost<kRows>();
-    wave.sums.store(launch.job, outputRows(), tile.count, firstColumn, wave.gainOfSums,
-                    floatOf(wave.bias, launch.job.matrix.bias_type));
+    if constexpr (!Format::kBFloat16)
+      Outliers<Format, kRows>::add(launch, tile.group, columns.ownWeightRow, wave.gainOfOutliers,
+                                   wave.sums, wave.waveLds);
+    wave.sums.store(launch.job, firstColumn, floatOf(wave.bias, launch.job.matrix.bias_type));
   }
 
 private:
@@ -50,6 +51,9 @@ private:
 
   static constexpr int kWaveBytes = Codes::kBytes + Window::kBytes;
 
+  static_assert(kWaveBytes >= RT_WMMA_GRANULE * RT_WAVE_COLUMNS * sizeof(float),
+                "room for outliers");
+
   struct Chunk {
     Words codes[kChunkUnits];
     BlockValues values;
@@ -67,11 +71,11 @@ private:
   typename Window::Row windowRows[kOwnRows];
   uint32_t inputUnits[kCopies], bias;
   arch::LdsCopy copies[kBatch][kCopies];
-  float gains[kOwnRows] = {}, gainOfSums = 1;
-  TileSums<kRows, typename Format::Activation> sums;
+  float gains[kOwnRows] = {}, gainOfOutliers = kNoOutliers, gainOfInput = 1;
+  TileSums<kRows, typename Format::Activation> sums{tileRows(), rowCount, 1 / Weights::kFixedGain};
 
-  RT_DEVICE int32_t *outputRows() {
-    return reinterpret_cast<int32_t *>(arch::lds() + kStages * kStageBytes +
+  RT_DEVICE TileRow *tileRows() {
+    return reinterpret_cast<TileRow *>(arch::lds() + kStages * kStageBytes +
                                        Shape::kWaves * kWaveBytes);
   }
 
@@ -90,30 +94,40 @@ private:
     const bool scans = Weights::needsLargestScale(job.matrix);
     if (!scans) window.fill(0, job.matrix.blocks - 1);
     if (kAhead > 1) beginCodes(4 * kBatch);
-    const auto gain = Weights::gainFor(job.matrix, globalScale, scans ? findLargestScale() : 0);
-    if (Weights::kHasGain) gainOfSums = gain.ofSums;
+    const ScaleRange range = scans ? scanScales() : ScaleRange();
+    const auto gain = Weights::gainFor(job.matrix, globalScale, range.largest);
+    if (Weights::kHasGain) sums.ownFactor = gain.ofSums;
+    if (scans && Weights::isTooSmall(range.smallest * gain.ofWeights))
+      gainOfOutliers = gain.ofWeights;
     RT_UNROLL
     for (int i = 0; i < kOwnRows; i++) {
       const int row = Tile::operandRow(arch::lane(), i);
       windowRows[i] = window.locate(Codes::columnOfRow(row), 0);
       if (Weights::kHasGain) gains[i] = arch::shuffle(gain.ofWeights, Codes::columnOfRow(row));
     }
-    if (arch::thread() < kRows) outputRows()[arch::thread()] = outputRow;
+    if (arch::thread() < kRows) tileRows()[arch::thread()].index = outputRow;
     RT_UNROLL
     for (uint32_t &row : inputUnits) row = inputOf(launch, row) / 8 + (arch::thread() & 15);
 
     arch::awaitPreviousKernel();
+    if (hasInputGains()) gainOfInput = job.input_gains[divide(outputRow, launch.per_input)];
   }
 
+  RT_METHOD bool hasInputGains() const { return !Format::kBFloat16 && launch.job.input_gains; }
+
+  struct ScaleRange {
+    float smallest = __builtin_huge_valf(), largest = 0; /* Zeros are left out. */
+  };
+
   /* In lane i, that of column i. It takes the spans last to first, so the first stays loaded. */
-  RT_METHOD float findLargestScale() const {
+  RT_METHOD ScaleRange scanScales() const {
     const rt_matrix &matrix = launch.job.matrix;
     constexpr int kColumnLanes = arch::kLanes / RT_WAVE_COLUMNS;
     const int blocks = matrix.blocks, span = static_cast<int>(window.span);
     const typename Window::Row own = window.locate(arch::lane() % RT_WAVE_COLUMNS, 0);
     int first = 0;
     while (first + span < blocks) first += span;
-    float largest = 0;
+    ScaleRange range;
     RT_NO_UNROLL
     for (; first >= 0; first -= span) {
       window.fill(first, blocks - 1);
@@ -122,13 +136,19 @@ private:
       arch::waveBarrier();
       const int count = least(span, blocks - first);
       RT_UNROLL_4
-      for (int block = arch::lane() / RT_WAVE_COLUMNS; block < count; block += kColumnLanes)
-        largest = most(Weights::sizeOf(matrix, window.read(own, block)), largest);
+      for (int block = arch::lane() / RT_WAVE_COLUMNS; block < count; block += kColumnLanes) {
+        const BlockValues values = window.read(own, block);
+        const float scale = magnitude(Format::scale(matrix, values.scaleBits, 0));
+        range.largest = most(Weights::sizeOf(matrix, values), range.largest);
+        if (Format::kScaleType == RT_TYPE_FLOAT8E8M0 || scale != 0)
+          range.smallest = __builtin_fminf(scale, range.smallest);
+      }
     }
     RT_UNROLL
     for (int distance = RT_WAVE_COLUMNS; distance < arch::kLanes; distance *= 2)
-      largest = most(largest, arch::shuffle(largest, arch::lane() ^ distance));
-    return largest;
+      range = {least(range.smallest, arch::shuffle(range.smallest, arch::lane() ^ distance)),
+               most(range.largest, arch::shuffle(range.largest, arch::lane() ^ distance))};
+    return range;
   }
 
   /* Of this lane's i-th chunk in a batch, from its first. */
@@ -171,6 +191,11 @@ private:
 
     forEachCopy<kUsedRows>(0, 0, BeginCopy());
     if (kAhead > 1) arch::closeBatchOfLoads();
+    /* Only now, so that its load and the first copies overlap. Threads past the end agree on the
+     * last. */
+    if (!Format::kBFloat16)
+      tileRows()[least(arch::thread(), kRows - 1)].gain =
+          arch::bitCast<uint32_t>(gainOfInput) >> 16;
     int stage = 0;
     uint32_t firstBlock = 0;
     RT_NO_UNROLL

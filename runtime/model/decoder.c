@@ -15,7 +15,8 @@ static rt_status check_logits(rt_decoder *decoder, int64_t length) {
   rt_error *error = &decoder->model->frame.context->error;
   const int64_t *shape = decoder->outputs[decoder->roles.logits].shape;
   RT_TRY(rt_check_equal(error, "the batch size", shape[0], decoder->info.batch));
-  RT_TRY(rt_check_equal(error, "the length", shape[1], length));
+  RT_TRY(
+      rt_check_equal(error, "the length", shape[1], decoder->roles.only_last_logits ? 1 : length));
   if (!decoder->info.vocabulary) decoder->info.vocabulary = shape[2];
   RT_TRY(rt_check_range(error, "the vocabulary", shape[2], 1, INT32_MAX));
   return rt_check_equal(error, "the vocabulary", shape[2], decoder->info.vocabulary);

@@ -18,7 +18,9 @@ static rt_status require(rt_error *error, int32_t index, const char *tensor) {
 
 static rt_status check_feed(rt_error *error, const rt_tensor_info *input) {
   RT_TRY(rt_check_integer(error, "type", input->type));
-  return rt_check_equal(error, "rank", input->rank, 2);
+  RT_TRY(rt_check_equal(error, "rank", input->rank, 2));
+  if (input->shape[1] == RT_DYNAMIC) return RT_OK;
+  return rt_fail(error, RT_UNSUPPORTED, "its length is fixed, expected one that each step decides");
 }
 
 static rt_status check_logits(rt_error *error, const rt_tensor_info *output) {
@@ -52,6 +54,7 @@ rt_status rt_find_decoder_roles(rt_error *error, const rt_program *program,
   }
   if (!program->cache_count)
     return rt_fail(error, RT_INVALID_ARGUMENT, "the model is not a decoder: it has no KV cache");
-  return rt_locate_tensor(error, check_logits(error, &program->outputs[roles->logits]), "output",
-                          "logits");
+  const rt_tensor_info *logits = &program->outputs[roles->logits];
+  roles->only_last_logits = logits->shape[1] == 1;
+  return rt_locate_tensor(error, check_logits(error, logits), "output", "logits");
 }

@@ -16,6 +16,7 @@ enum { RT_PASS_TOKENS = 2048, RT_NO_ROLE = -1 };
 /* Indices of the program's inputs, and of one output. Only positions may be RT_NO_ROLE. */
 typedef struct rt_decoder_roles {
   int32_t ids, positions, mask, logits;
+  bool only_last_logits; /* The head is pruned to each sequence's last column. */
 } rt_decoder_roles;
 
 /* Fails unless every other input is a cache. */
@@ -49,6 +50,7 @@ struct rt_decoder {
   void *graph; /* A pass of one token, or NULL. It is valid until a buffer grows. */
   uint64_t growths_at_recording;
   const void *graph_logits;
+  bool graphs_fail;
 };
 
 /* Binds the model to a pass of this many tokens a sequence. */

@@ -61,18 +61,21 @@ static int64_t next_position(const rt_decoder *decoder, int64_t index) {
 }
 
 /* Padding is written to the cache too, past a sequence's tokens, so a pass must fit every
- * sequence's room. Each keeps its last token for the last pass, and so never runs out of room. */
+ * sequence's room. Each keeps its last token for the last pass, and so never runs out of room.
+ * Where only the last column has logits, that pass must have no padding. */
 static void plan_pass(step *s) {
   const rt_decoder *decoder = s->decoder;
-  int64_t most_left = 0;
+  int64_t most_left = 0, least_left = INT64_MAX;
   s->length = decoder->pass_length;
   for (int64_t i = 0; i < decoder->info.batch; i++) {
     rt_sequence *sequence = &decoder->sequences[i];
     sequence->done += sequence->taken;
     most_left = rt_max(most_left, sequence->count - sequence->done);
+    least_left = rt_min(least_left, sequence->count - sequence->done);
     s->length = rt_min(s->length, decoder->info.capacity - next_position(decoder, i));
   }
-  s->is_last = most_left <= s->length;
+  s->is_last =
+      most_left <= s->length && (!decoder->roles.only_last_logits || least_left == most_left);
   s->length = rt_min(s->length, most_left);
   for (int64_t i = 0; i < decoder->info.batch; i++) {
     rt_sequence *sequence = &decoder->sequences[i];
@@ -122,36 +125,48 @@ static rt_status feed(const step *s) {
   return upload(s, ids, 0, decoder->ids, fed);
 }
 
-static rt_status run_program(void *argument) {
-  rt_model *model = argument;
-  return model->program->run(&model->frame);
+static rt_status run_program(void *model) { return rt_make_pass(model); }
+
+/* A graph only saves time, so if one fails, plain launches take its place for good. */
+static void give_up_graphs(const step *s, const rt_error *earlier) {
+  rt_discard_decoder_graph(s->decoder);
+  s->decoder->graphs_fail = true;
+  s->context->error = *earlier;
 }
 
-static rt_status record(const step *s) {
+static void record(const step *s) {
   rt_context *context = s->context;
   rt_decoder *decoder = s->decoder;
+  const rt_error earlier = context->error;
   decoder->growths_at_recording = context->growths;
   decoder->graph_logits = s->logits;
   context->recording = true;
   const rt_status status =
       context->backend->record(context->device, run_program, decoder->model, &decoder->graph);
   context->recording = false;
-  return status;
+  if (status != RT_OK) give_up_graphs(s, &earlier);
+}
+
+/* A pass may safely run twice: it writes the same values to the same places in the cache. */
+static bool replay(step *s) {
+  rt_context *context = s->context;
+  const rt_error earlier = context->error;
+  s->logits = s->decoder->graph_logits;
+  rt_rearm_fault(context);
+  if (context->backend->replay(context->device, s->decoder->graph) == RT_OK) return true;
+  give_up_graphs(s, &earlier);
+  return false;
 }
 
 static rt_status run_pass(step *s) {
-  rt_context *context = s->context;
   rt_decoder *decoder = s->decoder;
-  if (decoder->growths_at_recording != context->growths) rt_discard_decoder_graph(decoder);
-  if (s->length == 1 && decoder->graph) {
-    s->logits = decoder->graph_logits;
-    rt_rearm_fault(context);
-    return context->backend->replay(context->device, decoder->graph);
-  }
+  if (decoder->growths_at_recording != s->context->growths) rt_discard_decoder_graph(decoder);
+  if (s->length == 1 && decoder->graph && replay(s)) return RT_OK;
   RT_TRY(rt_bind_decoder(decoder, s->length));
   s->logits = decoder->model->outputs[decoder->roles.logits].data;
-  RT_TRY(run_program(decoder->model));
-  return s->length == 1 ? record(s) : RT_OK;
+  RT_TRY(rt_make_pass(decoder->model));
+  if (s->length == 1 && !decoder->graphs_fail) record(s);
+  return RT_OK;
 }
 
 /* For sequences whose last rows of logits lie side by side. */
@@ -159,7 +174,9 @@ static rt_status read_last_rows(const step *s, int64_t first, int64_t rows) {
   const rt_decoder *decoder = s->decoder;
   const int64_t shape[] = {rows, decoder->info.vocabulary};
   const int32_t type = decoder->outputs[decoder->roles.logits].type;
-  const int64_t row = first * s->length + decoder->sequences[first].taken - 1;
+  const int64_t row = decoder->roles.only_last_logits
+                          ? first
+                          : first * s->length + decoder->sequences[first].taken - 1;
   const void *logits = (const char *)s->logits + rt_bytes_of(type, row * shape[1]);
   const rt_best_job best = {logits, decoder->best_tokens + first, type, (int32_t)rows,
                             (int32_t)shape[1]};

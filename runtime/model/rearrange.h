@@ -4,6 +4,10 @@
 
 #include "onnx-to-hip/program.h"
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 /* How many rows a prepacked order interleaves. */
 static inline int64_t rt_interleaved_rows(const rt_program_load *load) {
   return load->kind == RT_LOAD_SM80 ? 16 / load->bits : 1;
@@ -15,4 +19,7 @@ void rt_transpose_fp4(const rt_program_load *load, const uint8_t *from, uint8_t 
 /* One set of interleaved rows. It leaves their padding as it is. */
 void rt_undo_prepacking(const rt_program_load *load, const uint8_t *from, uint8_t *to);
 
+#ifdef __cplusplus
+}
+#endif
 #endif

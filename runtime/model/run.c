@@ -48,13 +48,21 @@ static rt_status accept_input(rt_model *model, int32_t index, const rt_tensor *i
   return RT_OK;
 }
 
+rt_status rt_make_pass(rt_model *model) {
+  rt_context *context = model->frame.context;
+  context->running_format = model->program->abi_version;
+  const rt_status status = model->program->run(&model->frame);
+  context->running_format = 0;
+  return status;
+}
+
 static rt_status make_dry_pass(rt_model *model) {
   rt_context *context = model->frame.context;
   const rt_program *program = model->program;
   for (int32_t i = 0; i < program->buffer_count; i++) model->slots[i].needed = 0;
   for (int32_t i = 0; i < program->output_count; i++) model->outputs[i].type = RT_TYPE_NONE;
   context->dry_run = true;
-  const rt_status status = program->run(&model->frame);
+  const rt_status status = rt_make_pass(model);
   context->dry_run = false;
   RT_TRY(status);
   for (int32_t i = 0; i < program->output_count; i++)
@@ -150,7 +158,7 @@ static rt_status enqueue(rt_model *model, const rt_run_args *args) {
     if (is_on_host(&args->inputs[i]) && model->input_storage[i].needed)
       RT_TRY(context->backend->copy(context->device, model->inputs[i].data, args->inputs[i].data,
                                     model->input_storage[i].needed, RT_TO_DEVICE));
-  RT_TRY(model->program->run(&model->frame));
+  RT_TRY(rt_make_pass(model));
   for (int32_t i = 0; i < args->output_count; i++)
     if (is_on_host(&args->outputs[i]) && model->output_storage[i].needed)
       RT_TRY(context->backend->copy(context->device, args->outputs[i].data, model->outputs[i].data,

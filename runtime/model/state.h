@@ -24,9 +24,12 @@ struct rt_model {
 /* Stands for every tensor in a dry pass, and for an empty one in any pass. Nothing reads it. */
 void *rt_placeholder(void);
 
-/* Plans for a run on device tensors and binds them, for program->run to follow. Their data is taken
+/* Plans for a run on device tensors and binds them, for rt_make_pass to follow. Their data is taken
  * on trust, and so may overlap. */
 rt_status rt_bind_tensors(rt_model *model, const rt_run_args *args);
+
+/* Runs the program's code once. */
+rt_status rt_make_pass(rt_model *model);
 
 uint64_t rt_weight_bytes(const rt_program *program);
 

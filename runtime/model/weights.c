@@ -1,18 +1,10 @@
 /* Brings a program's constants to the device, from its own binary or from its data files. */
-#include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
-#include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "arithmetic.h"
-#include "cpu/ops.h"
+#include "data_file.h"
 #include "load.h"
-#include "own_folder.h"
 #include "state.h"
 #include "tensors.h"
 
@@ -20,100 +12,9 @@
  * enough to stay in the cache until it is copied, though one part may pass this size. */
 enum { PIECE_BYTES = 4 << 20 };
 /* A piece that is read into its place need not fit the cache, and has work for more threads. */
-enum { DIRECT_PIECE_BYTES = 32 << 20, HUGE_PAGE = 2 << 20, SMALL_SLICE = 256 << 10 };
-
-typedef struct data_file {
-  char path[2 * PATH_MAX];
-  int descriptor;
-  uint64_t bytes;
-  struct timespec modified; /* As it was opened. */
-} data_file;
-
-static rt_status system_failure(rt_error *error, const char *action, const data_file *file) {
-  return rt_fail(error, errno == ENOMEM ? RT_OUT_OF_MEMORY : RT_FILE_ERROR,
-                 "cannot %s data file %s: %s", action, file->path, strerror(errno));
-}
-
-static rt_status check_file(rt_error *error, data_file *file) {
-  struct stat facts;
-  if (fstat(file->descriptor, &facts) != 0) return system_failure(error, "examine", file);
-  if (!S_ISREG(facts.st_mode))
-    return rt_fail(error, RT_FILE_ERROR, "data file %s is not a regular file", file->path);
-  if ((uint64_t)facts.st_size != file->bytes)
-    return rt_fail(error, RT_FILE_ERROR,
-                   "data file %s has %" PRIu64 " bytes, expected the %" PRIu64
-                   " that it had when the model was compiled",
-                   file->path, (uint64_t)facts.st_size, file->bytes);
-  file->modified = facts.st_mtim;
-  return RT_OK;
-}
-
-static rt_status changed(rt_error *error, const data_file *file) {
-  return rt_fail(error, RT_FILE_ERROR, "data file %s changed while it was being read", file->path);
-}
-
-/* Or the weights might be half old and half new. */
-static rt_status check_unchanged(rt_error *error, data_file *file) {
-  const struct timespec opened = file->modified;
-  RT_TRY(check_file(error, file));
-  const bool same =
-      opened.tv_sec == file->modified.tv_sec && opened.tv_nsec == file->modified.tv_nsec;
-  return same ? RT_OK : changed(error, file);
-}
-
-typedef struct file_read {
-  int descriptor;
-  uint64_t offset, bytes, slice_bytes;
-  uint8_t *to;
-  atomic_int failure; /* An errno value, or EOF. */
-} file_read;
-
-/* Not mapped, since a file that shrinks or fails would then end the process with SIGBUS. */
-static void read_slice(const void *argument, int64_t slice) {
-  file_read *job = (file_read *)argument;
-  const uint64_t end = rt_min((slice + 1) * job->slice_bytes, job->bytes);
-  for (uint64_t at = slice * job->slice_bytes; at < end && !job->failure;) {
-    const ssize_t count = pread(job->descriptor, job->to + at, end - at, (off_t)(job->offset + at));
-    if (count == 0) job->failure = EOF;
-    if (count < 0 && errno != EINTR) job->failure = errno;
-    if (count > 0) at += (uint64_t)count;
-  }
-}
-
-/* On the CPU, most of the time goes to the system's clearing of new pages, which threads share. */
-static rt_status read_range(rt_context *context, const data_file *file, uint64_t offset,
-                            uint64_t bytes, uint8_t *to) {
-  file_read job = {file->descriptor, offset, bytes, bytes, to, 0};
-  if (context->backend == &rt_cpu_backend) {
-    job.slice_bytes = bytes > HUGE_PAGE ? HUGE_PAGE : SMALL_SLICE;
-    RT_TRY(rt_cpu_spread(context->device, read_slice, &job, rt_ceil_div(bytes, job.slice_bytes),
-                         (double)rt_min(bytes, job.slice_bytes) * RT_CPU_ELEMENT_COST));
-  } else {
-    read_slice(&job, 0);
-  }
-  if (job.failure == EOF) return changed(&context->error, file);
-  errno = job.failure;
-  return job.failure ? system_failure(&context->error, "read", file) : RT_OK;
-}
-
-static rt_status open_file(rt_error *error, const rt_program *program, int32_t index,
-                           data_file *file) {
-  const rt_program_file *recorded = &program->files[index];
-  char folder[PATH_MAX];
-  if (!rt_own_folder(program, folder)) {
-    rt_fail(error, RT_FILE_ERROR, "cannot find data file %s: the model's folder is unknown",
-            recorded->path);
-    return RT_FILE_ERROR;
-  }
-  snprintf(file->path, sizeof file->path, "%s/%s", folder, recorded->path);
-  file->bytes = recorded->bytes;
-  /* Without O_NONBLOCK, a named pipe in the file's place would hang. */
-  file->descriptor = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (file->descriptor < 0) return system_failure(error, "open", file);
-  const rt_status status = check_file(error, file);
-  if (status != RT_OK) close(file->descriptor);
-  return status;
-}
+enum { DIRECT_PIECE_BYTES = 32 << 20 };
+/* The threads that read for a GPU. */
+enum { READERS = 4 };
 
 uint64_t rt_weight_bytes(const rt_program *program) {
   uint64_t bytes = 0;
@@ -123,6 +24,9 @@ uint64_t rt_weight_bytes(const rt_program *program) {
 
 typedef struct loader {
   rt_context *context;
+  const rt_program *program;
+  void **constants;
+  rt_device *cpu; /* The context's own, or one whose threads read for a GPU. */
   uint64_t loaded_bytes, total_bytes;
 } loader;
 
@@ -139,7 +43,7 @@ static rt_status advance(loader *loading, uint64_t bytes) {
 typedef struct upload {
   rt_context *context;
   const rt_program_constant *constant;
-  const data_file *file; /* NULL if the constant is embedded. */
+  rt_constant_reader *reader; /* NULL if the constant is embedded. */
   rt_load_plan plan;
   uint8_t *stored, *rearranged; /* Room for a piece, if the file and the plan need it. */
   uint8_t *device;
@@ -160,19 +64,24 @@ static rt_status send_piece(const upload *job, int64_t first, int64_t parts,
 
 static rt_status read_and_send_piece(const upload *job, int64_t first, int64_t parts) {
   const uint64_t skipped = first * job->plan.stored_bytes, bytes = parts * job->plan.stored_bytes;
-  if (!job->file)
+  if (!job->reader)
     return send_piece(job, first, parts, (const uint8_t *)job->constant->data + skipped);
   uint8_t *room = job->stored ? job->stored : job->device + skipped;
-  RT_TRY(read_range(job->context, job->file, job->constant->offset + skipped, bytes, room));
+  RT_TRY(rt_read_next_bytes(job->reader, room, bytes));
   return job->stored ? send_piece(job, first, parts, room) : RT_OK;
 }
 
-static rt_status upload_constant(loader *loading, const rt_program_constant *constant,
-                                 const data_file *file, void **device) {
+static rt_status upload_constant(loader *loading, int32_t index, const rt_data_file *file) {
   rt_context *context = loading->context;
+  const rt_program *program = loading->program;
+  const rt_program_constant *constant = &program->constants[index];
+  void **device = &loading->constants[index];
   if (file && (constant->offset > file->bytes || constant->bytes > file->bytes - constant->offset))
     return rt_fail(&context->error, RT_FILE_ERROR, "it lies outside data file %s", file->path);
-  upload job = {.context = context, .constant = constant, .file = file};
+  rt_constant_reader reader = {.cpu = loading->cpu, .file = file, .constant = constant};
+  if (program->abi_version >= 2 && program->digests)
+    reader.expected_digest = &program->digests[index];
+  upload job = {.context = context, .constant = constant, .reader = file ? &reader : NULL};
   const rt_load_plan *plan = &job.plan;
   RT_TRY(rt_plan_load(&context->error, constant, &job.plan));
   RT_TRY(rt_device_alloc(context, constant->bytes, device));
@@ -195,7 +104,7 @@ static rt_status upload_constant(loader *loading, const rt_program_constant *con
   }
   free(job.stored);
   free(job.rearranged);
-  return status;
+  return status == RT_OK && file ? rt_check_digest(&reader) : status;
 }
 
 static rt_status at_constant(rt_context *context, const rt_program_constant *constant,
@@ -204,19 +113,38 @@ static rt_status at_constant(rt_context *context, const rt_program_constant *con
 }
 
 /* Uploads the constants of one source: a file's index, or RT_EMBEDDED with no file. */
-static rt_status upload_from(loader *loading, const rt_program *program, int32_t source,
-                             const data_file *file, void **constants) {
+static rt_status upload_from(loader *loading, int32_t source, const rt_data_file *file) {
+  const rt_program *program = loading->program;
   for (int32_t i = 0; i < program->constant_count; i++) {
     const rt_program_constant *constant = &program->constants[i];
     if (constant->file == source)
-      RT_TRY(at_constant(loading->context, constant,
-                         upload_constant(loading, constant, file, &constants[i])));
+      RT_TRY(at_constant(loading->context, constant, upload_constant(loading, i, file)));
   }
   return RT_OK;
 }
 
+static rt_status upload_files(loader *loading) {
+  rt_error *error = &loading->context->error;
+  for (int32_t i = 0; i < loading->program->file_count; i++) {
+    rt_data_file file = {.descriptor = -1};
+    RT_TRY(rt_open_data_file(error, loading->program, i, &file));
+    rt_status status = upload_from(loading, i, &file);
+    if (status == RT_OK) status = rt_check_data_file_unchanged(error, &file);
+    close(file.descriptor);
+    RT_TRY(status);
+  }
+  return RT_OK;
+}
+
+static rt_status upload_files_to_gpu(loader *loading) {
+  rt_error *error = &loading->context->error;
+  RT_TRY(rt_cpu_backend.open(0, &(rt_environment){.threads = READERS}, error, &loading->cpu));
+  const rt_status status = upload_files(loading);
+  rt_cpu_backend.close(loading->cpu);
+  return status;
+}
+
 rt_status rt_upload_weights(rt_context *context, const rt_program *program, void **constants) {
-  data_file file = {.descriptor = -1};
   /* A missing last file or an unknown load should not wait for gigabytes of the others. */
   for (int32_t i = 0; i < program->constant_count; i++) {
     const rt_program_constant *constant = &program->constants[i];
@@ -224,17 +152,15 @@ rt_status rt_upload_weights(rt_context *context, const rt_program *program, void
     RT_TRY(at_constant(context, constant, rt_plan_load(&context->error, constant, &plan)));
   }
   for (int32_t i = 0; i < program->file_count; i++) {
-    RT_TRY(open_file(&context->error, program, i, &file));
+    rt_data_file file = {.descriptor = -1};
+    RT_TRY(rt_open_data_file(&context->error, program, i, &file));
     close(file.descriptor);
   }
-  loader loading = {.context = context, .total_bytes = rt_weight_bytes(program)};
+  loader loading = {context, program, constants, context->device,
+                    .total_bytes = rt_weight_bytes(program)};
   RT_TRY(advance(&loading, 0));
-  for (int32_t i = 0; i < program->file_count; i++) {
-    RT_TRY(open_file(&context->error, program, i, &file));
-    rt_status status = upload_from(&loading, program, i, &file, constants);
-    if (status == RT_OK) status = check_unchanged(&context->error, &file);
-    close(file.descriptor);
-    RT_TRY(status);
-  }
-  return upload_from(&loading, program, RT_EMBEDDED, NULL, constants);
+  if (program->file_count)
+    RT_TRY(context->backend == &rt_cpu_backend ? upload_files(&loading)
+                                               : upload_files_to_gpu(&loading));
+  return upload_from(&loading, RT_EMBEDDED, NULL);
 }

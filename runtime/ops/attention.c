@@ -30,6 +30,12 @@ static rt_status check_rotary(rt_error *error, const rt_attention_args *args) {
   return rt_check_range(error, "rotary_interleaved", args->rotary_interleaved, 0, 1);
 }
 
+static rt_status check_mask(rt_error *error, const rt_attention_args *args) {
+  RT_TRY(rt_check_number(error, "mask_type", args->mask_type));
+  RT_TRY(rt_check_axis(error, "mask_rows", args->mask_rows));
+  return rt_check_axis(error, "mask_width", args->mask_width);
+}
+
 static rt_status check_attention(rt_error *error, const rt_attention_args *args) {
   RT_TRY(rt_check_float(error, "type", args->type));
   RT_TRY(check_sizes(error, args));
@@ -38,6 +44,8 @@ static rt_status check_attention(rt_error *error, const rt_attention_args *args)
   RT_TRY(rt_check_range(error, "window", args->window, 0, INT64_MAX));
   RT_TRY(rt_check_range(error, "smooth_softmax", args->smooth_softmax, 0, 1));
   RT_TRY(rt_check_not_negative(error, "softcap", args->softcap));
+  RT_TRY(rt_check_reserved(error, args->reserved));
+  if (args->mask) RT_TRY(check_mask(error, args));
   if (!isfinite(args->scale))
     return rt_fail(error, RT_INVALID_ARGUMENT, "scale is %g, expected a finite number",
                    args->scale);
@@ -72,7 +80,9 @@ static rt_status check_tensors(rt_context *context, const rt_attention_job *job)
       rt_optional("total_length", args->total_length, RT_TYPE_INT32, 1),
       {"cosines", args->cosines, type, angles},
       {"sines", args->sines, type, angles},
-      rt_optional("sinks", args->sinks, type, args->heads)};
+      rt_optional("sinks", args->sinks, type, args->heads),
+      rt_optional("mask", args->mask, args->mask_type,
+                  args->mask ? rt_elements(args->mask_rows, args->mask_width) : 0)};
   return rt_check_operands(context, operands, RT_COUNT(operands), 3);
 }
 
@@ -86,6 +96,8 @@ static rt_status copy_past(rt_context *context, const rt_attention_args *args) {
 }
 
 static rt_status enqueue_attention(rt_context *context, rt_attention_args *args) {
+  /* Only a decoder works in place, and it writes its own masks. */
+  if (args->past_length && args->past_key == args->present_key) args->mask = NULL;
   /* An empty past has no address of its own, and nothing to copy. */
   if (!args->past_length) {
     args->past_key = args->present_key;
@@ -94,12 +106,16 @@ static rt_status enqueue_attention(rt_context *context, rt_attention_args *args)
   RT_TRY(check_attention(&context->error, args));
   if (!args->cosines) args->rotary_positions = args->rotary_width = 0;
   if (args->window > RT_MAX_SEQUENCE) args->window = 0;
+  if (args->scale == 0) args->scale = 1 / sqrtf((float)args->head_size);
 
   const bool packed = !args->key;
   const int64_t query_width = args->heads * args->head_size;
   const int64_t kv_width = args->kv_heads * args->head_size;
   rt_attention_job job = {.args = *args, .query_pitch = query_width, .kv_pitch = kv_width};
   if (packed) job.query_pitch = job.kv_pitch = query_width + 2 * kv_width;
+  /* Turning may make a float16 too large, by up to the root of 2. */
+  job.query_gain = args->cosines && args->type == RT_TYPE_FLOAT16 ? 0.5F : 1;
+  job.args.scale /= job.query_gain;
   RT_TRY(check_tensors(context, &job));
   if (!args->batch || !args->length) return copy_past(context, args);
   if (packed) {

@@ -247,6 +247,19 @@ static void test_cost_of_a_steady_step(chat *c) {
   counts.capturing = false;
 }
 
+static void test_graphs_failing(chat *c) {
+  bool *const failures[] = {&graphs.recording_fails, &graphs.replay_fails};
+  for (size_t i = 0; i < sizeof failures / sizeof *failures; i++) {
+    const int recordings = graphs.recordings;
+    rt_decoder_destroy(c->decoder);
+    *failures[i] = true;
+    CHECK(open_chat(c, 1, 20) == RT_OK && APPENDS(c, 5));
+    CHECK(APPENDS(c, 1) && APPENDS(c, 1) && APPENDS(c, 1) && APPENDS(c, 1));
+    CHECK(graphs.recordings == recordings + 1 && graphs.live_graphs == 0);
+    *failures[i] = false;
+  }
+}
+
 static void test_each_allocation_failing(chat *c) {
   int injected = 0;
   for (bool done = false; !done && injected < 100;) {
@@ -285,6 +298,7 @@ static void run_with_mock_graphs(void) {
   add_mock_graphs(context);
   run_shared_tests();
   run_test(test_cost_of_a_steady_step);
+  run_test(test_graphs_failing);
   run_test(test_each_allocation_failing);
   run_test(test_fault_outlives_a_failed_step);
   rt_context_destroy(context);

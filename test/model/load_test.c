@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "../assertions.h"
+#include "digest.h"
 #include "rig.h"
 
 enum { FILE_OFFSET = 4099 };
@@ -19,6 +20,7 @@ static rt_status run(rt_frame *frame) {
 }
 
 static const rt_tensor_info outputs[] = {{"y", RT_TYPE_UINT8, 1, {RT_DYNAMIC}}};
+static uint64_t digest;
 static rt_program program = {.abi_version = RT_ABI_VERSION,
                              .output_count = 1,
                              .constant_count = 1,
@@ -47,9 +49,31 @@ static bool move_to_file(void) {
   if (!data) return false;
   const bool written =
       fseek(data, FILE_OFFSET, SEEK_SET) == 0 && fwrite(constant.data, constant.bytes, 1, data);
+  digest = rt_digest_part(constant.data, 0, constant.bytes);
+  program.digests = &digest;
   constant = (rt_program_constant){"w", NULL, 0, FILE_OFFSET, constant.bytes, constant.load};
   file.bytes = FILE_OFFSET + constant.bytes;
   return fclose(data) == 0 && written;
+}
+
+static bool flip_a_bit(uint64_t position) {
+  FILE *data = fopen(data_file_path, "r+b");
+  if (!data) return false;
+  const long at = (long)(FILE_OFFSET + position);
+  const int byte = fseek(data, at, SEEK_SET) == 0 ? fgetc(data) : EOF;
+  const bool written =
+      byte != EOF && fseek(data, at, SEEK_SET) == 0 && fputc(byte ^ 4, data) != EOF;
+  return fclose(data) == 0 && written;
+}
+
+/* The last bytes may be padding, which is never loaded. */
+static void check_every_part_is_bound(void) {
+  for (uint64_t part = 0; part <= 3; part++) {
+    const uint64_t position = (constant.bytes - 1) * part / 3;
+    CHECK(flip_a_bit(position));
+    CHECK_FAILS(load_constant(NULL), RT_FILE_ERROR, "load-test.data has other contents than when");
+    CHECK(flip_a_bit(position));
+  }
 }
 
 static int code(const uint8_t *codes, int bits, int64_t index) {
@@ -78,6 +102,7 @@ static void test_order(rt_program_load load, int64_t matrices) {
   CHECK(counts.allocations - before.allocations == 1 && counts.bytes - before.bytes == bytes);
   CHECK(move_to_file() && load_constant(external) == RT_OK);
   CHECK(memcmp(embedded, external, bytes) == 0);
+  check_every_part_is_bound();
 
   int64_t wrong = 0;
   for (int64_t row = 0; row < matrices * load.n; row++)
@@ -131,6 +156,7 @@ static void test_pieces_arrive_in_place(void) {
   for (size_t i = 0; i < BYTES; i++) stored[i] = (uint8_t)(i % 251);
   embed(stored, BYTES, NULL);
   CHECK(move_to_file() && load_constant(loaded) == RT_OK && memcmp(stored, loaded, BYTES) == 0);
+  check_every_part_is_bound();
 }
 
 typedef struct progress {

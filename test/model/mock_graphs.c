@@ -34,10 +34,11 @@ static node *next_node; /* While recording. A graph is an array that ends with a
 JOBS(RECORDER)
 
 static rt_status record(rt_device *device, rt_work *work, void *argument, void **graph) {
-  *graph = next_node = calloc(MOST_NODES, sizeof(node));
-  if (!*graph) abort();
   (void)device;
   graphs.recordings++;
+  if (graphs.recording_fails) return RT_DEVICE_ERROR;
+  *graph = next_node = calloc(MOST_NODES, sizeof(node));
+  if (!*graph) abort();
   graphs.live_graphs++;
   const rt_status status = work(argument);
   next_node = NULL;
@@ -46,6 +47,7 @@ static rt_status record(rt_device *device, rt_work *work, void *argument, void *
 
 static rt_status replay(rt_device *device, void *graph) {
   graphs.replays++;
+  if (graphs.replay_fails) return RT_DEVICE_ERROR;
   for (const node *each = graph; each->run; each++) RT_TRY(each->run(device, each));
   return RT_OK;
 }

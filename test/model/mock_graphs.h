@@ -2,10 +2,13 @@
 #ifndef TEST_MODEL_MOCK_GRAPHS_H
 #define TEST_MODEL_MOCK_GRAPHS_H
 
+#include <stdbool.h>
+
 #include "onnx-to-hip/runtime.h"
 
 typedef struct graph_counts {
   int recordings, replays, live_graphs, copies;
+  bool recording_fails, replay_fails;
 } graph_counts;
 
 extern graph_counts graphs;

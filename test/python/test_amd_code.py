@@ -86,6 +86,16 @@ def test_wmma_kernels_use_the_matrix_instruction(kernels):
         assert re.fullmatch(expected, used.pop()), (figures.target, figures.name)
 
 
+def test_gfx90a_has_no_dot_instruction(kernels):
+    """It would flush subnormals, and the compiler makes one of any two fitting products."""
+
+    def has_dot(figures):
+        operations = (name for one in figures.kernel.instructions for name in one.operations)
+        return figures.target == "gfx90a" and matching(DOT_PRODUCT, operations)
+
+    assert offenders(kernels, has_dot) == ""
+
+
 def test_inner_loops_load_16_bytes_at_a_time(kernels):
     for figures in of_families(kernels, "gemv", "wmma"):
         widths = [

@@ -53,7 +53,8 @@ class Machine:
         assert (
             "is off by" in self.tools.call("hip-bench", *arguments, status=1, env=self.env).stderr
         )
-        return {name.split("_")[1] for name in self.launches()} - {"route", "group", "combine"}
+        helpers = {"route", "group", "level", "combine"}
+        return {name.split("_")[1] for name in self.launches()} - helpers
 
 
 @pytest.fixture

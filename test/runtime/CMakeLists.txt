@@ -6,7 +6,7 @@ foreach(test arguments chunks fc_arguments isolation kernels large op_arguments 
   target_compile_options(${test}_test PRIVATE -Wno-missing-field-initializers)
 endforeach()
 target_sources(kernels_test PRIVATE
-  format_cases.c routing_cases.c shape_cases.c trials.c value_cases.c)
+  format_cases.c range_cases.c routing_cases.c shape_cases.c trials.c value_cases.c)
 target_sources(ops_test PRIVATE
   attention_cases.c attention_trial.c gather_cases.c map_cases.c op_trials.c reduction_cases.c)
 

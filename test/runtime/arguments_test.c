@@ -102,7 +102,6 @@ static void test_qmoe(void) {
   CHECK_REFUSED(QMOE, args->activation_beta = INFINITY, INVALID, "expected finite");
   CHECK_REFUSED(QMOE, args->swiglu_limit = -1, INVALID, "swiglu_limit is -1");
   CHECK_REFUSED(QMOE, args->swiglu_limit = NAN, INVALID, "swiglu_limit");
-  CHECK_REFUSED(QMOE, args->activation_alpha = 0, INVALID, "activation_alpha is 0");
   CHECK_REFUSED(QMOE, args->router_logits = NULL, INVALID, "router_logits is NULL");
   CHECK_REFUSED(QMOE, args->router_logits = call.output + 1, INVALID, "overlaps router_logits");
   CHECK_REFUSED(QMOE, args->fc2 = NULL, INVALID, "fc2 is NULL");
@@ -190,8 +189,20 @@ static void test_without_context(void) {
   context = working;
 }
 
+static void test_zeros_give_plain_swiglu(void) {
+  uint16_t stated[TOKENS * HIDDEN];
+  set_up(QMOE);
+  call.qmoe.activation_alpha = 1;
+  call.qmoe.swiglu_limit = INFINITY;
+  CHECK(run(QMOE) == RT_OK);
+  memcpy(stated, call.output, sizeof stated);
+  call.qmoe.activation_alpha = call.qmoe.swiglu_limit = 0;
+  CHECK(run(QMOE) == RT_OK && memcmp(stated, call.output, sizeof stated) == 0);
+}
+
 int main(void) {
   start_calls();
+  test_zeros_give_plain_swiglu();
   for (operation which = 0; which < OPERATIONS; which++) {
     test_tensors(which);
     test_struct_sizes(which);

@@ -35,8 +35,21 @@ static const attention_case edge_cases[] = {
     {"window of 65", 1, 128, 8, 1, 16, .window = 65, .in_place = true},
     {"window within a prompt", 140, 0, 1, 1, 8, .window = 5},
     {"window past the start", 4, 20, 3, 1, 16, .window = 1000},
+    {"one key far above the rest", 1, 4095, 1, 1, 16, .peak = 10},
+    {"one key very far above the rest", 1, 4095, 1, 1, 16, .peak = 19},
+    {"one key far above its tile", 1, 63, 1, 1, 128, .peak = 17},
+    {"subnormal queries", 20, 0, 3, 1, 32, .shifts = {-14, 13}},
+    {"subnormal keys", 20, 0, 3, 1, 128, .shifts = {13, -14}},
+    {"subnormal values", 3, 0, 3, 1, 32, .shifts = {0, 0, -14}},
+    {"queries that turn past float16", 9, 0, 3, 1, 16, .rotary_width = 16, .shifts = {16, -13}},
     {"no new tokens", 0, 5, 2, 2, 8},
 };
+
+#define BAD_MASK(row, column)                                                                      \
+  "node: row " #row " of the attention mask has left padding, a hole or a value other than 0 and " \
+  "1 at column " #column                                                                           \
+  ", expected ones and then zeros: the graph reads only the mask's sum, so pad on the right and "  \
+  "leave out hidden tokens"
 
 // clang-format off
 static const attention_case typed_cases[] = {
@@ -71,6 +84,21 @@ static const attention_case typed_cases[] = {
     {"any address", 3, 66, 3, 1, 64, .rotary_width = 64, .sinks = 2, .unaligned = true},
     {"any address in place", 1, 66, 2, 1, 16, .in_place = true, .separate = true,
      .unaligned = true},
+
+    {"mask padded on the right", 4, 0, 3, 2, 16, 2, {0, 2}, .mask = "1111" "1100"},
+    {"mask that follows padding", 1, 4, 3, 2, 16, 2, {0, 2}, .mask = "11111" "11001",
+     .zeros_in_past = true},
+    {"mask with its ones in front", 1, 4, 3, 2, 16, 2, {0, 2}, .mask = "11111" "11100"},
+    {"mask padded on the left", 4, 0, 3, 2, 16, 2, {0, 2}, .mask = "1111" "0011",
+     .fault = BAD_MASK(1, 0)},
+    {"mask that follows left padding", 1, 4, 3, 2, 16, 1, {2}, .mask = "00111",
+     .zeros_in_past = true, .fault = BAD_MASK(0, 0)},
+    {"mask with a hole", 4, 0, 3, 2, 16, 1, {1}, .mask = "1101", .fault = BAD_MASK(0, 2)},
+    {"mask that hides a past token", 1, 4, 3, 2, 16, 1, {1}, .mask = "10111",
+     .fault = BAD_MASK(0, 1)},
+    {"mask with a late hole", 70, 0, 1, 1, 8, 1, {1}, .fault = BAD_MASK(0, 67),
+     .mask = "1111111111111111111111111111111111111111111111111111111111111111111011"},
+    {"mask with a 2", 3, 0, 3, 2, 16, .mask = "120", .fault = BAD_MASK(0, 1)},
 
     {"fault past the cache", 2, 68, 3, 1, 16, 2, {0, -1}, .rotary_width = 16,
      .fault = "node: seqlens_k holds 70, expected 0 to 69"},

@@ -51,11 +51,35 @@ static void make_cache(trial *t, int part) {
   for (int64_t line = 0; line < lines; line++)
     for (int64_t i = 0; i < room * size; i++) {
       const bool used = i < start_of(t, line / args->kv_heads) * size;
-      if (!used) set(past, line * room * size + i, NAN);
+      if (!used) set(past, line * room * size + i, t->test->zeros_in_past ? 0 : NAN);
       if (used || t->test->in_place)
         t->caches[part][line * t->total * size + i] = get(past, line * room * size + i);
     }
   t->presents[part] = t->test->in_place ? past : blank(args->type, lines * t->total * size);
+}
+
+static void shift_tokens(trial *t) {
+  const rt_attention_args *args = &t->args;
+  for (int part = QUERY; part <= VALUE; part++) {
+    const int64_t width = (part == QUERY ? args->heads : args->kv_heads) * args->head_size;
+    for (int64_t i = 0; t->test->shifts[part] && i < args->batch * args->length * width; i++) {
+      const int64_t at = i / width * t->pitches[part] + t->offsets[part] + i % width;
+      set(t->fresh[part], at,
+          fmax(-60000, fmin(ldexp(get(t->fresh[part], at), t->test->shifts[part]), 60000)));
+    }
+  }
+}
+
+/* For one head and one new token. Only the first element of a key meets the query. */
+static void make_peak(trial *t) {
+  const int64_t size = t->args.head_size;
+  for (int64_t i = 0; i < size; i++) set(t->fresh[QUERY], i, i == 0);
+  set(t->fresh[KEY], t->offsets[KEY], 0);
+  for (int64_t i = 0; i < t->args.past_length * size; i++) {
+    set(t->pasts[KEY], i, i == 0 ? t->test->peak / t->args.scale : 0);
+    set(t->pasts[VALUE], i, i < size ? 0 : 1000 + get(t->pasts[VALUE], i));
+    for (int part = KEY; part <= VALUE; part++) t->caches[part][i] = get(t->pasts[part], i);
+  }
 }
 
 static void make_angles(trial *t) {
@@ -89,9 +113,10 @@ static void append(const trial *t, int part) {
   const rt_attention_args *args = &t->args;
   for (int64_t line = 0; line < args->batch * args->kv_heads; line++)
     for (int64_t token = 0, sequence = line / args->kv_heads; token < args->length; token++)
-      read_head(t, part, sequence, token, line % args->kv_heads,
-                t->caches[part] +
-                    (line * t->total + start_of(t, sequence) + token) * args->head_size);
+      if (!t->test->mask || start_of(t, sequence) + token < t->total - t->test->short_by[sequence])
+        read_head(t, part, sequence, token, line % args->kv_heads,
+                  t->caches[part] +
+                      (line * t->total + start_of(t, sequence) + token) * args->head_size);
 }
 
 static void attend(const trial *t, int64_t row, double *scores, double *output) {
@@ -104,7 +129,7 @@ static void attend(const trial *t, int64_t row, double *scores, double *output) 
   const int64_t first = args->window && end > args->window ? end - args->window : 0;
   double query[RT_MAX_HEAD_SIZE] = {0};
   read_head(t, QUERY, sequence, token, head, query);
-  for (int64_t i = 0; i < size; i++) query[i] = rounded(args->type, query[i]);
+  for (int64_t i = 0; i < size; i++) query[i] = 2 * rounded(args->type, query[i] / 2);
 
   const double sink = t->sinks ? get(t->sinks, head) : args->smooth_softmax ? 0 : -INFINITY;
   double largest = sink;
@@ -166,6 +191,15 @@ static void place_tensors(trial *t) {
   args->total_length = t->test->separate ? NULL : on_device(total);
 }
 
+static void place_mask(trial *t) {
+  t->args.mask_type = t->args.type == F16 ? I64 : t->args.type;
+  tensor *mask = blank(t->args.mask_type, t->args.batch * t->total);
+  for (int64_t i = 0; t->test->mask[i]; i++) set(mask, i, t->test->mask[i] - '0');
+  t->args.mask = on_device(mask);
+  t->args.mask_rows = t->args.batch;
+  t->args.mask_width = t->total;
+}
+
 void try_attention(const attention_case *test, int32_t type) {
   if (!begin_case(test->unaligned,
                   "attention, %s, %" PRId64 " after %" PRId64 ", %" PRId64 "x%" PRId64
@@ -193,9 +227,12 @@ void try_attention(const attention_case *test, int32_t type) {
   make_fresh_tokens(&t);
   make_cache(&t, KEY);
   make_cache(&t, VALUE);
+  shift_tokens(&t);
+  if (test->peak != 0) make_peak(&t);
   if (test->rotary_width) make_angles(&t);
   if (test->sinks != 0) t.sinks = noise(type, t.args.heads, test->sinks);
   place_tensors(&t);
+  if (test->mask) place_mask(&t);
   tensor *output = blank(type, t.args.batch * test->length * t.args.heads * test->head_size);
   t.args.output = as_output(output);
   finish(rt_op_attention(context, &t.args), test->fault);

@@ -16,6 +16,12 @@ typedef struct attention_case {
   double deviation;  /* Of queries, keys and values. 0 is 1. */
   double sinks;      /* Their deviation. None for 0. */
   int64_t bad_token; /* If not 0, that token's values are infinite. */
+  /* Exponents of two for queries, keys and values. */
+  int shifts[3];
+  /* If not 0, the first key's logit is this far above all others, and its value is zero. */
+  double peak;
+  const char *mask;   /* A digit for each element, row after row. */
+  bool zeros_in_past; /* Where it holds no token, as a padded prompt leaves it. */
   bool in_place, separate, interleaved, smooth_softmax, unaligned;
   /* With a fault, only its message and the guards around the outputs are checked. */
   const char *fault;

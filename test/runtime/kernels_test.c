@@ -80,11 +80,6 @@ static void report(weight_format weights, outcome result) {
   fflush(stdout);
 }
 
-bool flushes_subnormals(void) {
-  const char *device = rt_context_describe(context)->device;
-  return strstr(device, "gfx90a") || strstr(device, "simulated cdna");
-}
-
 void test_qmoe(const qmoe_case *test) {
   const layer_spec *spec = &test->spec;
   const fc_spec fc1 = {.weights = spec->weights,
@@ -104,6 +99,7 @@ static void test_all(const rt_matmul_kernel *kernel, bool first_of_its_kind) {
   if (!open_context()) return;
   test_shapes();
   test_formats(kernel);
+  test_ranges(kernel);
   if (!first_of_its_kind) return;
   test_general_formats();
   test_routing();

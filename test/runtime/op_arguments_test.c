@@ -85,7 +85,7 @@ static bool wrote_output(void) {
     context->dry_run = false;                                                                      \
     CHECK(rt_op_##op(NULL, &(op)) == RT_INVALID_ARGUMENT);                                         \
     CHECK_FAILS(rt_op_##op(context, NULL), RT_INVALID_ARGUMENT, "rt_" #op "_args is NULL");        \
-    REFUSED(op, a.struct_size -= 8, INVALID, "rt_" #op "_args has struct_size");                   \
+    REFUSED(op, a.struct_size = 16, INVALID, "rt_" #op "_args has struct_size");                   \
     REFUSED(op, a.output = NULL, INVALID, "node: output is NULL");                                 \
     REFUSED(op, a.output = out[0] + 1, INVALID, "expected a multiple of");                         \
   } while (0)
@@ -161,6 +161,8 @@ static void test_gather(void) {
 
 static void test_attention(void) {
   TEST_ENTRY(attention);
+  REFUSED(attention, a.struct_size = offsetof(rt_attention_args, mask) - 8, INVALID, "struct_size");
+  REFUSED(attention, a.mask = zeros, INVALID, "mask_type is none");
   REFUSED(attention, a.type = INT32, UNSUPPORTED, "type is int32");
   REFUSED(attention, a.batch = 65536, UNSUPPORTED, "batch is 65536");
   REFUSED(attention, a.past_length = RT_MAX_SEQUENCE - 1, UNSUPPORTED, "past_length is 16777215");

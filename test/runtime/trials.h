@@ -63,7 +63,6 @@ void shift_tensor(int32_t type, rt_span tensor, int exponent);
 
 /* ---- kernels_test.c runs these, if they are selected, and counts the results ---- */
 
-bool flushes_subnormals(void);
 void test_qmoe(const qmoe_case *test);
 void test_matmul(const matmul_case *test);
 
@@ -72,6 +71,7 @@ void test_matmul(const matmul_case *test);
 /* For every row of the kernel table. */
 void test_shapes(void);
 void test_formats(const rt_matmul_kernel *kernel);
+void test_ranges(const rt_matmul_kernel *kernel);
 /* For one row of each kind: these probe code that its rows share. */
 void test_general_formats(void);
 void test_routing(void);

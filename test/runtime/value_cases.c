@@ -177,17 +177,10 @@ static void apply_case(const matmul_case *test, matmul_data *data) {
   for (int64_t i = 0; i < test->rows * K; i++) {
     const bool compensates = own->by.odd_blocks && i % K / BLOCK % 2;
     shift_number(test->type, data->input, i, own->by.input - (compensates ? own->by.scales : 0));
-    /* gfx90a reads subnormal float16 values as zero. */
-    if (test->type == F16 && fabs(load_number(F16, data->input, i)) < 0x1p-14)
-      store_number(F16, data->input, i, 0);
   }
 }
 
-static void test_value_case(const value_case *listed, int32_t type) {
-  /* Without subnormals, float16 spans 2^30, and FP8's own codes take a third of that. */
-  value_case adjusted = *listed, *own = &adjusted;
-  if (own->by.odd_blocks && own->format.weights == FP8_BLOCKS && flushes_subnormals())
-    own->by.scales = -20;
+static void test_value_case(const value_case *own, int32_t type) {
   fc_spec spec = own->format;
   spec.groups = 1;
   spec.n = N;

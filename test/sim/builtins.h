@@ -49,6 +49,13 @@ inline int bpermute(int address, int value) {
   return Gathered("ds_bpermute", value)[address / 4 % kLanes];
 }
 
+inline uint64_t ballot(bool holds) {
+  const Gathered all("ballot", holds);
+  uint64_t mask = 0;
+  for (int i = 0; i < kLanes; i++) mask |= uint64_t{all[i]} << i;
+  return mask;
+}
+
 inline int dpp(int value, int pattern, int rowMask, int bankMask) {
   if (rowMask != 0xF || bankMask != 0xF) sim_fault("DPP masks are not simulated");
   const Gathered all("v_mov_b32_dpp", value);
@@ -83,6 +90,11 @@ template <int kCount>
 void widen(Vector<_Float16, kCount> halves, Vector<float, kCount> &floats) {
   floats = __builtin_convertvector(halves, Vector<float, kCount>);
   for (int i = 0; kLanes == 64 && i < kCount; i++) floats[i] = operand(halves[i]);
+}
+
+template <int kCount>
+void widen(Vector<float, kCount> given, Vector<float, kCount> &floats) {
+  floats = given;
 }
 
 /* The builtins take bfloat16 as short. */
@@ -144,6 +156,8 @@ inline int gfx9Row(int lane, int element) { return 4 * (lane / 16) + element; }
 #define __builtin_amdgcn_ds_bpermute sim::bpermute
 #define __builtin_amdgcn_update_dpp(old, value, pattern, rows, banks, zeroFill)                    \
   sim::dpp(value, pattern, rows, banks)
+#define __builtin_amdgcn_ballot_w32 sim::ballot
+#define __builtin_amdgcn_ballot_w64 sim::ballot
 #define __builtin_amdgcn_perm sim::permuteBytes
 #define __builtin_amdgcn_fdot2(a, b, sum, clamp) sim::dot2(a, b, sum)
 #define __builtin_amdgcn_rcpf(value) (1 / (value))
@@ -160,6 +174,8 @@ inline int gfx9Row(int lane, int element) { return 4 * (lane / 16) + element; }
 #else
 #define SIM_MATRIX(Element, a, b, c, ...)                                                          \
   sim::matrix<Element, 4, 4>("v_mfma", a, b, c, sim::gfx9Row)
+#define __builtin_amdgcn_mfma_f32_16x16x4f32(a, b, c, ...)                                         \
+  sim::matrix<float, 1, 4>("v_mfma_f32", a, b, c, sim::gfx9Row)
 #define __builtin_amdgcn_mfma_f32_16x16x16f16(...) SIM_MATRIX(_Float16, __VA_ARGS__)
 #define __builtin_amdgcn_mfma_f32_16x16x16bf16_1k(...) SIM_MATRIX(short, __VA_ARGS__)
 #endif

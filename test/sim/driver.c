@@ -92,6 +92,7 @@ rt_status rt_driver_load(rt_gpu *gpu, const rt_environment *environment) {
 rt_status rt_driver_open(rt_gpu *gpu) {
   snprintf(gpu->device.name, sizeof gpu->device.name, "simulated %s", sim_this_family.name);
   gpu->lanes = sim_this_family.lanes;
+  gpu->flushes_subnormals = strcmp(sim_this_family.name, "cdna") == 0;
   gpu->compute_units = COMPUTE_UNITS;
   gpu->lds_bytes = SIM_LDS_BYTES;
   for (int id = 0; id < RT_KERNEL_COUNT; id++)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from code_objects import Instruction
 
 DOT_PRODUCT = r"v_(dual_)?dot2"
+MIXED_PRODUCT = r"v_fma_mix_f32"  # Half a dot product, for gfx90a, whose own flushes subnormals.
 PAIR_ARITHMETIC = r"v_pk_\w+_f16"  # Decoding, which marks a loop that has no dot product.
 MATRIX_PRODUCT = r"v_(wmma|mfma)_"
 VECTOR_ALU = r"v_"

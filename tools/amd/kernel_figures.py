@@ -15,6 +15,7 @@ from inner_loops import (
     DOT_PRODUCT,
     MATRIX_PRODUCT,
     MEMORY_LOAD,
+    MIXED_PRODUCT,
     PAIR_ARITHMETIC,
     VECTOR_ALU,
     Loop,
@@ -22,7 +23,7 @@ from inner_loops import (
     matching,
 )
 
-PRODUCTS = {"gemv": DOT_PRODUCT, "wmma": MATRIX_PRODUCT}
+PRODUCTS = {"gemv": f"{DOT_PRODUCT}|{MIXED_PRODUCT}", "wmma": MATRIX_PRODUCT}
 # With float zero points or bfloat16, a dot product in the loop does not stand for two weights.
 COUNTED = re.compile(r"rt_gemv_1_(int4|int4_packed_zp|mxfp4|nvfp4|fp8)")
 WEIGHTS_PER_LOAD = 32
@@ -60,9 +61,10 @@ class Figures:
         return inner_loops(self.kernel.instructions, product)
 
     def alu_per_weight(self) -> float:
-        """In a GEMV's whole loop. Each dot product takes two weights."""
-        (loop,) = self.loops
-        weights = 2 * len(matching(DOT_PRODUCT, loop.whole))
+        """In a GEMV's whole usual loop, which is shorter than the one for a spilled h."""
+        loop = min(self.loops, key=lambda loop: len(loop.whole))
+        dots, mixed = (len(matching(one, loop.whole)) for one in (DOT_PRODUCT, MIXED_PRODUCT))
+        weights = 2 * dots or mixed
         if weights > WEIGHTS_PER_LOAD * len(matching(MEMORY_LOAD, loop.whole)):
             raise ValueError(f"{self.name} has more dot products than its loads have weights for")
         return len(matching(VECTOR_ALU, loop.whole)) / weights

@@ -25,6 +25,16 @@ struct Cdna {
 #endif
   }
 
+  /* At a quarter of the rate, but gfx90a flushes no subnormal here. */
+  RT_DEVICE Vector<float, 4> mmaInFloat32(const Words &a, const Words &b, Vector<float, 4> sums) {
+    using Halves = Vector<_Float16, 8>;
+    const auto left = bitCast<Halves>(a), right = bitCast<Halves>(b);
+    RT_UNROLL
+    for (int i = 0; i < 8; i++)
+      sums = __builtin_amdgcn_mfma_f32_16x16x4f32(left[i], right[i], sums, 0, 0, 0);
+    return sums;
+  }
+
   RT_DEVICE Vector<float, 4> mma(BFloat16, const Words (&a)[1], const Words (&b)[1],
                                  Vector<float, 4> sums) {
 #ifdef __gfx950__

@@ -74,6 +74,7 @@ rt_status rt_driver_open(rt_gpu *gpu) {
                    "; add %s to the CMake option ONNX_TO_HIP_AMD_TARGETS",
                    gpu->device.name, architecture);
 
+  gpu->flushes_subnormals = strcmp(architecture, "gfx90a") == 0;
   RT_TRY(read_attribute(gpu, RT_HIP_ATTRIBUTE_LANES, &gpu->lanes));
   RT_TRY(read_attribute(gpu, RT_HIP_ATTRIBUTE_COMPUTE_UNITS, &gpu->compute_units));
   RT_TRY(read_attribute(gpu, RT_HIP_ATTRIBUTE_LDS_BYTES, &gpu->lds_bytes));

@@ -24,8 +24,18 @@ RT_DEVICE uint32_t pickBytes(uint32_t a, uint32_t b) {
 }
 RT_DEVICE Pair lowHalves(Pair a, Pair b) { return pickBytes<0, 1, 4, 5>(a, b); }
 RT_DEVICE Pair highHalves(Pair a, Pair b) { return pickBytes<2, 3, 6, 7>(a, b); }
+/* In a vector register, of which the compiler knows nothing. */
+template <class T>
+RT_DEVICE T opaque(T value) {
+#ifdef __AMDGCN__
+  asm("" : "+v"(value));
+#endif
+  return value;
+}
+
+/* CDNA has one instruction for this, but not for two literal constants. */
 RT_DEVICE uint32_t andOr(uint32_t value, uint32_t mask, uint32_t set) {
-  return (value & mask) | set;
+  return (value & mask) | (kLanes == 64 ? opaque(set) : set);
 }
 /* The bits of a where the mask has ones, and else those of b. */
 RT_DEVICE uint32_t select(uint32_t mask, uint32_t a, uint32_t b) { return b ^ (mask & (a ^ b)); }
@@ -45,7 +55,8 @@ using Half2 = Vector<_Float16, 2>;
 struct Float16 : Float16Fields {
   RT_DEVICE float toFloat(uint32_t bits) { return bitCast<_Float16>(static_cast<uint16_t>(bits)); }
   RT_DEVICE uint16_t from(float value) { return bitCast<uint16_t>(static_cast<_Float16>(value)); }
-  RT_DEVICE Pair twice(float value) { return lowHalves(from(value), from(value)); }
+  RT_DEVICE Pair pair(float low, float high) { return lowHalves(from(low), from(high)); }
+  RT_DEVICE Pair twice(float value) { return pair(value, value); }
   RT_DEVICE Pair add(Pair a, Pair b) {
     return bitCast<Pair, Half2>(bitCast<Half2>(a) + bitCast<Half2>(b));
   }
@@ -88,10 +99,17 @@ struct Dot {
 private:
   RT_DEVICE float addPair(Pair weights, Pair activations, float sum) {
     const auto halves = bitCast<Half2>(weights);
-    if constexpr (Activation::kBias == Float16::kBias)
-      return __builtin_amdgcn_fdot2(halves, bitCast<Half2>(activations), sum, false);
-    sum = __builtin_fmaf(halves.x, bitCast<float>(activations << 16), sum);
-    return __builtin_fmaf(halves.y, bitCast<float>(activations & 0xFFFF0000), sum);
+    const auto others = bitCast<Half2>(activations);
+    if constexpr (Activation::kBias != Float16::kBias) {
+      sum = __builtin_fmaf(halves.x, bitCast<float>(activations << 16), sum);
+      return __builtin_fmaf(halves.y, bitCast<float>(activations & 0xFFFF0000), sum);
+    } else if constexpr (kFlushesSubnormals) {
+      /* Opaque, or the compiler would make a dot instruction of the two after all. */
+      sum = opaque(__builtin_fmaf(halves.x, others.x, sum));
+      return opaque(__builtin_fmaf(halves.y, others.y, sum));
+    } else {
+      return __builtin_amdgcn_fdot2(halves, others, sum, false);
+    }
   }
 };
 

@@ -40,7 +40,7 @@ struct Slab {
           left[i] = units[unitOf(lane(), unit + i)];
           right[i] = own.at[0][unit + i];
         }
-        tile = Tile::mma(Half(), left, right, tile);
+        tile = mmaKeepingSubnormals<Half>(left, right, tile);
       }
       RT_UNROLL
       for (int i = 0; i < Tile::kAccRows; i++) sums.at[0][first + i] = tile[i];
@@ -72,6 +72,29 @@ struct Slab {
     for (int distance = 16; distance < kLanes; distance *= 2)
       value = combine(value, shuffle(value, lane() ^ distance));
     return value;
+  }
+
+private:
+  template <class Half>
+  RT_DEVICE Tile::Acc mmaKeepingSubnormals(const Words (&a)[Tile::kWords],
+                                           const Words (&b)[Tile::kWords], Tile::Acc sums) {
+#ifdef __gfx90a__
+    if (Half::kBias == Float16::kBias && anyLane(hasSubnormal(a[0]) || hasSubnormal(b[0])))
+      return Tile::mmaInFloat32(a[0], b[0], sums);
+#endif
+    return Tile::mma(Half(), a, b, sums);
+  }
+
+  RT_DEVICE bool hasSubnormal(const Words &halves) {
+    /* The first sum carries into a half's sign unless it is zero, and the second if it is normal.
+     */
+    uint32_t signs = 0;
+    RT_UNROLL
+    for (const Pair pair : halves.at) {
+      const uint32_t sizes = pair & 0x7FFF7FFF;
+      signs |= (sizes + 0x7FFF7FFF) & ~(sizes + 0x7C007C00);
+    }
+    return signs & 0x80008000;
   }
 };
 

@@ -51,6 +51,7 @@ RT_DEVICE void waveBarrier() {
 /* Kernels of one stream never overlap here. */
 RT_DEVICE void awaitPreviousKernel() {}
 RT_DEVICE void admitNextKernel() {}
+RT_DEVICE void warm(const void *) {}
 template <class T>
 RT_DEVICE T loadBeforeAwait(const T *from) {
   return *from;
@@ -110,6 +111,14 @@ RT_DEVICE T shuffle(T value, int fromLane) {
 template <class T>
 RT_DEVICE T broadcast(T value, int fromLane) {
   return bitCast<T, int>(__builtin_amdgcn_readlane(bitCast<int>(value), fromLane));
+}
+
+RT_DEVICE bool anyLane(bool holds) {
+#ifdef __GFX9__
+  return __builtin_amdgcn_ballot_w64(holds) != 0;
+#else
+  return __builtin_amdgcn_ballot_w32(holds) != 0;
+#endif
 }
 
 constexpr int kSwapNeighbors = 0xB1, kSwapPairs = 0x4E, kMirrorEight = 0x141,

@@ -48,6 +48,11 @@ RT_DEVICE void admitNextKernel() {
 #endif
 }
 
+/* Before the await, so that the first access after it finds its address translated. */
+RT_DEVICE void warm(const void *address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
 /* Reads what a kernel before the previous one wrote. Until the await, L1 may hold an older copy. */
 template <class T>
 RT_DEVICE T loadBeforeAwait(const T *from) {
@@ -134,6 +139,7 @@ RT_DEVICE float sumOf(float value) {
 
 RT_DEVICE float sumOfEight(float value) { return sumOf<8>(value); }
 RT_DEVICE float waveSum(float value) { return sumOf<kLanes>(value); }
+RT_DEVICE bool anyLane(bool holds) { return __any_sync(kAllLanes, holds); }
 RT_DEVICE uint32_t waveMax(uint32_t value) { return __reduce_max_sync(kAllLanes, value); }
 
 } // namespace arch

@@ -165,6 +165,12 @@ private:
     });
   }
 
+  /* With the largest term at 2^15 in place of 1, float16 keeps the digits of those down to 2^-29 of
+   * it. A huge logit would round, and the term overflow. */
+  RT_DEVICE float lowered(float top) {
+    return Half::kBias == Float16::kBias && magnitude(top) < 0x1p20F ? top - 15 : top;
+  }
+
   RT_METHOD void attendToTile(int firstKey) {
     Slab::Sums logits[kKeySlabs] = {};
     RT_UNROLL
@@ -196,7 +202,7 @@ private:
                      RT_LAMBDA { tops[own] = __builtin_fmaxf(tops[own], logit); });
     RT_UNROLL
     for (int own = 0; own < kOwn; own++) {
-      const float factor = softmax[own].raiseTo(Slab::reduceRow(tops[own], Most()));
+      const float factor = softmax[own].raiseTo(lowered(Slab::reduceRow(tops[own], Most())));
       RT_UNROLL
       for (int i = 0; i < kHeadSlabs * kHeld; i++) outputs[i / kHeld].at[own][i % kHeld] *= factor;
     }

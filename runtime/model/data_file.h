@@ -1,0 +1,38 @@
+/* Reading a program's data files, and making sure that they are the ones it was compiled with. */
+#ifndef RUNTIME_MODEL_DATA_FILE_H
+#define RUNTIME_MODEL_DATA_FILE_H
+
+#include <limits.h>
+#include <stdatomic.h>
+#include <time.h>
+
+#include "backend.h"
+#include "onnx-to-hip/program.h"
+
+typedef struct rt_data_file {
+  char path[2 * PATH_MAX];
+  int descriptor; /* The caller closes it. */
+  uint64_t bytes;
+  struct timespec modified; /* As it was opened. */
+} rt_data_file;
+
+rt_status rt_open_data_file(rt_error *error, const rt_program *program, int32_t index,
+                            rt_data_file *file);
+/* Or the weights might be half old and half new. */
+rt_status rt_check_data_file_unchanged(rt_error *error, rt_data_file *file);
+
+/* Reads one constant from its start on, and takes its digest on the way. */
+typedef struct rt_constant_reader {
+  rt_device *cpu; /* Its threads read. */
+  const rt_data_file *file;
+  const rt_program_constant *constant;
+  const uint64_t *expected_digest; /* Or NULL. */
+  uint64_t position;
+  _Atomic uint64_t digest;
+} rt_constant_reader;
+
+rt_status rt_read_next_bytes(rt_constant_reader *reader, uint8_t *to, uint64_t bytes);
+/* Covers what was left unread too. */
+rt_status rt_check_digest(rt_constant_reader *reader);
+
+#endif
