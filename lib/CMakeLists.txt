@@ -37,9 +37,11 @@ add_library(compiler-import STATIC
 target_link_libraries(compiler-import PUBLIC compiler-ir PRIVATE onnx_proto runtime-headers)
 
 add_library(compiler-driver STATIC
+  Driver/CodeEvidence.cpp
   Driver/Compile.cpp
   Driver/DataFiles.cpp
   Driver/Diagnostics.cpp
+  Driver/Generation.cpp
   Driver/Inspect.cpp
   Driver/LayerText.cpp
   Driver/MlirText.cpp
@@ -48,8 +50,9 @@ add_library(compiler-driver STATIC
   Driver/NativeCode.cpp
   Driver/Output.cpp
   Driver/Process.cpp
-  Driver/Summary.cpp)
+  Driver/Summary.cpp
+  Driver/WeightsLayout.cpp)
 target_compile_definitions(compiler-driver PRIVATE
   ONNX_TO_HIP_LLVM_TOOLS="${LLVM_TOOLS_BINARY_DIR}"
   ONNX_TO_HIP_RUNTIME_SONAME="$<TARGET_SONAME_FILE_NAME:runtime>")
-target_link_libraries(compiler-driver PUBLIC compiler-import PRIVATE runtime-headers)
+target_link_libraries(compiler-driver PUBLIC compiler-import PRIVATE runtime-headers rearrange)

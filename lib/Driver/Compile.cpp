@@ -3,12 +3,12 @@
 #include "Diagnostics.h"
 #include "ModelFile.h"
 #include "NativeCode.h"
+#include "WeightsLayout.h"
 #include "onnx-to-hip/Conversion/Passes.h"
 #include "onnx-to-hip/Driver/DataFiles.h"
 #include "onnx-to-hip/Driver/Output.h"
 
 #include "mlir/IR/Verifier.h"
-#include "mlir/Pass/PassManager.h"
 
 using namespace mlir;
 namespace fs = std::filesystem;
@@ -17,13 +17,12 @@ namespace onnx_to_hip {
 namespace {
 
 LogicalResult lower(ModuleOp module, const CompileOptions &options) {
-  PassManager passes(module.getContext());
-  if (options.emit >= Stage::Hip) passes.addPass(createConvertOnnxToHip());
-  if (options.emit >= Stage::LLVM) {
-    makeDataFilesRelative(module, options.output);
-    passes.addPass(createConvertHipToLLVM({options.symbol}));
-  }
-  return passes.run(module);
+  if (options.emit < Stage::Hip) return success();
+  if (failed(runPass(module, createConvertOnnxToHip()))) return failure();
+  if (options.emit < Stage::LLVM) return success();
+  if (!options.ignoresDataContents && failed(recordDigests(module))) return failure();
+  makeDataFilesRelative(module, options.output);
+  return runPass(module, createConvertHipToLLVM({options.symbol}));
 }
 
 } // namespace
@@ -39,7 +38,8 @@ LogicalResult compile(const CompileOptions &options) {
   OwningOpRef<ModuleOp> module = loadModel(context, options, sources);
   if (!module || failed(verify(*module)) ||
       failed(checkDataFiles(*module, options.model, sources)) ||
-      failed(report(checkOutput(options.output, sources), loc)) || failed(lower(*module, options)))
+      failed(report(checkOutput(options.output, sources), loc)) ||
+      failed(settleWeightsLayout(*module, options.model)) || failed(lower(*module, options)))
     return failure();
 
   if (options.emit < Stage::LLVM) {

@@ -1,5 +1,6 @@
 #include "onnx-to-hip/Driver/DataFiles.h"
 
+#include "digest.h"
 #include "onnx-to-hip/Conversion/Passes.h"
 #include "onnx-to-hip/Dialect/Hip/HipOps.h"
 #include "onnx-to-hip/Dialect/Onnx/OnnxOps.h"
@@ -8,8 +9,13 @@
 #include "onnx-to-hip/Import/Import.h"
 
 #include "mlir/Parser/Parser.h"
+#include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/TypeSwitch.h"
+
+#include <fcntl.h>
+#include <map>
+#include <unistd.h>
 
 using namespace mlir;
 namespace fs = std::filesystem;
@@ -26,7 +32,42 @@ void forEachExternalConstant(ModuleOp module, Visit visit) {
   });
 }
 
+std::optional<uint64_t> digestOf(const std::string &path, int64_t offset, int64_t bytes) {
+  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (file < 0) return std::nullopt;
+  llvm::scope_exit closeFile([&] { close(file); });
+  std::vector<uint8_t> run(size_t{4} * RT_DIGEST_BLOCK);
+  uint64_t digest = 0;
+  for (int64_t done = 0, count = 0; done < bytes; done += count) {
+    count = std::min(bytes - done, static_cast<int64_t>(run.size()));
+    // Reading a sparse file's holes would fill the page cache with zeros.
+    const off_t data = lseek(file, offset + done, SEEK_DATA);
+    if (data < 0 ? errno == ENXIO : data >= offset + done + count)
+      llvm::fill(run, 0);
+    else if (pread(file, run.data(), count, offset + done) != count)
+      return std::nullopt;
+    digest += rt_digest_part(run.data(), done, count);
+  }
+  return digest;
+}
+
 } // namespace
+
+LogicalResult recordDigests(ModuleOp module) {
+  std::map<std::tuple<std::string, int64_t, int64_t>, std::optional<uint64_t>> digests;
+  WalkResult outcome = module.walk([&](hip::ConstantOp op) -> WalkResult {
+    if (!op.getFileAttr()) return success();
+    auto range =
+        std::tuple(op.getFileAttr().str(), op.getOffset(), staticBytes(op.getType()).value_or(0));
+    std::optional<uint64_t> &digest = digests[range];
+    if (!digest) digest = std::apply(digestOf, range);
+    if (!digest)
+      return emitError(op.getLoc(), "data file '" + op.getFileAttr().strref() + "' cannot be read");
+    op.setDigest(static_cast<int64_t>(*digest));
+    return success();
+  });
+  return failure(outcome.wasInterrupted());
+}
 
 LogicalResult checkDataFiles(ModuleOp module, const fs::path &model,
                              std::set<fs::path> &dataFiles) {

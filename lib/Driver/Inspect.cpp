@@ -1,9 +1,11 @@
 #include "onnx-to-hip/Driver/Inspect.h"
 
 #include "Diagnostics.h"
+#include "Generation.h"
 #include "LayerText.h"
 #include "ModelFile.h"
 #include "Summary.h"
+#include "WeightsLayout.h"
 #include "onnx-to-hip/Conversion/Passes.h"
 #include "onnx-to-hip/Dialect/Onnx/OnnxOps.h"
 #include "onnx-to-hip/Dialect/Tensors.h"
@@ -13,19 +15,12 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Verifier.h"
-#include "mlir/Pass/PassManager.h"
 #include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 
 namespace onnx_to_hip {
 namespace {
-
-LogicalResult runPass(ModuleOp module, std::unique_ptr<Pass> pass) {
-  PassManager passes(module.getContext());
-  passes.addPass(std::move(pass));
-  return passes.run(module);
-}
 
 /// The compiled model's view of a port, with the symbols that the model gives its dynamic sizes.
 Port inferredPort(std::string name, Type type, const Port *declared) {
@@ -61,23 +56,23 @@ std::vector<Port> inferredPorts(TypeRange types, ArrayAttr attributes, StringRef
 /// Goes through a compile up to the LLVM dialect, and notes what it finds on the way.
 class Attempt {
 public:
-  Attempt(const CompileOptions &options, bool guessesOrder) : guessesOrder(guessesOrder) {
+  explicit Attempt(const CompileOptions &options) : options(options) {
     DialectRegistry registry;
     registerDialects(registry);
     MLIRContext context(registry, MLIRContext::Threading::DISABLED);
     llvm::raw_string_ostream stream(diagnostics);
     printDiagnostics(context, options.model, stream);
-    compiles = succeeded(compile(context, options));
+    compiles = succeeded(compile(context));
   }
 
   Summary summary;
   std::string diagnostics;
   bool compiles = false;
-  int understoodQMoEs = 0;
+  /// Why a model that compiles, and looks like a decoder, cannot generate.
+  std::string obstacle;
 
 private:
-  LogicalResult compile(MLIRContext &context, CompileOptions options) {
-    if (guessesOrder) options.weightsLayout = WeightsLayout::Raw;
+  LogicalResult compile(MLIRContext &context) {
     Outline outline;
     std::set<std::filesystem::path> files;
     OwningOpRef<ModuleOp> module = loadModel(context, options, files, &outline);
@@ -88,23 +83,28 @@ private:
 
     // A model whose data files are still to be fetched can be described in full.
     bool hasData = succeeded(checkDataFiles(*module, options.model, files));
-    if (failed(lowerToHip(*module))) return failure();
+    bool hasOrder = settleOrTakeAsRaw(*module);
+    if (failed(runPass(*module, createConvertOnnxToHip()))) return failure();
     noteWholeModel(*module);
-    return hasData ? runPass(*module, createConvertHipToLLVM({options.symbol})) : failure();
+    return hasData && hasOrder ? runPass(*module, createConvertHipToLLVM({options.symbol}))
+                               : failure();
   }
 
-  LogicalResult lowerToHip(ModuleOp module) {
+  /// The order of the codes has no bearing on the rest of a layer's description.
+  bool settleOrTakeAsRaw(ModuleOp module) {
+    if (succeeded(settleWeightsLayout(module, options.model))) return true;
     module.walk([&](onnx::QMoEOp op) {
-      if (guessesOrder && op.getWeightsPrepacked() == -1) guessedNodes.insert(op.getLoc());
+      if (!op.inferMatrices()->isOrderUnstated) return;
+      guessedNodes.insert(op.getLoc());
+      op.setWeightsPrepacked(0);
     });
-    return runPass(module, createConvertOnnxToHip());
+    return false;
   }
 
   void noteQMoEs(ModuleOp module, bool assumesType) {
     module.walk([&](hip::QMoEOp op) {
       Doubts doubts{assumesType, guessedNodes.contains(op.getLoc())};
       summary.qmoes.push_back({nodeName(op).str(), describeLayer(op, doubts)});
-      ++understoodQMoEs;
     });
   }
 
@@ -112,7 +112,9 @@ private:
     ScopedDiagnosticHandler keepError(&context, [&](Diagnostic &diagnostic) {
       if (diagnostic.getSeverity() == DiagnosticSeverity::Error) layer.error = diagnostic.str();
     });
-    if (layer.module && succeeded(verify(*layer.module)) && succeeded(lowerToHip(*layer.module)))
+    bool isValid = layer.module && succeeded(verify(*layer.module));
+    if (isValid) settleOrTakeAsRaw(*layer.module);
+    if (isValid && succeeded(runPass(*layer.module, createConvertOnnxToHip())))
       noteQMoEs(*layer.module, layer.assumesType);
     else
       summary.qmoes.push_back({layer.name, {"error: " + layer.error}});
@@ -124,6 +126,8 @@ private:
                                      "input", summary.inputs);
       summary.outputs = inferredPorts(function.getResultTypes(), function.getResAttrsAttr(),
                                       "output", summary.outputs);
+      if (options.cut.inputs.empty() && options.cut.outputs.empty())
+        obstacle = findObstacleToGenerating(function);
     }
     noteQMoEs(module, /*assumesType=*/false);
     module.walk([&](hip::MatMulNBitsOp op) {
@@ -136,23 +140,24 @@ private:
     summary.weightBytes = bytes;
   }
 
-  bool guessesOrder;
-  /// Those that do not state their order themselves.
+  const CompileOptions &options;
+  /// Those whose order is in doubt.
   DenseSet<Location> guessedNodes;
 };
 
 } // namespace
 
 LogicalResult inspect(const CompileOptions &options) {
-  Attempt attempt(options, /*guessesOrder=*/false);
-  if (!attempt.summary.weightBytes && options.weightsLayout == WeightsLayout::Unstated) {
-    // The order of the codes has no bearing on the rest of a layer's description.
-    Attempt guess(options, /*guessesOrder=*/true);
-    if (guess.understoodQMoEs > attempt.understoodQMoEs) attempt.summary = std::move(guess.summary);
-  }
+  Attempt attempt(options);
   llvm::Error error = writeOutput("-", [&](raw_ostream &out) {
     printSummary(out, attempt.summary);
-    out << (attempt.compiles ? "The model compiles.\n" : "The model does not compile.\n");
+    if (!attempt.compiles)
+      out << "The model does not compile.\n";
+    else if (attempt.obstacle.empty())
+      out << "The model compiles.\n";
+    else
+      out << "The model compiles, but cannot generate: " << withoutControls(attempt.obstacle)
+          << ".\n";
   });
   llvm::errs() << attempt.diagnostics;
   if (!error) return success(attempt.compiles);

@@ -4,6 +4,9 @@
 
 #include "onnx-to-hip/Driver/Compile.h"
 
+#include "mlir/Pass/Pass.h"
+#include "mlir/Pass/PassManager.h"
+
 namespace onnx_to_hip {
 
 /// The module is not verified yet. Null after an error. MLIR in our own dialects gives no outline.
@@ -11,6 +14,12 @@ mlir::OwningOpRef<mlir::ModuleOp> loadModel(mlir::MLIRContext &context,
                                             const CompileOptions &options,
                                             std::set<std::filesystem::path> &dataFiles,
                                             Outline *outline = nullptr);
+
+inline llvm::LogicalResult runPass(mlir::ModuleOp module, std::unique_ptr<mlir::Pass> pass) {
+  mlir::PassManager passes(module.getContext());
+  passes.addPass(std::move(pass));
+  return passes.run(module);
+}
 
 } // namespace onnx_to_hip
 

@@ -146,9 +146,8 @@ private:
 } // namespace
 
 GraphIndex::GraphIndex(const proto::ModelProto &model) : graph(model.graph()) {
-  // Of several, the oldest counts, so that an operator whose meaning is in doubt is refused.
   for (const proto::OperatorSetIdProto &set : model.opset_import())
-    if (set.domain().empty() || set.domain() == "ai.onnx") opset = std::min(opset, set.version());
+    if (set.domain().empty() || set.domain() == "ai.onnx") opset = set.version();
   llvm::StringSet<> defined;
   auto define = [&](const std::string &name) {
     if (!name.empty() && !defined.insert(name).second) ambiguous.insert(name);

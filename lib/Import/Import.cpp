@@ -14,6 +14,34 @@ using namespace mlir;
 namespace onnx_to_hip {
 namespace {
 
+/// The newest of each domain that our operators have been compared with.
+constexpr std::pair<StringLiteral, int64_t> kCheckedOpsets[] = {{"ai.onnx", 29},
+                                                                {"com.microsoft", 1}};
+
+LogicalResult checkOpsets(const proto::ModelProto &model, Location loc) {
+  // The opsets follow the graph, so a file that ends just before them still parses.
+  if (model.opset_import().empty())
+    return emitError(loc,
+                     "the model imports no opset, so it may be cut short; expected at least one");
+  for (auto [domain, newest] : kCheckedOpsets) {
+    std::optional<int64_t> found;
+    for (const proto::OperatorSetIdProto &set : model.opset_import()) {
+      if ((set.domain().empty() ? "ai.onnx" : set.domain()) != domain) continue;
+      if (found && found != set.version())
+        return emitError(loc) << "the model imports both opset " << *found << " and opset "
+                              << set.version() << " of " << domain
+                              << "; expected one, so remove the other";
+      found = set.version();
+    }
+    if (found && (*found < 1 || *found > newest))
+      return emitError(loc) << "the model imports opset " << *found << " of " << domain
+                            << "; expected 1 to " << newest
+                            << ", since a later one may change what operators mean: export for an "
+                               "older opset, or update onnx-to-hip";
+  }
+  return success();
+}
+
 LogicalResult importModel(const proto::ModelProto &model, TensorReader &tensors,
                           const CutPoints &points, ModuleOp module, Outline *outline) {
   MLIRContext *context = module.getContext();
@@ -38,10 +66,8 @@ LogicalResult importOnnx(StringRef bytes, const std::filesystem::path &modelPath
                          std::set<std::filesystem::path> &dataFiles, Outline *outline) {
   proto::ModelProto model;
   if (failed(parseModel(bytes, model, module.getLoc()))) return failure();
-  // The opsets follow the graph, so a file that ends just before them still parses.
-  if (model.opset_import().empty())
-    return emitError(module.getLoc(),
-                     "the model imports no opset, so it may be cut short; expected at least one");
+  if (failed(checkOpsets(model, module.getLoc()))) return failure();
+  module->setAttr(onnx::kProducerAttr, StringAttr::get(module.getContext(), model.producer_name()));
   TensorReader tensors(modelPath);
   tensors.noteDataFiles(model, dataFiles);
   return importModel(model, tensors, points, module, outline);

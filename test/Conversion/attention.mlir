@@ -9,7 +9,7 @@
 // CHECK-SAME: head_size = 16 : i64, heads = 4 : i64, keeps_cache, kv_heads = 2 : i64, rotary_width = 8 : i64,
 // CHECK-SAME: scale = 2.500000e-01 : f32, softcap = 0.000000e+00 : f32, window = 128 : i64}
 
-// CACHES: ptr @program.run, ptr @program.caches, i64 2 }>
+// CACHES: ptr @program.run, ptr @program.caches, i64 2,
 // CACHES: @program.caches = {{.*}} <{ i32 1, i32 2 }>, {{.*}} <{ i32 2, i32 1 }>]
 // CACHES-NOT: rt_frame_copy
 // CACHES-NOT: rt_frame_buffer

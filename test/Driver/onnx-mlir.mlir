@@ -7,7 +7,7 @@
 // CHECK: onnx.SkipSimplifiedLayerNormalization {{.*}} {epsilon = 9.99999974E-6 : f32}
 // CHECK: onnx.MatMulNBits {{.*}} bias({{.*}} {K = 16 : i64, N = 2 : i64, block_size = 16 : i64}
 // CHECK: onnx.Reshape {{.*}} -> tensor<?x2xf16>
-// CHECK: onnx.QMoE {{.*}} fc2_scales({{.*}} {activation_type = "silu", k = 2 : i64}
+// CHECK: onnx.QMoE {{.*}} fc2_scales({{.*}} {activation_type = "silu", k = 2 : i64, weights_prepacked = 0 : i64}
 // CHECK: onnx.Cast {{.*}} {to = 1 : i64}
 // CHECK-DAG: loc("/moe/QMoE")
 // CHECK-DAG: loc("Cast at line {{[0-9]+}}")

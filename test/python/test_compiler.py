@@ -178,9 +178,6 @@ def test_old_opset_with_another_meaning(work, rng):
     model.opset_import[0].version = 12
     work.save(model)
     assert "operator Softmax before opset 13 is not supported" in work.refusal()
-    model.opset_import.add(domain="ai.onnx", version=21)
-    work.save(model)
-    assert "operator Softmax before opset 13 is not supported" in work.refusal()
 
 
 def test_output_that_is_not_computed(work, rng):

@@ -92,13 +92,10 @@ def test_suggested_cut_is_quoted_and_needs_no_declared_type(work, layer, rng):
     work.check(feeds, expected)
 
 
-def test_suggested_cut_tells_what_else_its_qmoe_needs(work, rng):
+def test_suggested_cut_keeps_the_stated_layout(work, rng):
     layer = builders.qmoe(rng, hidden=64, inter=128, experts=2, legacy_shape=True)
     work.save(after_an_unsupported_node(layer, "h"))
-    unsupported, layout, note, _ = work.refusal().splitlines()
-    assert "Mystery" in unsupported
-    assert "--weights-layout" in layout
-    assert "once its error above is dealt with" in note
+    assert "--weights-layout" in work.refusal(*shlex.split(work.refusal().splitlines()[-1]))
     work.compile(*shlex.split(work.refusal("--weights-layout=cuda").splitlines()[-1]))
 
 

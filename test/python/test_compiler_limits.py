@@ -169,3 +169,20 @@ def test_splats_count_together(work):
 def test_out_of_memory(work):
     write_mlir(work, splats(1, 1 << 29))
     assert "error: out of memory" in capped(work)
+
+
+@pytest.mark.parametrize("shared", ["constant", "input", "result"])
+def test_time_does_not_grow_with_the_square_of_a_tensors_uses(work, rng, shared):
+    seconds = []
+    for count in (500, 4000):
+        graph = Graph(rng, "float32")
+        x = graph.input("x", ["n", 4])
+        other = {"constant": graph.weight(4), "input": x, "result": graph.node("Sigmoid", [x])}
+        for _ in range(count):
+            x = graph.node("Add", [x, other[shared]])
+        graph.output(x)
+        graph.save(work.folder)
+        before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
+        work.compile()
+        seconds.append(resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before)
+    assert seconds[1] < 2 * 8 * seconds[0]

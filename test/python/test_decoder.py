@@ -5,6 +5,7 @@ from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 import tiny_decoder
@@ -13,6 +14,7 @@ from graphs import assert_close
 from peer_decoder import PeerDecoder
 from reference import TOLERANCES, worst_row_error
 from tiny_decoder import TINY
+from toolchain import ToolError
 
 CONFIGS = {
     "float16": TINY,
@@ -179,3 +181,61 @@ def test_errors_leave_the_decoder_working(decode, tiny, rng):
         check_refused([1], "capacity")
         decoder.rewind(0, 22)
         model.check(decoder.step(ids[22:]), ids)
+
+
+def masked_feeds(model, ids, mask, past=None):
+    feeds = model.peer.run([0]).feeds | (past or {})
+    return feeds | {"input_ids": np.array([ids]), "attention_mask": np.array([mask])}
+
+
+def past_after(tools, model, feeds, backend):
+    names = [name for name in model.peer.run([0]).outputs if name.startswith("present")]
+    presents = tools.outputs(model.compiled, feeds, names, backend)
+    return {name.replace("present", "past_key_values"): x for name, x in presents.items()}
+
+
+def test_masks_that_a_sum_cannot_stand_for(tools, tiny, backend):
+    model, ids = tiny("float16"), [5, 6, 7, 8]
+    past = past_after(tools, model, masked_feeds(model, ids, [1] * 4), backend)
+    for feeds, column in (
+        (masked_feeds(model, ids, [0, 0, 1, 1]), 0),
+        (masked_feeds(model, ids, [1, 0, 1, 1]), 1),
+        (masked_feeds(model, ids, [1, 1, 2, 0]), 2),
+        (masked_feeds(model, [9], [0, 1, 1, 1, 1], past), 0),
+        (masked_feeds(model, [9], [1, 1, 0, 1, 1], past), 2),
+    ):
+        with pytest.raises(ToolError, match=f"attention mask has left padding.* column {column}"):
+            tools.outputs(model.compiled, feeds, ["logits"], backend)
+
+
+def test_steps_after_right_padding(tools, tiny, rng, backend):
+    """transformers appends its ones after the padding."""
+    model = tiny("float16")
+    ids, mask = model.peer.clear_ids(rng, 5), [1, 1, 1, 0, 0, 0]
+    feeds = masked_feeds(model, [*ids[:3], 0, 0, 0], mask)
+    for count in (4, 5):
+        past = past_after(tools, model, feeds, backend)
+        mask = [*mask, 1]
+        feeds = masked_feeds(model, [ids[count - 1]], mask, past)
+        logits = tools.outputs(model.compiled, feeds, ["logits"], backend)["logits"]
+        model.check(logits[0], ids[:count])
+
+
+def test_pruned_head(tools, decode, tiny, tmp_path, rng):
+    model, source = tiny("float16"), tiny_decoder.write(tmp_path, TINY, filled=True)
+    tiny_decoder.prune_head(source)
+    assert tools.call("onnx-to-hip", source, "--inspect").stdout.endswith("The model compiles.\n")
+    first, second = model.peer.clear_ids(rng, 10), model.peer.clear_ids(rng, 7)
+    with decode(tools.compile(source), capacity=10, batch=2) as decoder:
+        model.check(decoder.step(first[:3], second[:3]), first[:3], second[:3])
+        model.check(decoder.step(first[3:9], second[3:6]), first[:9], second[:6])
+        model.check(decoder.step(first[9:], second[6:]), first, second)
+
+
+def test_inspect_tells_if_a_decoder_cannot_generate(tools, tmp_path):
+    source = tiny_decoder.write(tmp_path, TINY)
+    model = onnx.load(source, load_external_data=False)
+    del model.graph.output[-1]
+    source.write_bytes(model.SerializeToString())
+    verdict = tools.call("onnx-to-hip", source, "--inspect").stdout.splitlines()[-1]
+    assert "cannot generate: a decoder cannot feed its input 'past_key_values.1." in verdict

@@ -29,6 +29,7 @@ def test_both_phases(tools, decoder, mode):
 def test_logits_must_be_finite(tools, decoder):
     for data in decoder.parent.glob("*data*"):
         data.write_bytes(b"\xff" * data.stat().st_size)
+    tools.compile(decoder.with_suffix(".onnx"))
     done = tools.call("hip-bench", "--decoder", decoder, *SMALL, status=1)
     assert "expected a finite number" in done.stderr
     assert "prefill" not in done.stdout

@@ -177,7 +177,8 @@ def test_unstated_layout(tools, tmp_path, rng, unsupported):
     done = inspect(tools, source, status=1)
     assert "FC1 384x128 int4 (order not stated), blocks of 32" in done.stdout
     assert ("float16 activations (assumed)" in done.stdout) == unsupported
-    assert "expected --weights-layout=cuda" in done.stderr
+    obstacle = "Softplus is not supported" if unsupported else "expected --weights-layout=cuda"
+    assert obstacle in done.stderr
 
 
 def append_a_copy(graph, name):

@@ -178,3 +178,13 @@ def test_float16_overflow_is_not_silent(tools, tmp_path, rng, backend):
     assert worst_row_error(run.y[1:], layer.expected(feeds)[1:]) <= TOLERANCE
     feeds["input"][0] = np.nan
     assert "warning" not in tools.run(model, feeds, backend).stderr
+
+
+@pytest.mark.parametrize("tokens", [1, 20])
+def test_swiglu_past_float16(tools, tmp_path, rng, backend, tokens):
+    layer = qmoe(rng, hidden=64, inter=64, experts=2, swiglu_limit=None)
+    layer.constants["fc1_scales"] *= 2**8
+    layer.constants["fc2_scales"] /= 2**8
+    feeds = layer.feeds(rng, tokens)
+    y = tools.run(tools.compile(layer.save(tmp_path)), feeds, backend).y
+    assert worst_row_error(y, layer.expected(feeds)) <= layer.tolerance

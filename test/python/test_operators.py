@@ -195,3 +195,26 @@ def test_gather_block_quantized(tools, tmp_path, rng, backend, dtype):
             graph.case(name, "GatherBlockQuantized", *inputs, **given)
             graph.case(f"{name}_zero_points", "GatherBlockQuantized", *inputs, zero_points, **given)
     check_graph(tools, tmp_path, graph, backend, *token_feeds(graph))
+
+
+def test_sum_is_rounded_once(tools, tmp_path, rng, backend):
+    graph = Graph(rng, "float16")
+    graph.case("y", "ReduceSum", graph.input("x", [2, "n", 2]), graph.constant([0, 2]))
+    x = np.array([[[60000, -60000], [2048, -2048]], [[60000, -59008], [1, 1]]], np.float16)
+    y = tools.run(tools.compile(graph.save(tmp_path)), {"x": x}, backend).y
+    assert y.ravel().tolist() == x.astype(float).sum(axis=(0, 2)).tolist()
+
+
+def test_initializers_without_elements(tools, tmp_path, rng, backend):
+    graph = Graph(rng, "float32")
+    x, none = graph.input("x", [1, 4]), graph.weight(0, 4)
+    graph.case("sum", "Add", x, none)
+    graph.case("same", "Identity", none)
+    graph.case("product", "MatMul", graph.weight(3, 0), none)
+    graph.case("rows", "Gather", x, graph.constant(np.zeros((2, 0), np.int64)))
+    graph.case("total", "ReduceSum", none, graph.constant([0]))
+    model = tools.compile(graph.save(tmp_path))
+    found = tools.outputs(model, graph.feeds(), graph.output_types, backend)
+    shapes = {"sum": (0, 4), "same": (0, 4), "product": (3, 4), "rows": (2, 0, 4), "total": (1, 4)}
+    assert {name: y.shape for name, y in found.items()} == shapes
+    assert not any(y.any() for y in found.values())

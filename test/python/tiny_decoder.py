@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
 import random_decoder
 from onnx_to_hip._quantize.recipe import Format, Recipe
 
@@ -43,3 +47,17 @@ def build(config):
 def write(folder, config, *, filled=False):
     """Returns the path of model.onnx."""
     return random_decoder.write(folder, *build(config), filled=filled)
+
+
+def prune_head(path):
+    """As onnxruntime-genai's prune_lm_head: only the last column reaches the head."""
+    model = onnx.load(path, load_external_data=False)
+    graph = model.graph
+    place, head = [(i, one) for i, one in enumerate(graph.node) if one.op_type == "MatMulNBits"][-1]
+    graph.node.insert(place, helper.make_node("Unsqueeze", ["last", "axes"], ["column"]))
+    graph.node.insert(place, helper.make_node("Gather", [head.input[0], "end"], ["last"], axis=1))
+    graph.node[place + 2].input[0] = "column"
+    for name, value in (("end", -1), ("axes", [1])):
+        graph.initializer.append(numpy_helper.from_array(np.array(value), name))
+    graph.output[0].type.tensor_type.shape.dim[1].dim_value = 1
+    path.write_bytes(model.SerializeToString())

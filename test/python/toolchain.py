@@ -40,7 +40,7 @@ class Toolchain:
         self,
         tool: str,
         *arguments: str | Path,
-        status: int = 0,
+        status: int | None = 0,
         cwd: Path | None = None,
         env: Mapping[str, str] | None = None,
     ) -> subprocess.CompletedProcess[str]:
@@ -54,7 +54,7 @@ class Toolchain:
             timeout=600,
             check=False,
         )
-        if done.returncode != status:
+        if done.returncode not in ((0, 1) if status is None else (status,)):
             raise ToolError(f"{tool} exited with {done.returncode}, not {status}: {done.stderr}")
         return done
 

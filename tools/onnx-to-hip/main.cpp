@@ -34,6 +34,9 @@ Compiles an ONNX model to calls into libruntime.
   --weights-layout=LAYOUT  The order of QMoE's integer weights, where the model does not state it:
                              raw   As the operator's schema describes
                              cuda  Prepacked, as exports for CUDA are by default
+  --bind-data=HOW          What a data file must keep for the compiled model to load:
+                             contents  The bytes that it has now (the default)
+                             size      Only its size, for weights that are written later
   --symbol NAME            Export this name in place of onnx_to_hip_program
   --                       What follows is the model, even if it starts with -
   -h, --help               Print this
@@ -45,6 +48,7 @@ constexpr option kOptions[] = {{"emit", required_argument, nullptr, 'e'},
                                {"input", required_argument, nullptr, 'I'},
                                {"output", required_argument, nullptr, 'O'},
                                {"weights-layout", required_argument, nullptr, 'w'},
+                               {"bind-data", required_argument, nullptr, 'b'},
                                {"symbol", required_argument, nullptr, 's'},
                                {"help", no_argument, nullptr, 'h'},
                                {"version", no_argument, nullptr, 'v'},
@@ -57,6 +61,9 @@ constexpr std::pair<llvm::StringRef, Stage> kStages[] = {{"onnx", Stage::Onnx},
                                                          {"so", Stage::SharedObject}};
 constexpr std::pair<llvm::StringRef, WeightsLayout> kLayouts[] = {{"raw", WeightsLayout::Raw},
                                                                   {"cuda", WeightsLayout::Cuda}};
+
+constexpr std::pair<llvm::StringRef, bool> kIgnoresContents[] = {{"contents", false},
+                                                                 {"size", true}};
 
 [[noreturn]] void refuse(const llvm::Twine &message) {
   llvm::errs() << "onnx-to-hip: error: " << message << " (see --help)\n";
@@ -111,6 +118,9 @@ Options parseOptions(int argc, char **argv) {
       break;
     case 'w':
       options.weightsLayout = choose("--weights-layout", optarg, kLayouts);
+      break;
+    case 'b':
+      options.ignoresDataContents = choose("--bind-data", optarg, kIgnoresContents);
       break;
     case 's':
       options.symbol = optarg;

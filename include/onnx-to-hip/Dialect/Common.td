@@ -31,7 +31,7 @@ class StoredConstantOp<Dialect dialect, string mnemonic, Type type, dag extra = 
   let summary = "A weight, embedded in the model or kept in a data file";
   let description = [{
     Either `value` holds the elements, or they lie in `file` from `offset` on. `file_bytes` is the
-    size of that whole file, by which libruntime notices that it has changed.
+    size of that whole file, which libruntime checks before it reads any.
   }];
   let arguments = !con((ins StrAttr:$tensor_name, OptionalAttr<ElementsAttr>:$value,
                             OptionalAttr<StrAttr>:$file, ZeroByDefault:$offset,

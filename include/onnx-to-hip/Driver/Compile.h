@@ -17,6 +17,8 @@ struct CompileOptions {
   Stage emit;
   CutPoints cut;
   WeightsLayout weightsLayout;
+  /// Whether libruntime is to check only the sizes of the data files.
+  bool ignoresDataContents;
   std::string symbol;
   /// The folder that holds libruntime.
   std::filesystem::path libraryFolder;

@@ -14,6 +14,9 @@ namespace onnx_to_hip {
 llvm::LogicalResult checkDataFiles(mlir::ModuleOp module, const std::filesystem::path &model,
                                    std::set<std::filesystem::path> &dataFiles);
 
+/// Reads each of the hip dialect's external constants, and gives it the digest of its bytes.
+llvm::LogicalResult recordDigests(mlir::ModuleOp module);
+
 /// Rewrites those paths to start at the output's folder, from where libruntime will follow them.
 void makeDataFilesRelative(mlir::ModuleOp module, const std::filesystem::path &output);
 

@@ -7,9 +7,12 @@
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/LLVMCommon/TypeConverter.h"
+#include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
+#include "mlir/Dialect/Bufferization/Transforms/OneShotModuleBufferize.h"
 #include "mlir/Dialect/Bufferization/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/DialectConversion.h"
 #include "llvm/ADT/StringExtras.h"
@@ -32,6 +35,28 @@ OpPassManager memoryPipeline() {
   pipeline.addPass(bufferization::createOneShotBufferizePass(options));
   pipeline.addNestedPass<func::FuncOp>(createPlanMemory());
   return pipeline;
+}
+
+/// Whether each op writes only into empty tensors of its own, as in all that we lower ourselves.
+bool writesOnlyFreshTensors(func::FuncOp function) {
+  auto isFresh = [](Value tensor) {
+    return tensor.getDefiningOp<tensor::EmptyOp>() && tensor.hasOneUse();
+  };
+  return function.getBody().hasOneBlock() && llvm::all_of(function.front(), [&](Operation &op) {
+           auto writer = dyn_cast<DestinationStyleOpInterface>(op);
+           return op.getNumRegions() == 0 &&
+                  (!writer || llvm::all_of(writer.getDpsInits(), isFresh));
+         });
+}
+
+/// The search for conflicts takes time with the square of a tensor's uses, and such IR has none.
+LogicalResult bufferizeIfFreeOfConflicts(ModuleOp module, func::FuncOp function) {
+  if (!writesOnlyFreshTensors(function)) return success();
+  bufferization::OneShotBufferizationOptions options;
+  options.bufferizeFunctionBoundaries = true;
+  options.setFunctionBoundaryTypeConversion(bufferization::LayoutMapOption::IdentityLayoutMap);
+  bufferization::BufferizationState state;
+  return bufferization::bufferizeModuleOp(module, options, state);
 }
 
 bool isUsableSymbol(StringRef symbol) {
@@ -108,7 +133,9 @@ private:
     if (!function) return emitError(module.getLoc(), "expected a module of exactly one func.func");
 
     OpPassManager pipeline = memoryPipeline();
-    if (failed(checkLimits(module)) || failed(runPipeline(pipeline, module))) return failure();
+    if (failed(checkLimits(module)) || failed(bufferizeIfFreeOfConflicts(module, function)) ||
+        failed(runPipeline(pipeline, module)))
+      return failure();
     ProgramState state(module);
     if (failed(buildProgramTables(function.front(), symbol, state))) return failure();
 

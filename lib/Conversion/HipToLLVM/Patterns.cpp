@@ -20,9 +20,6 @@ public:
       : ProgramBuilder(rewriter, loc, state), rewriter(rewriter), state(state) {}
 
   SmallVector<Value> lower(hip::QMoEOp op, hip::QMoEOpAdaptor in) {
-    // libruntime takes an alpha of 0 for a forgotten one. The least gives the same sigmoid.
-    APFloat alpha = op.getActivationAlpha();
-    if (alpha.isZero()) alpha = APFloat::getSmallestNormalized(alpha.getSemantics());
     CStruct args = operatorArgs<rt_qmoe_args>(op);
     args.set(RT_FIELD(rt_qmoe_args, input), in.getInput())
         .set(RT_FIELD(rt_qmoe_args, tokens), in.getTokens())
@@ -35,9 +32,9 @@ public:
         .set(RT_FIELD(rt_qmoe_args, use_sparse_mixer), op.getUseSparseMixer())
         .set(RT_FIELD(rt_qmoe_args, normalize_routing_weights), op.getNormalizeRoutingWeights())
         .set(RT_FIELD(rt_qmoe_args, activation), static_cast<int64_t>(op.getActivation()))
-        .set(RT_FIELD(rt_qmoe_args, activation_alpha), real(alpha))
+        .set(RT_FIELD(rt_qmoe_args, activation_alpha), nonzero(op.getActivationAlpha()))
         .set(RT_FIELD(rt_qmoe_args, activation_beta), real(op.getActivationBeta()))
-        .set(RT_FIELD(rt_qmoe_args, swiglu_limit), real(op.getSwigluLimit()));
+        .set(RT_FIELD(rt_qmoe_args, swiglu_limit), nonzero(op.getSwigluLimit()));
     const Field fields[] = {RT_FIELD(rt_qmoe_args, fc1), RT_FIELD(rt_qmoe_args, fc2),
                             RT_FIELD(rt_qmoe_args, fc3)};
     for (auto [field, fc] : llvm::zip(fields, op.getFcs())) args.set(field, describe(fc));
@@ -77,10 +74,14 @@ public:
         .set(RT_FIELD(rt_attention_args, rotary_width), op.getRotaryWidth())
         .set(RT_FIELD(rt_attention_args, sinks), address(op.getSinks()))
         .set(RT_FIELD(rt_attention_args, window), op.getWindow())
-        .set(RT_FIELD(rt_attention_args, scale), real(op.getScale()))
+        .set(RT_FIELD(rt_attention_args, scale), nonzero(op.getScale()))
         .set(RT_FIELD(rt_attention_args, softcap), real(op.getSoftcap()))
         .set(RT_FIELD(rt_attention_args, rotary_interleaved), op.getRotaryInterleaved())
-        .set(RT_FIELD(rt_attention_args, smooth_softmax), op.getSmoothSoftmax());
+        .set(RT_FIELD(rt_attention_args, smooth_softmax), op.getSmoothSoftmax())
+        .set(RT_FIELD(rt_attention_args, mask), address(op.getMask()))
+        .set(RT_FIELD(rt_attention_args, mask_rows), size(op.getMaskRows()))
+        .set(RT_FIELD(rt_attention_args, mask_width), size(op.getMaskWidth()))
+        .set(RT_FIELD(rt_attention_args, mask_type), runtimeTypeOf(op.getMask()));
     callOperator("rt_op_attention", args);
     return {};
   }
@@ -224,6 +225,11 @@ public:
 
 private:
   Value int32(int64_t value) { return integer(value, sizeof(int32_t)); }
+
+  /// For a field in which libruntime takes 0 for its default. The least number acts as a true 0.
+  Value nonzero(const APFloat &value) {
+    return real(value.isZero() ? APFloat::getSmallestNormalized(value.getSemantics()) : value);
+  }
 
   Value address(Value memref) { return memref ? rewriter.getRemappedValue(memref) : null(); }
 

@@ -95,6 +95,12 @@ public:
                files, [&](const auto &file) { return describeFile(file.first, file.second); });
       addTable(RT_FIELD(rt_program, cache_count), RT_FIELD(rt_program, caches), "program.caches",
                collectCaches(body), [&](rt_program_cache cache) { return describeCache(cache); });
+      if (!files.empty() &&
+          llvm::all_of(constants, [](auto op) { return !op.getFileAttr() || op.getDigest(); }))
+        program.set(RT_FIELD(rt_program, digests),
+                    defineTable("program.digests", constants, [&](hip::ConstantOp op) {
+                      return builder.integer(op.getDigest().value_or(0), sizeof(uint64_t));
+                    }));
       return program.set(RT_FIELD(rt_program, abi_version), RT_ABI_VERSION)
           .set(RT_FIELD(rt_program, buffer_count), bufferCount)
           .set(RT_FIELD(rt_program, run), builder.addressOf(kRunFunction))
@@ -139,6 +145,8 @@ private:
     if (StringAttr path = op.getFileAttr()) {
       file = files.try_emplace(path, op.getFileBytes()).first - files.begin();
       data = builder.null();
+    } else if (bytes == 0) {
+      data = builder.null(); // The export to LLVM would divide by its size.
     } else {
       auto [entry, isNew] =
           embedded.try_emplace(op.getValueAttr(), "constant." + std::to_string(index));

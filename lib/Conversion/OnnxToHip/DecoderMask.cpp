@@ -1,4 +1,5 @@
-// A decoder feeds an attention_mask that is as wide as its caches, with zeros after the tokens.
+// Exports hand attention only the sums of a mask's rows. So the mask must be checked as it runs,
+// and a decoder may feed one that is as wide as its caches, with zeros after the tokens.
 #include "Lowering.h"
 
 #include "onnx-to-hip/Dialect/Tensors.h"
@@ -51,7 +52,47 @@ bool ignoresZerosAtTheEnd(Block &block, Value mask) {
   return true;
 }
 
+/// The graph input of which a tensor is a cast or a view, or null.
+Value inputBehind(Value tensor) {
+  while (Operation *op = tensor.getDefiningOp()) {
+    auto map = dyn_cast<hip::MapOp>(op);
+    if (map && map.getFunction() == hip::MapFunction::Cast)
+      tensor = map.getInputs().front();
+    else if (auto view = dyn_cast<hip::ViewOp>(op))
+      tensor = view.getSource();
+    else
+      return nullptr;
+  }
+  return tensor;
+}
+
+/// By its name, or else by its width, which a list of lengths to add up would have fixed.
+bool sumsAMask(hip::AxisOp sum) {
+  Value input = inputBehind(sum.getInput());
+  return input && sum.getFunction() == hip::AxisFunction::Sum && isOneInteger(sum.getInner()) &&
+         (StringRef(tensorName(input)).contains_insensitive("mask") ||
+          !getConstantIntValue(sum.getLength()));
+}
+
 } // namespace
+
+void haveMasksChecked(Block &block) {
+  DenseMap<Value, hip::AxisOp> sumBehind;
+  DenseSet<Operation *> checked;
+  for (Operation &op : block) {
+    if (auto sum = dyn_cast<hip::AxisOp>(op); sum && sum->getNumResults() && sumsAMask(sum))
+      sumBehind[sum->getResult(0)] = sum;
+    if (isa<hip::MapOp, hip::ViewOp>(op) && op.getNumResults())
+      for (Value operand : op.getOperands())
+        if (hip::AxisOp sum = sumBehind.lookup(operand)) sumBehind[op.getResult(0)] = sum;
+    auto attention = dyn_cast<hip::AttentionOp>(op);
+    hip::AxisOp sum = attention ? sumBehind.lookup(attention.getLastPositions()) : nullptr;
+    if (!sum || !checked.insert(sum).second) continue;
+    attention.getMaskMutable().assign(sum.getInput());
+    attention.getMaskRowsMutable().assign(sum.getOuter());
+    attention.getMaskWidthMutable().assign(sum.getLength());
+  }
+}
 
 void withdrawCachesIfMaskWidthMatters(Block &block) {
   for (Value input : block.getArguments())

@@ -67,6 +67,10 @@ private:
 /// Builds the calls for a node that runs on the device, and defines its results.
 void lowerOperator(mlir::Operation *node, BlockLowering &lowering);
 
+/// In a lowered block, gives each mask whose sums become seqlens_k to the first attention that
+/// takes them, which then checks it.
+void haveMasksChecked(mlir::Block &block);
+
 /// Clears `keeps_cache` in a lowered block whose results a decoder's wider mask would change.
 void withdrawCachesIfMaskWidthMatters(mlir::Block &block);
 

@@ -70,6 +70,16 @@ void warnOfUnstatedFusion(ModuleOp module) {
   if (nodes.size() > 1) warning << "; " << nodes.size() << " nodes are like this";
 }
 
+/// The driver settles every order beforehand. This is for the pass on its own.
+LogicalResult checkOrdersAreKnown(ModuleOp module) {
+  WalkResult found = module.walk([](onnx::QMoEOp op) -> WalkResult {
+    onnx::ExpertMatrices matrices = *op.inferMatrices();
+    if (!matrices.isOrderUnstated || !matrices.hasLegacyShape) return success();
+    return onnx::refuseUnstatedOrder(op, onnx::kLegacyShapeDoubt);
+  });
+  return failure(found.wasInterrupted());
+}
+
 struct ConvertOnnxToHip final : impl::ConvertOnnxToHipBase<ConvertOnnxToHip> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
@@ -86,10 +96,12 @@ struct ConvertOnnxToHip final : impl::ConvertOnnxToHipBase<ConvertOnnxToHip> {
       return signalPassFailure();
     }
     for (Block *block : blocks) simplify(*block);
+    if (failed(checkOrdersAreKnown(module))) return signalPassFailure();
     warnOfUnstatedFusion(module);
     for (Block *block : blocks)
       if (failed(BlockLowering(*block).run())) return signalPassFailure();
     module->removeAttr(onnx::kWeightsLayoutAttr);
+    module->removeAttr(onnx::kProducerAttr);
   }
 };
 
@@ -117,6 +129,7 @@ LogicalResult BlockLowering::run() {
   // Such as folded arithmetic's operands, and a loaded constant's original.
   eraseUnused(block);
   withdrawCachesIfMaskWidthMatters(block);
+  haveMasksChecked(block);
   return success();
 }
 

@@ -103,11 +103,12 @@ public:
     Value presentValue = block.destination(op.getPresentValue());
     call<hip::AttentionOp>(
         op->getResults().take_front(3), size(op.getQuery(), 0), size(op.getQuery(), 1),
-        size(op.getPastKey(), 2), cosines ? size(cosines, 0) : Value(), in.getQuery(), in.getKey(),
-        in.getValue(), in.getPastKey(), in.getPastValue(), in.getSeqlensK(),
+        size(op.getPastKey(), 2), cosines ? size(cosines, 0) : Value(), /*mask_rows=*/Value(),
+        /*mask_width=*/Value(), in.getQuery(), in.getKey(), in.getValue(), in.getPastKey(),
+        in.getPastValue(), in.getSeqlensK(),
         block.contents(total) ? Value() : in.getTotalSequenceLength(), block.onDevice(cosines),
-        cosines ? in.getSinCache() : Value(), in.getHeadSink(), output, presentKey, presentValue,
-        op.getNumHeads(), op.getKvNumHeads(), headSize,
+        cosines ? in.getSinCache() : Value(), in.getHeadSink(), /*mask=*/Value(), output,
+        presentKey, presentValue, op.getNumHeads(), op.getKvNumHeads(), headSize,
         /*rotary_width=*/cosines ? 2 * shapedType(cosines).getDimSize(1) : 0,
         std::max<int64_t>(op.getLocalWindowSize(), 0), scale, op.getSoftcap(),
         cosines && op.getRotaryInterleaved(), op.getSmoothSoftmax() == 1,
@@ -156,25 +157,31 @@ public:
                       hip::AxisFunction::Softmax);
   }
 
-  /// One call for each run of adjacent axes.
+  /// One call for each run of adjacent axes. Between several, floats are float32.
   void lower(onnx::ReduceSumOp op) {
     SmallVector<bool> summed = op.getSummedAxes(block);
-    if (!llvm::is_contained(summed, true)) return view(op);
+    bool *first = llvm::find(summed, true);
+    if (first == summed.end()) return view(op);
     SizeList shape = block.shape(op.getData());
     Value tensor = block.onDevice(op.getData());
-    for (bool *run = llvm::find(summed, true); run != summed.end();) {
+    Type element = op.getType().getElementType();
+    bool widens = (element.isF16() || element.isBF16()) &&
+                  !std::is_sorted(first, summed.end(), std::greater());
+    if (widens) tensor = castFlat(tensor, block.product(shape), block.builder.getF32Type());
+    for (bool *run = first; run != summed.end();) {
       bool *end = std::find(run, summed.end(), false), *next = std::find(end, summed.end(), true);
       auto [outer, length, inner] = split(shape, run - summed.begin(), end - run);
       std::fill_n(&shape[run - summed.begin()], end - run, 1);
-      Value output = next == summed.end()
+      Value output = next == summed.end() && !widens
                          ? block.destination(op)
-                         : block.scratch(op.getType().getElementType(), block.product(shape));
+                         : block.scratch(shapedType(tensor).getElementType(), block.product(shape));
       tensor = block
                    .create<hip::AxisOp>(output.getType(), outer, length, inner, tensor, output,
                                         hip::AxisFunction::Sum)
                    ->getResult(0);
       run = next;
     }
+    if (widens) return view(op, castFlat(tensor, block.product(shape), element));
     block.define(op, tensor);
   }
 

@@ -223,6 +223,7 @@ LogicalResult AttentionOp::verify() {
                 {"present_value", getPresentValue()}});
   checkOneType(check, {RT_TYPE_INT32},
                {{"last_positions", getLastPositions()}, {"total_length", getTotalLength()}});
+  check.type({"mask", getMask()}, kNumberTypes);
   check.inRange("heads", getHeads(), 1, RT_MAX_HEADS);
   check.elementCount({"sinks", getSinks()}, getHeads());
   return check.result();

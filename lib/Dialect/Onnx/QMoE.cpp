@@ -12,6 +12,9 @@ void checkActivation(Checker &check, QMoEOp op) {
   check.oneOf("swiglu_fusion", op.getSwigluFusion(), {0, 1, 2});
   if (!op.isSwiglu()) return;
   check.swiglu(op.getActivationAlpha(), op.getActivationBeta(), op.getSwigluLimit());
+  // Without a limit, its place makes no difference.
+  if (op.getSwigluLimit().isFinite())
+    check.oneOf("swiglu_limit_after_activation", op.getSwigluLimitAfterActivation(), {0});
   if (op.getSwigluFusion() != 0)
     check.absent({"fc3_experts_weights", op.getFc3ExpertsWeights()},
                  "swiglu_fusion is " + Twine(op.getSwigluFusion()));

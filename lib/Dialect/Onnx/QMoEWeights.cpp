@@ -46,7 +46,8 @@ public:
     inferSizes();
     if (check.failed()) return failure();
 
-    ExpertMatrices result{{}, storedOrder()};
+    StoredOrder order = storedOrder();
+    ExpertMatrices result{{}, order, isOrderUnstated, legacyShape};
     const std::pair<int64_t, int64_t> sides[] = {
         {op.fusesGateAndUp() ? 2 * intermediate : intermediate, hidden},
         {hidden, intermediate},
@@ -76,6 +77,13 @@ private:
       if (format.blockSize) common.blockSize = format.blockSize;
     }
     check.bits("expert_weight_bits", common, because);
+    for (auto [name, bits] : {std::pair("fc1_expert_weight_bits", op.getFc1ExpertWeightBits()),
+                              std::pair("fc2_expert_weight_bits", op.getFc2ExpertWeightBits()),
+                              std::pair("fc3_expert_weight_bits", op.getFc3ExpertWeightBits())})
+      if (bits && bits != common.bits)
+        check.report(Twine(name) + " is " + Twine(*bits),
+                     Twine(common.bits) +
+                         " like expert_weight_bits, as mixed widths are not supported");
     if (common.codeType == RT_TYPE_FLOAT8E4M3FN)
       because += common.blockSize ? " with a block_size" : " without a block_size";
   }
@@ -135,16 +143,11 @@ private:
     if (prepacked == 0) return {};
     if (prepacked == 1) return {RT_LOAD_SM80, "weights_prepacked is 1"};
 
-    // Prepacking permutes the codes and leaves no trace in the model. CUDA exports do it by
-    // default, and they are also the ones that declare the legacy shape.
     auto module = op->getParentOfType<ModuleOp>();
     auto stated = module ? module->getAttrOfType<StringAttr>(kWeightsLayoutAttr) : nullptr;
     if (stated) check.oneOf(kWeightsLayoutAttr, stated.strref(), {"raw", "cuda"});
     if (stated && stated == "cuda") return {RT_LOAD_SM80, "--weights-layout is cuda"};
-    if (!stated && legacyShape)
-      check.report("the weights have the legacy shape [E, K, N/pack], and the model does not say "
-                   "whether they are prepacked",
-                   "--weights-layout=cuda for a default CUDA export, or else --weights-layout=raw");
+    isOrderUnstated = !stated;
     return {};
   }
 
@@ -216,10 +219,17 @@ private:
   /// What the attributes say of every FC.
   QuantizedMatrix common{};
   int64_t hidden = 0, intermediate = 0;
-  bool legacyShape = false;
+  bool legacyShape = false, isOrderUnstated = false;
 };
 
 } // namespace
+
+LogicalResult refuseUnstatedOrder(Operation *qmoe, StringRef doubt) {
+  Checker check(qmoe);
+  check.report(doubt,
+               "--weights-layout=cuda for a default CUDA export, or else --weights-layout=raw");
+  return failure();
+}
 
 FailureOr<ExpertMatrices> QMoEOp::inferMatrices() { return ExpertInference(*this).infer(); }
 

@@ -52,9 +52,9 @@ module attributes {} {
 // SQUARE-COUNT-3: hip.constant "w{{.}}" {
 
 // RUN: %{edit} '%{legacy}' \
-// RUN:   | %{refused} 'legacy shape'
+// RUN:   | not hip-opt --convert-onnx-to-hip 2>&1 | grep -F 'legacy shape'
 // RUN: %{edit} '%{int8}; /^!w1/s/128x64/64x128/; /^!w2/s/64x128/128x64/' \
-// RUN:   | %{refused} 'legacy shape'
+// RUN:   | not hip-opt --convert-onnx-to-hip 2>&1 | grep -F 'legacy shape'
 // RUN: %{edit} '/^!w2/s/64x64/128x32/; %{raw}' \
 // RUN:   | %{refused} 'fc1_experts_weights has shape [4, 128, 32]; expected [4, 64, 64]'
 // RUN: %{edit} '%{cuda}; s/\(%w3/(%fed/' \

@@ -69,7 +69,9 @@ module attributes {} {
 // If H = I, only FC1 shows the legacy shape.
 // DEFINE: %{square} = %{static}; s/x192x/x128x/; s/4x64x48/4x64x32/
 // RUN: %{edit} '%{square}' | %{check}=SQUARE
-// RUN: %{edit} '%{square}; s/4x128x32/4x64x64/' | %{refused} 'legacy shape'
+// RUN: %{edit} '%{square}; s/4x128x32/4x64x64/' \
+// RUN:   | not hip-opt --convert-onnx-to-hip 2>&1 | grep -F 'legacy shape [E, K, N/pack]' \
+// RUN:   | grep -F -- '--weights-layout=cuda'
 // SQUARE: hidden_size = 64 : i64, intermediate_size = 64 :
 
 // RUN: %{edit} '/^!x/s/64/?x?/; /^!r/s/4/?/' | %{check}=SYMBOLIC

@@ -83,8 +83,6 @@ module attributes {} {
 // RUN:   | %{refused} 'K of fc2_experts_weights is 96; expected a multiple of 64, as --weights-layout is cuda'
 // RUN: %{edit} 's/attributes \{/&onnx.weights_layout = "rocm"/' \
 // RUN:   | %{refused} "onnx.weights_layout is 'rocm'; expected 'raw' or 'cuda'"
-// RUN: %{edit} 's/4x192x32/4x64x96/; s/4x64x48/4x96x32/' \
-// RUN:   | %{refused} 'legacy shape [E, K, N/pack]' | grep -F -- '--weights-layout=cuda'
 
 // Operands that are missing, or out of place
 // RUN: %{edit} '/ input\(/d' \

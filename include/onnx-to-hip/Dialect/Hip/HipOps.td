@@ -116,10 +116,11 @@ def Hip_MatMulNBitsOp : Hip_Operator<"matmul_nbits",
 
 def Hip_AttentionOp : Hip_Operator<"attention",
     (ins Index:$batch, Index:$length, Index:$past_length, Optional<Index>:$rotary_positions,
+         Optional<Index>:$mask_rows, Optional<Index>:$mask_width,
          Hip_Tensor:$query, Hip_Optional:$key, Hip_Optional:$value,
          Hip_Optional:$past_key, Hip_Optional:$past_value,
          Hip_Tensor:$last_positions, Hip_Optional:$total_length,
-         Hip_Optional:$cosines, Hip_Optional:$sines, Hip_Optional:$sinks),
+         Hip_Optional:$cosines, Hip_Optional:$sines, Hip_Optional:$sinks, Hip_Optional:$mask),
     (ins Int64Attr:$heads, Int64Attr:$kv_heads, Int64Attr:$head_size, ZeroByDefault:$rotary_width,
          ZeroByDefault:$window, F32Attr:$scale, F32Attr:$softcap, UnitAttr:$rotary_interleaved,
          UnitAttr:$smooth_softmax, UnitAttr:$keeps_cache),
@@ -180,10 +181,11 @@ def Hip_ConstantOp : StoredConstantOp<Hip_Dialect, "constant",
     ConfinedType<Hip_Tensor, [HasStaticShapePred], "statically shaped tensor or memref",
                  "::mlir::ShapedType">,
     (ins OptionalAttr<Hip_LoadKind>:$load, ZeroByDefault:$bits, ZeroByDefault:$n, ZeroByDefault:$k,
-         ZeroByDefault:$padded_k, ZeroByDefault:$blocks)> {
+         ZeroByDefault:$padded_k, ZeroByDefault:$blocks, OptionalAttr<Int64Attr>:$digest)> {
   let description = [{
     Stored like an `onnx.Constant`. `load` and the sizes after it become an `rt_program_load`. The
-    result is then what the loader makes of the stored bytes, and only its size matters.
+    result is then what the loader makes of the stored bytes, and only its size matters. `digest` is
+    that of its bytes in the file, by which libruntime notices that they have changed.
   }];
   let assemblyFormat = "$tensor_name (`load` $load^)? attr-dict `:` type($result)";
 }

@@ -16,6 +16,15 @@ namespace onnx_to_hip::onnx {
 /// The module attribute that holds the user's --weights-layout: "raw" or "cuda".
 constexpr llvm::StringLiteral kWeightsLayoutAttr = "onnx.weights_layout";
 
+/// The one in which the importer leaves the model's producer_name.
+constexpr llvm::StringLiteral kProducerAttr = "onnx.producer";
+constexpr llvm::StringLiteral kLegacyShapeDoubt =
+    "the weights have the legacy shape [E, K, N/pack], and the model does not say whether they are "
+    "prepacked";
+
+/// Asks the user for --weights-layout.
+llvm::LogicalResult refuseUnstatedOrder(mlir::Operation *qmoe, llvm::StringRef doubt);
+
 struct Schema {
   llvm::StringRef domain;
   int firstOpset, mostInputs;
@@ -29,6 +38,10 @@ struct ExpertMatrices {
   /// FC1, FC2, and FC3 if there is one.
   llvm::SmallVector<QuantizedMatrix, 3> fcs;
   StoredOrder order;
+  /// Integer codes for which neither weights_prepacked nor the user gives the order.
+  bool isOrderUnstated = false;
+  /// The weights are declared [E, K, N/pack].
+  bool hasLegacyShape = false;
 };
 
 } // namespace onnx_to_hip::onnx

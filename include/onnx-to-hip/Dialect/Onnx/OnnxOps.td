@@ -69,7 +69,11 @@ def Onnx_QMoEOp : Onnx_Operator<"com.microsoft", "QMoE",
          Onnx_Float<"1.0f">:$activation_alpha, Onnx_Float<"0.0f">:$activation_beta,
          Onnx_Float<"INFINITY">:$swiglu_limit, Onnx_Int<0>:$normalize_routing_weights,
          Onnx_Int<0>:$use_sparse_mixer, Onnx_Int<4>:$expert_weight_bits, Onnx_Int<0>:$block_size,
-         Onnx_String<"int">:$quant_type, Onnx_Int<-1>:$weights_prepacked),
+         Onnx_String<"int">:$quant_type, Onnx_Int<-1>:$weights_prepacked,
+         Onnx_Int<0>:$accuracy_level, Onnx_Int<0>:$swiglu_limit_after_activation,
+         OptionalAttr<Int64Attr>:$fc1_expert_weight_bits,
+         OptionalAttr<Int64Attr>:$fc2_expert_weight_bits,
+         OptionalAttr<Int64Attr>:$fc3_expert_weight_bits),
     (outs Onnx_Output:$output)> {
   let summary = "A mixture of quantized experts";
   let extraClassDeclaration = [{
