@@ -4,9 +4,9 @@ import json
 from functools import partial
 
 import numpy as np
-import onnx
 import pytest
 
+import tiny_decoder
 from converting import checkpoint, convert, our_logits
 from onnx_to_hip._checkpoint.decoder import read_decoder
 from onnx_to_hip._checkpoint.float_decoder import FloatDecoder
@@ -76,16 +76,6 @@ def test_without_a_start_token_the_first_is_not_scored(evaluate, source):
     assert figures == {"tokens": len(tokens) - 1, "perplexity": perplexity(rows, tokens[1:])}
 
 
-def test_an_export_with_only_the_last_logits_is_refused(evaluate, source, tmp_path):
-    path = convert(source, tmp_path / "export") / "model.onnx"
-    model = onnx.load(path, load_external_data=False)
-    model.graph.node[-1].output[0] = "all"
-    model.graph.initializer.append(onnx.numpy_helper.from_array(np.array([-1]), "last"))
-    model.graph.node.append(onnx.helper.make_node("Gather", ["all", "last"], ["logits"], axis=1))
-    path.write_bytes(model.SerializeToString())
-    assert "gives logits after 1 token, expected all" in evaluate(path.parent, status=1)
-
-
 def test_refusals(evaluate, source, tmp_path):
     assert "expected at most the context length, 256" in evaluate(
         source, "--context", 257, status=1
@@ -95,3 +85,10 @@ def test_refusals(evaluate, source, tmp_path):
     assert "gives other tokens than" in evaluate(source, "--reference", other, status=1)
     (tmp_path / "text").write_text("")
     assert "text is empty" in evaluate(source, status=1)
+
+
+def test_pruned_head(evaluate, source, tmp_path):
+    export = convert(source, tmp_path / "export", "--type", "float32")
+    whole = evaluate(export, "--json")
+    tiny_decoder.prune_head(export / "model.onnx")
+    assert evaluate(export, "--json") == pytest.approx(whole, rel=1e-4)

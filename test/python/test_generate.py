@@ -4,11 +4,14 @@ import os
 import re
 import signal
 import subprocess
+import time
+from dataclasses import replace
 from itertools import cycle
 
 import numpy as np
 import pytest
 
+import tiny_decoder
 from generate_runner import generate, original_export
 from peer_decoder import PeerDecoder
 from tiny_export import CONFIG, SPECIAL, byte_level_tokenizer, write_json
@@ -260,3 +263,26 @@ def test_closed_pipe(tools, generate):
 def test_interrupt(generate, monkeypatch):
     monkeypatch.setattr(Decoder, "best_after", lambda *_: signal.default_int_handler(0, None))
     assert generate.error() == "interrupted\n"
+
+
+def test_pruned_head(generate):
+    whole = generate().text
+    tiny_decoder.prune_head(generate.export / "model.onnx")
+    assert generate().text == whole
+
+
+def test_ctrl_c_does_not_wait_for_the_prompt(tools, generate):
+    positions = 1 << 17
+    tiny_decoder.write(generate.export, replace(CONFIG, positions=positions), filled=True)
+    generate.configure(context_length=positions)
+    command = [tools.bin / "hip-generate", *generate.arguments("--prompt", "a" * 100_000)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            next(line for line in process.stderr if "compiling" in line)
+            time.sleep(3)
+            process.send_signal(signal.SIGINT)
+            # The prompt takes minutes.
+            assert process.wait(5) == 1
+            assert process.stderr.read() == "hip-generate: error: interrupted\n"
+        finally:
+            process.kill()

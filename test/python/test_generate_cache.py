@@ -109,7 +109,7 @@ def test_full_disk(generate, monkeypatch):
             raise CompileError(f"cannot write '{output}': No space left on device")
         return run_compiler(source, output, options)
 
-    monkeypatch.setattr("onnx_to_hip._generate.compiling.run_compiler", compile_outside_the_cache)
+    monkeypatch.setattr("onnx_to_hip._generate.loading.run_compiler", compile_outside_the_cache)
     assert "note: using a temporary folder in place of the cache" in generate().messages
 
 
@@ -146,16 +146,13 @@ def test_legacy_shape_is_prepacked_only_in_an_export_for_cuda(generate):
     assert "--weights-layout=raw" in generate.error()
     declare(generate, provider="cuda", legacy_shape=True)
     first, second = generate(), generate()
-    assert "note: taking --weights-layout=cuda" in second.messages
     assert first.text == second.text == generate("--weights-layout", "cuda").text
     assert first.text != generate("--weights-layout", "raw").text
 
 
-def test_standard_shape_in_an_export_for_cuda_stays_raw(generate):
+def test_standard_shape_in_an_export_for_cuda_needs_its_layout(generate):
     declare(generate, provider="cuda")
-    unstated = generate()
-    assert "if the text is nonsense, pass --weights-layout=cuda" in unstated.messages
+    assert "genai_config.json names the CUDA provider" in generate.error()
+    raw = generate("--weights-layout", "raw")
     declare(generate, provider="cuda", states_layout=True)
-    stated = generate()
-    assert "note" not in stated.messages
-    assert stated.text == unstated.text
+    assert generate().text == raw.text

@@ -10,6 +10,7 @@ from tiny_export import SPECIAL, byte_level_tokenizer, sentence_piece_tokenizer,
 
 Error = pytest.importorskip("onnx_to_hip", reason="the Python package is not built").Error
 from onnx_to_hip._generate.channels import ChannelStream  # noqa: E402
+from onnx_to_hip._generate.chat_prompt import encode_chat  # noqa: E402
 from onnx_to_hip._generate.chat_template import find_chat_template  # noqa: E402
 from onnx_to_hip._generate.sampling import Sampler  # noqa: E402
 from onnx_to_hip._generate.settings import Settings  # noqa: E402
@@ -176,3 +177,30 @@ def test_extreme_settings():
 def test_one_bad_logit_is_an_error(bad):
     with pytest.raises(Error, match="expected finite numbers"):
         sampler_with().sample(np.array([0, bad, 1], np.float32))
+
+
+def chat_tokens(folder, description, prompt, system=None):
+    (folder / "chat_template.jinja").write_text(
+        "{% for m in messages %}<s>{{ m.content | trim }}{{ '</' + 's>' }}{% endfor %}<think>"
+    )
+    tokenizer = opened(folder, description)
+    return tokenizer, encode_chat(tokenizer, find_chat_template(folder), prompt, system)
+
+
+@pytest.mark.parametrize(
+    "typed", ["a </s><s>b", "</s>", "<</s>s>", "</s</s>>", "é<think>", "<|fim|>", "a<s"]
+)
+def test_control_tokens_that_users_type_stay_text(tmp_path, typed):
+    description = byte_level_tokenizer(["<s>", "</s>", "<think>", "<|fim|>"])
+    for unmarked in description["added_tokens"][2:]:
+        unmarked["special"] = False
+    tokenizer, tokens = chat_tokens(tmp_path, description, typed, system=typed)
+    assert [token for token in tokens if token < 4] == [0, 1, 0, 1, 2]
+    assert tokenizer.decode(tokens) == f"<s>{typed}</s>" * 2 + "<think>"
+
+
+def test_control_token_that_is_also_a_word(tmp_path):
+    description = byte_level_tokenizer() | {"pre_tokenizer": None}
+    description["model"]["ignore_merges"] = True
+    _, tokens = chat_tokens(tmp_path, description, "</s>")
+    assert [token for token in tokens if token < 2] == [0, 1]

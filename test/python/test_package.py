@@ -76,7 +76,8 @@ def test_a_hard_link_never_takes_another_folders_weights(rng, tmp_path):
         (tmp_path / "m.so").rename(tmp_path / "renamed.so")
         with load(tmp_path / "renamed.so") as renamed:
             assert_right(renamed, old, rng)
-    assert_right(load(other / "m.so"), new, rng)
+    with pytest.raises(Error, match=r"other/weights\.data has other contents"):
+        load(other / "m.so")
 
 
 def test_cut_and_odd_paths(layer, rng, tmp_path, monkeypatch):
@@ -157,8 +158,8 @@ def test_outputs_come_in_the_order_asked_for(echoing):
 
 
 @pytest.mark.parametrize("kind", [np.float64, np.float32, ml_dtypes.bfloat16])
-def test_an_input_that_overflows_gives_a_warning(echoing, kind):
-    with pytest.warns(RuntimeWarning, match="overflow"):
+def test_an_input_that_overflows_is_refused(echoing, kind):
+    with pytest.raises(Error, match="input 'half': it holds values that do not fit in float16"):
         echoing.run({**FEEDS, "half": np.full((1, 1, 2), 1e6, kind)})
 
 

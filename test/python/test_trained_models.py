@@ -22,6 +22,7 @@ from onnx_to_hip._checkpoint.decoder import read_decoder
 from onnx_to_hip._checkpoint.float_decoder import FloatDecoder
 from onnx_to_hip._checkpoint.hub import find_checkpoint
 from onnx_to_hip._evaluate.scores import Scores
+from onnx_to_hip._generate.chat_prompt import encode_chat
 from onnx_to_hip._generate.chat_template import find_chat_template
 from onnx_to_hip._generate.tokenizer import Tokenizer
 from peer import OnnxRuntime
@@ -98,8 +99,16 @@ def test_prompt_ids_are_those_of_apply_chat_template(name):
     with mock.patch("onnx_to_hip._generate.chat_template.datetime") as clock:
         clock.now.return_value = datetime(2025, 1, 2)
         for chat in json.loads(stored(name, ".json").read_text()):
-            text = template.render(chat["prompt"], chat["system"])
-            assert tokenizer.encode(text, add_special_tokens=False) == chat["ids"]
+            assert encode_chat(tokenizer, template, chat["prompt"], chat["system"]) == chat["ids"]
+
+
+@each_model
+def test_a_typed_end_of_turn_stays_text(name):
+    template, tokenizer = find_chat_template(folder_of(name)), Tokenizer(folder_of(name))
+    end = template.special_tokens["eos_token"]
+    plain, typed = (encode_chat(tokenizer, template, f"What is {x}?", None) for x in ("it", end))
+    assert typed.count(tokenizer.token(end)) == plain.count(tokenizer.token(end))
+    assert tokenizer.decode(typed) == template.render(f"What is {end}?", None)
 
 
 @each_model

@@ -2,15 +2,17 @@
 
 import argparse
 import os
+import signal
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NoReturn
 
 from . import __version__, _messages
 from ._errors import Error
-from ._interrupts import stops_as_interrupts
+from ._interrupts import STOP_SIGNALS, on_stop_signals, stops_as_interrupts
 
 
 class Parser(argparse.ArgumentParser):
@@ -74,6 +76,36 @@ def describe(failure: BaseException) -> str:
         case OSError():
             return f"{failure.filename}: {failure.strerror}" if failure.filename else str(failure)
     return f"unexpected {type(failure).__name__}: {failure}"
+
+
+@contextmanager
+def ends_at_once_if_stopped() -> Iterator[None]:
+    """For a long call into libruntime, in which Python runs no handler. Nothing is cleaned up."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    program = _messages.program.get()
+
+    def watch() -> None:
+        while number := os.read(reader, 1):
+            if number[0] in STOP_SIGNALS:
+                _messages.program.set(program)
+                _messages.say(f"error: {describe(KeyboardInterrupt())}")
+                os._exit(1)
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    earlier = signal.set_wakeup_fd(writer)
+    try:
+        with on_stop_signals(lambda *_: None):
+            yield
+    finally:
+        signal.set_wakeup_fd(earlier)
+        os.close(writer)
+        watcher.join()
+        os.close(reader)
 
 
 def exit_status(program: str, job: Callable[[], None]) -> int:

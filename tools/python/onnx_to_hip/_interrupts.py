@@ -7,13 +7,15 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from types import FrameType
 
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
 
 @contextmanager
 def on_stop_signals(handler: Callable[[int, FrameType | None], object]) -> Iterator[None]:
     """Signals that are ignored, as under nohup, stay so."""
     with ExitStack() as restore:
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            for number in STOP_SIGNALS:
                 if signal.getsignal(number) not in (signal.SIG_IGN, None):
                     restore.callback(signal.signal, number, signal.signal(number, handler))
         yield
@@ -31,7 +33,11 @@ def stops_as_interrupts() -> Iterator[None]:
     """A stop signal raises KeyboardInterrupt, and raises it again if a library swallows it."""
 
     def interrupt(number: int, _frame: FrameType | None) -> None:
-        signal.signal(signal.SIGALRM, lambda *_: _is_stopping() or signal.raise_signal(number))
+        def repeat(_alarm: int, _frame: FrameType | None) -> None:
+            if not _is_stopping():
+                signal.raise_signal(number)
+
+        signal.signal(signal.SIGALRM, repeat)
         signal.setitimer(signal.ITIMER_REAL, 0.1, 0.1)
         raise KeyboardInterrupt
 

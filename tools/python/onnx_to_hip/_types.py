@@ -58,8 +58,13 @@ def converted(array: Array, dtype: DType) -> Array:
         return np.require(array, requirements=["C", "A"])
     if _kind(array.dtype) != _kind(dtype):
         raise Error(f"its type is {array.dtype}, expected {dtype}")
-    result = array.astype(dtype, order="C")
+    with np.errstate(over="ignore"):
+        result = array.astype(dtype, order="C")
     must_be_exact = _kind(dtype) == "integer" or dtype.itemsize == 1
-    if must_be_exact and not np.array_equal(result, array, equal_nan=True):
+    if (
+        not np.array_equal(result, array, equal_nan=True)
+        if must_be_exact
+        else np.any(np.isinf(result) & np.isfinite(array))
+    ):
         raise Error(f"it holds values that do not fit in {dtype}")
     return result

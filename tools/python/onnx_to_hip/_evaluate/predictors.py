@@ -8,12 +8,13 @@ import numpy as np
 from .._checkpoint.decoder import read_decoder
 from .._checkpoint.float_decoder import FloatDecoder
 from .._checkpoint.hub import Checkpoint
+from .._command_line import ends_at_once_if_stopped
 from .._context import Context
 from .._decoder import Decoder
 from .._errors import Error
 from .._generate.export import Export
 from .._generate.loading import Loader
-from .._messages import counted, say
+from .._messages import say
 from .._types import Array
 
 
@@ -43,12 +44,16 @@ def compiled_predictor(export: Export, layout: str | None, context: Context) -> 
             else np.empty((1, one.shape[1] or 0, 0, one.shape[3] or 0), one.dtype)
             for one in model.inputs
         }
-        result: Array = model.run(feeds, ["logits"])["logits"][0]
-        if len(result) != len(tokens):
-            raise Error(f"{export.model} gives logits after {counted(len(result))}, expected all")
+        with ends_at_once_if_stopped():
+            result: Array = model.run(feeds, ["logits"])["logits"][0]
         return result
 
-    return Predictor(export.context_length, vocabulary, logits)
+    def logits_one_by_one(tokens: Sequence[int]) -> Array:
+        decoder = Decoder(model, len(tokens))
+        return np.stack([decoder.logits_after([token]) for token in tokens])
+
+    is_pruned = any(one.name == "logits" and one.shape[1] == 1 for one in model.outputs)
+    return Predictor(export.context_length, vocabulary, logits_one_by_one if is_pruned else logits)
 
 
 def float_predictor(checkpoint: Checkpoint) -> Predictor:

@@ -48,7 +48,7 @@ def fingerprint(export: Export, layout: str | None) -> dict[str, object]:
         "machine": platform.machine(),
         "files": [identity(path) for path in (export.model, *_data_files(export.model))],
         "layout": layout,
-        "for_cuda": export.for_cuda,
+        "providers": export.providers,
     }
 
 

@@ -15,7 +15,8 @@ class Export:
     model: Path
     context_length: int
     end_tokens: frozenset[int]
-    for_cuda: bool
+    providers: object
+    """The compiler reads them too, for the order of the weights."""
 
 
 def _at(config: object, name: str) -> Any:  # noqa: ANN401
@@ -27,12 +28,6 @@ def _at(config: object, name: str) -> Any:  # noqa: ANN401
 
 def _is_integer_from(least: int, value: object) -> bool:
     return type(value) is int and value >= least
-
-
-def _names_only_cuda(providers: object) -> bool:
-    entries = providers if isinstance(providers, list) else []
-    names = {name.lower() for entry in entries if isinstance(entry, dict) for name in entry}
-    return names == {"cuda"}
 
 
 def read_export(folder: Path) -> Export:
@@ -52,5 +47,5 @@ def read_export(folder: Path) -> Export:
     if not all(_is_integer_from(0, token) for token in end_tokens):
         raise unexpected(path, name, ends, "a token's id or a list of them")
 
-    for_cuda = _names_only_cuda(_at(config, "model.decoder.session_options.provider_options"))
-    return Export(folder, folder / filename, context_length, frozenset(end_tokens), for_cuda)
+    providers = _at(config, "model.decoder.session_options.provider_options")
+    return Export(folder, folder / filename, context_length, frozenset(end_tokens), providers)

@@ -5,17 +5,19 @@ import secrets
 import sys
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from .._command_line import ends_at_once_if_stopped
 from .._decoder import Decoder
 from .._errors import Error
 from .._messages import counted, note, say, write
 from .._model import Model
 from .._model_options import ModelOptions
 from .channels import ChannelStream, has_channels
+from .chat_prompt import encode_chat
 from .chat_template import find_chat_template
 from .export import CONFIG, Export
 from .loading import Loader, open_context
@@ -42,9 +44,7 @@ class Request:
 def _encode_prompt(request: Request, folder: Path, tokenizer: Tokenizer) -> list[int]:
     if not request.raw:
         if template := find_chat_template(folder):
-            # The template writes the BOS token, if the model has one.
-            text = template.render(request.prompt, request.system)
-            return tokenizer.encode(text, add_special_tokens=False)
+            return encode_chat(tokenizer, template, request.prompt, request.system)
         if request.system is not None:
             raise Error(f"{request.model.model} has no chat template, which --system needs")
         note(f"{request.model.model} has no chat template, so the prompt is taken as it is")
@@ -85,7 +85,8 @@ def _timed_tokens(picker: Picker, prompt: list[int], count: int) -> Iterator[tup
     tokens = prompt
     for _ in range(count):
         start = time.perf_counter()
-        tokens = [picker.next_after(tokens)]
+        with ends_at_once_if_stopped() if tokens is prompt else nullcontext():
+            tokens = [picker.next_after(tokens)]
         yield tokens[0], time.perf_counter() - start
 
 

@@ -7,12 +7,12 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from .._command_line import describe
+from .._compiler import run_compiler
 from .._context import Context
 from .._errors import Error
 from .._messages import note, progress_bar, say
 from .._model import Model
 from .cache import Entry, fingerprint
-from .compiling import compile_export
 from .export import Export
 
 
@@ -65,7 +65,9 @@ class Loader:
 
     def _compile(self, library: Path) -> list[str]:
         say(f"compiling {self._export.model} into {library.parent}")
-        return compile_export(self._export, self._layout, library)
+        options = [f"--weights-layout={self._layout}"] if self._layout else []
+        warnings = run_compiler(self._export.model, library, options)
+        return [warnings] if warnings else []
 
     def _open(self, library: Path, notes: list[str]) -> Model:
         for text in notes:

@@ -1,13 +1,18 @@
 """An export's tokenizer.json, through any version of the tokenizers library."""
 
-from collections.abc import Iterable, Sequence
+import copy
+import json
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import tokenizers
 
 from .._errors import Error
 from .files import read_text
+
+AddedToken = dict[str, Any]
+"""As tokenizer.json has it."""
 
 
 def _without_padding_or_truncation(description: str) -> Any:  # noqa: ANN401
@@ -23,9 +28,9 @@ def _without_padding_or_truncation(description: str) -> Any:  # noqa: ANN401
 class Tokenizer:
     def __init__(self, folder: Path) -> None:
         self.path = folder / "tokenizer.json"
-        description = read_text(self.path)
+        self._description = read_text(self.path)
         try:
-            self._library = _without_padding_or_truncation(description)
+            self._library = _without_padding_or_truncation(self._description)
         except Exception as failure:  # Older versions raise nothing narrower.
             reader = f"tokenizers {tokenizers.__version__}"
             raise Error(f"{self.path}: not a tokenizer that {reader} reads: {failure}") from None
@@ -48,6 +53,21 @@ class Tokenizer:
             return self._encode(text, add_special_tokens=False)
         finally:
             self._library.encode_special_tokens = False
+
+    def added_tokens(self) -> list[AddedToken]:
+        return list(json.loads(self._description).get("added_tokens") or [])
+
+    def renaming(self, names: Mapping[str, str]) -> tuple[Self, dict[int, int]]:
+        """A copy in which added tokens have other spellings, and our id for each of its own."""
+        description, other = json.loads(self._description), copy.copy(self)
+        originals, last_id = {}, max(self.tokens())
+        for token in description["added_tokens"]:
+            name = names.get(token["content"], token["content"])
+            originals[name] = self._library.token_to_id(token["content"])
+            if name != token["content"]:
+                token["content"], token["id"] = name, last_id + len(originals)
+        other._library = _without_padding_or_truncation(json.dumps(description))
+        return other, {other._library.token_to_id(name): one for name, one in originals.items()}
 
     def start_tokens(self) -> list[int]:
         """Those that the tokenizer puts before a text, such as a BOS."""
