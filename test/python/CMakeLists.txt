@@ -26,13 +26,15 @@ set_tests_properties(pytest PROPERTIES ENVIRONMENT "${environment}" COST 100)
 # One test for each family, so that CTest runs them side by side. Each draws other random layers.
 set(seed 0)
 set(all_backends ${ONNX_TO_HIP_TEST_BACKENDS})
-set(decoder_tests right_padded_prefill rewind errors_leave_the_decoder_working)
+set(decoder_tests right_padded_prefill rewind errors_leave_the_decoder_working
+  masks_that_a_sum_cannot_stand_for steps_after_right_padding)
 list(TRANSFORM decoder_tests PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/test_decoder.py::test_)
 foreach(backend sim-rdna3 sim-rdna4 sim-cdna)
   math(EXPR seed "${seed} + 1")
   if(ONNX_TO_HIP_COMPILER AND TARGET runtime-${backend})
     add_test(NAME layers-${backend} COMMAND ${ONNX_TO_HIP_PYTHON} -m pytest
       ${CMAKE_CURRENT_SOURCE_DIR}/test_layers.py ${CMAKE_CURRENT_SOURCE_DIR}/test_random_layers.py
+      ${CMAKE_CURRENT_SOURCE_DIR}/test_released.py
       ${decoder_tests} ${CMAKE_CURRENT_SOURCE_DIR}/test_convert.py::test_prompt_and_steps_in_float16
       --bin=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} --backend=${backend} --seed=${seed} --draws=40)
     set_tests_properties(layers-${backend} PROPERTIES ENVIRONMENT "${environment}")
