@@ -23,6 +23,6 @@ endforeach()
 if(ONNX_TO_HIP_TESTS)
   enable_testing()
   find_program(ONNX_TO_HIP_LIT lit HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
-  add_test(NAME lit COMMAND ${ONNX_TO_HIP_LIT} --succinct --verbose ${PROJECT_SOURCE_DIR}/test
+  add_test(NAME lit COMMAND ${ONNX_TO_HIP_LIT} --succinct --verbose ${PROJECT_SOURCE_DIR}/test/compiler
     --param build=${PROJECT_BINARY_DIR} --param llvm_tools=${LLVM_TOOLS_BINARY_DIR})
 endif()

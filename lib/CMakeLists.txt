@@ -55,4 +55,7 @@ add_library(compiler-driver STATIC
 target_compile_definitions(compiler-driver PRIVATE
   ONNX_TO_HIP_LLVM_TOOLS="${LLVM_TOOLS_BINARY_DIR}"
   ONNX_TO_HIP_RUNTIME_SONAME="$<TARGET_SONAME_FILE_NAME:runtime>")
-target_link_libraries(compiler-driver PUBLIC compiler-import PRIVATE runtime-headers rearrange)
+target_link_libraries(compiler-driver PUBLIC compiler-import PRIVATE runtime-headers layer-tables)
+
+file(GLOB_RECURSE files CONFIGURE_DEPENDS *.cpp *.h ../include/*.h)
+limit_includes(compiler-ir "${files}" "base;tables")

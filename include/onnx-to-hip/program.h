@@ -73,8 +73,8 @@ struct rt_program {
   rt_status (*run)(rt_frame *frame);
   const rt_program_cache *caches;
   int64_t cache_count;
-  /* From version 2. For each constant, the digest of its bytes in a data file, as runtime/digest.h
-   * takes it. With NULL only the files' sizes are checked. */
+  /* From version 2. For each constant, the digest of its bytes in a data file, as
+   * runtime/tables/digest.h takes it. With NULL only the files' sizes are checked. */
   const uint64_t *digests;
 };
 

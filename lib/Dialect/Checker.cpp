@@ -1,8 +1,8 @@
 #include "Checker.h"
 
+#include "base/types.h"
 #include "onnx-to-hip/limits.h"
 #include "onnx-to-hip/model.h"
-#include "types.h"
 
 #include "mlir/IR/Operation.h"
 #include "mlir/IR/TypeUtilities.h"

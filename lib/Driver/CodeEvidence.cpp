@@ -1,8 +1,8 @@
 #include "CodeEvidence.h"
 
-#include "model/rearrange.h"
 #include "onnx-to-hip/Dialect/Onnx/OnnxOps.h"
 #include "onnx-to-hip/Dialect/Tensors.h"
+#include "tables/rearrange.h"
 
 #include <fstream>
 #include <numeric>

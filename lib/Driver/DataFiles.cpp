@@ -1,12 +1,12 @@
 #include "onnx-to-hip/Driver/DataFiles.h"
 
-#include "digest.h"
 #include "onnx-to-hip/Conversion/Passes.h"
 #include "onnx-to-hip/Dialect/Hip/HipOps.h"
 #include "onnx-to-hip/Dialect/Onnx/OnnxOps.h"
 #include "onnx-to-hip/Dialect/Tensors.h"
 #include "onnx-to-hip/Driver/Output.h"
 #include "onnx-to-hip/Import/Import.h"
+#include "tables/digest.h"
 
 #include "mlir/Parser/Parser.h"
 #include "llvm/ADT/ScopeExit.h"

@@ -6,12 +6,12 @@
 #include "ModelFile.h"
 #include "Summary.h"
 #include "WeightsLayout.h"
+#include "base/types.h"
 #include "onnx-to-hip/Conversion/Passes.h"
 #include "onnx-to-hip/Dialect/Onnx/OnnxOps.h"
 #include "onnx-to-hip/Dialect/Tensors.h"
 #include "onnx-to-hip/Driver/DataFiles.h"
 #include "onnx-to-hip/Driver/Output.h"
-#include "types.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Verifier.h"

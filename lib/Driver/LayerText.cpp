@@ -1,8 +1,8 @@
 #include "LayerText.h"
 
-#include "gpu/fast_formats.h"
+#include "base/types.h"
 #include "onnx-to-hip/Dialect/Tensors.h"
-#include "types.h"
+#include "tables/fast_path.h"
 
 #include "llvm/Support/FormatVariadic.h"
 

@@ -1,8 +1,8 @@
 #include "DeclaredPorts.h"
 
 #include "TensorReader.h"
+#include "base/types.h"
 #include "onnx-to-hip/Dialect/Tensors.h"
-#include "types.h"
 
 using namespace mlir;
 

@@ -1,5 +1,5 @@
 /* The fast kernels of one format, which RT_FORMAT names. */
-#include "fast.h"
+#include "kernels/matmul/fast.h"
 
 /* With zero points, GEMV is faster on fewer waves that have more registers each. */
 constexpr int residentWaves(int most) {

@@ -1,11 +1,11 @@
 /* The kernels that all formats share. Kernels are compiled for the device alone; gpu/ launches them
  * by name. */
-#include "combine.h"
-#include "general.h"
-#include "grouping.h"
-#include "leveling.h"
-#include "staging.h"
-#include "table.h"
+#include "kernels/common/staging.h"
+#include "kernels/matmul/general.h"
+#include "kernels/moe/combine.h"
+#include "kernels/moe/grouping.h"
+#include "kernels/moe/leveling.h"
+#include "tables/tiles.h"
 
 RT_KERNEL(RT_ROUTE_THREADS, 24) rt_route(const rt_group_job job) {
   arch::awaitPreviousKernel();

@@ -8,10 +8,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cpu/device.h"
-#include "cpu/ops.h"
-#include "digest.h"
-#include "own_folder.h"
+#include "backends/cpu/cpu_device.h"
+#include "backends/cpu/cpu_ops.h"
+#include "platform/own_folder.h"
+#include "tables/digest.h"
 
 /* A thread takes a slice at a time. It hashes each run while that is still in its cache. */
 enum { RUN = 4 * RT_DIGEST_BLOCK, HUGE_PAGE = 2 << 20, MANY_PAGES = 4 * HUGE_PAGE };

@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 #include <time.h>
 
-#include "backend.h"
+#include "backends/interface/backend.h"
 #include "onnx-to-hip/program.h"
 
 typedef struct rt_data_file {

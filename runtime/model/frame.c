@@ -1,8 +1,8 @@
 /* What a program's code calls during a pass, besides the operators. */
 #include <inttypes.h>
 
-#include "checks.h"
-#include "observer.h"
+#include "core/checks.h"
+#include "core/observer.h"
 #include "state.h"
 #include "tensors.h"
 

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "onnx-to-hip/limits.h"
-#include "rearrange.h"
+#include "tables/rearrange.h"
 
 static rt_status check_block_indices(rt_error *error, const rt_program_load *load,
                                      const uint8_t *stored) {

@@ -2,7 +2,7 @@
 #ifndef RUNTIME_MODEL_LOAD_H
 #define RUNTIME_MODEL_LOAD_H
 
-#include "failure.h"
+#include "base/error.h"
 #include "onnx-to-hip/program.h"
 
 /* A constant is a row of equal parts, each of which can be loaded without the others. */

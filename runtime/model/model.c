@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "sized_struct.h"
+#include "base/sized_struct.h"
 #include "state.h"
 
 static rt_status check_program(rt_context *context, const rt_program *program) {

@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "own_folder.h"
+#include "platform/own_folder.h"
 #include "state.h"
 
 enum { NAME_ROOM = PATH_MAX + 2 * 64 + 1 };

@@ -1,8 +1,8 @@
 /* Preparing and running a model: check the shapes, plan for new ones, bind memory, make a pass. */
 #include <string.h>
 
-#include "checks.h"
-#include "sized_struct.h"
+#include "base/sized_struct.h"
+#include "core/checks.h"
 #include "state.h"
 #include "tensors.h"
 

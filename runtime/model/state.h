@@ -2,7 +2,7 @@
 #ifndef RUNTIME_MODEL_STATE_H
 #define RUNTIME_MODEL_STATE_H
 
-#include "context.h"
+#include "core/context.h"
 #include "onnx-to-hip/program.h"
 
 /* An intermediate tensor's slot, or the device's side of an input or output. */

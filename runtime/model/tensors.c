@@ -4,8 +4,8 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-#include "checks.h"
-#include "types.h"
+#include "base/types.h"
+#include "core/checks.h"
 
 typedef struct shape_text {
   char text[RT_MAX_RANK * sizeof "-9223372036854775808, " + sizeof "[]"];

@@ -2,7 +2,7 @@
 #ifndef RUNTIME_MODEL_TENSORS_H
 #define RUNTIME_MODEL_TENSORS_H
 
-#include "failure.h"
+#include "base/error.h"
 #include "onnx-to-hip/model.h"
 
 /* The size of a dense tensor. Fails for a negative dimension and on overflow. */

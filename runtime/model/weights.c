@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "arithmetic.h"
+#include "base/arithmetic.h"
 #include "data_file.h"
 #include "load.h"
 #include "state.h"

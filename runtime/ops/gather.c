@@ -1,6 +1,6 @@
 #include <inttypes.h>
 
-#include "arithmetic.h"
+#include "base/arithmetic.h"
 #include "operands.h"
 
 static rt_status check_codes(rt_error *error, const rt_gather_args *args) {

@@ -2,10 +2,10 @@
 #ifndef RUNTIME_OPS_OPERANDS_H
 #define RUNTIME_OPS_OPERANDS_H
 
-#include "checks.h"
-#include "observer.h"
-#include "sized_struct.h"
-#include "types.h"
+#include "base/sized_struct.h"
+#include "base/types.h"
+#include "core/checks.h"
+#include "core/observer.h"
 
 /* Kernels count along one axis in 32 bits, and through a tensor in 64. */
 #define RT_MAX_AXIS INT32_MAX

@@ -8,10 +8,10 @@ import sys
 import time
 
 import pytest
+from test_quantize_files import PRINT_PEAK, contents
 
 from converting import DECODERS, checkpoint, convert, files_below
 from quantizing import refusal
-from test_quantize_files import PRINT_PEAK, contents
 
 EXPORT = [
     ".written-by-qmoe-quantize",

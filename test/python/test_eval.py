@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 import pytest
+from test_generate import ids
 
 import tiny_decoder
 from converting import checkpoint, convert, our_logits
 from onnx_to_hip._checkpoint.decoder import read_decoder
 from onnx_to_hip._checkpoint.float_decoder import FloatDecoder
 from onnx_to_hip._evaluate.cli import main
-from test_generate import ids
 from tiny_export import byte_level_tokenizer, sentence_piece_tokenizer, write_json
 
 TEXT = "Rain, then a café.\nA </s> in a text is text."

@@ -6,6 +6,8 @@ import signal
 import subprocess
 
 import pytest
+from test_convert_files import large_checkpoint, stopped_while_writing
+from test_generate import CHAT, KNOWN
 
 from converting import checkpoint, convert, files_below
 from generate_runner import generate, original_export
@@ -14,8 +16,6 @@ from onnx_to_hip._checkpoint.decoder import read_decoder
 from onnx_to_hip._checkpoint.float_decoder import FloatDecoder
 from onnx_to_hip._generate.tokenizer import Tokenizer
 from quantizing import edited_tensors
-from test_convert_files import large_checkpoint, stopped_while_writing
-from test_generate import CHAT, KNOWN
 
 __all__ = ["generate", "original_export"]
 CONVERTING = "hip-generate: converting "

@@ -6,10 +6,10 @@ import subprocess
 
 import numpy as np
 import pytest
+from test_generate import ids
 
 from generate_runner import generate, original_export
 from onnx_to_hip._decoder import Decoder
-from test_generate import ids
 from tiny_export import CONFIG, write_json
 
 __all__ = ["generate", "original_export"]

@@ -124,7 +124,7 @@ def test_device_tensors(echo, amd_build):
     environment = {
         **os.environ,
         "PYTHONPATH": os.pathsep.join(sys.path),
-        "ONNX_TO_HIP_HIP_LIBRARY": amd_build / "test/amd/libamdhip64.so.7",
+        "ONNX_TO_HIP_HIP_LIBRARY": amd_build / "test/runtime/backends/libamdhip64.so.7",
         "STAND_IN_ARCHITECTURE": min(unbundle((amd_build / "lib/libruntime-amd.so").read_bytes())),
     }
     script = f"import sys, {__name__}; {__name__}.use_device_tensors(sys.argv[1])"

@@ -1,9 +1,9 @@
 /* The product's kernels, unchanged, compiled for the host as one AMD family. */
 #include "builtins.h"
 
-#include "kernels/fast.h"
-#include "kernels/ops/ops.hip" // NOLINT(bugprone-suspicious-include)
-#include "kernels/shared.hip"  // NOLINT(bugprone-suspicious-include)
+#include "kernels/matmul/fast.h"
+#include "kernels/ops.hip"    // NOLINT(bugprone-suspicious-include)
+#include "kernels/shared.hip" // NOLINT(bugprone-suspicious-include)
 
 #include "kernels.h"
 

@@ -1,7 +1,7 @@
 #ifndef SIM_KERNELS_H
 #define SIM_KERNELS_H
 
-#include "gpu/gpu.h"
+#include "backends/gpu/gpu.h"
 #include "machine.h"
 
 #ifdef __cplusplus

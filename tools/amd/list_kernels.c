@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "gpu/gpu.h"
+#include "backends/gpu/gpu.h"
 
 int main(int argc, char **argv) {
   static const char *const families[] = {

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "test/python"))
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "test/support"))
 
 import builders
 import peer

@@ -5,11 +5,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/median.h"
 #include "hip-run/model_file.h"
 #include "hip-run/report.h"
-#include "host_clock.h"
-#include "median.h"
 #include "onnx-to-hip/decoder.h"
+#include "platform/host_clock.h"
 
 enum { DECODE_STEPS = 128 };
 

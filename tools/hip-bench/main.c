@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "arithmetic.h"
+#include "base/arithmetic.h"
 #include "generation.h"
 #include "options.h"
 #include "workload.h"

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "half.h"
+#include "base/half.h"
 #include "onnx-to-hip/runtime.h"
 
 enum { E4M3_NAN = 0x7F, E4M3_SIGN = 0x80, E8M0_NAN = 0xFF, E8M0_BIAS = 127 };

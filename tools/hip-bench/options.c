@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "arithmetic.h"
+#include "base/arithmetic.h"
 
 static const char usage[] =
     "Usage: hip-bench [OPTION]...\n"

@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "allocation.h"
-#include "arithmetic.h"
+#include "base/arithmetic.h"
+#include "base/types.h"
 #include "numbers.h"
-#include "types.h"
 
 enum { PERIOD = 1000003 };
 

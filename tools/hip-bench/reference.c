@@ -1,7 +1,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "arithmetic.h"
+#include "base/arithmetic.h"
 #include "synthetic.h"
 
 static inline int code_at(const uint8_t *bytes, uint64_t index, int bits) {

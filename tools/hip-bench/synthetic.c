@@ -3,8 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "arithmetic.h"
-#include "types.h"
+#include "base/arithmetic.h"
+#include "base/types.h"
 
 enum { FC_TENSORS = 6 };
 

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "timing.h"
-#include "types.h"
+#include "base/types.h"
+#include "core/timing.h"
 
 typedef struct replay {
   rt_context *context;

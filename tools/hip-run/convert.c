@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-#include "floats.h"
-#include "types.h"
+#include "base/floats.h"
+#include "base/types.h"
 
 static bool is_float8(int32_t type) {
   return type == RT_TYPE_FLOAT8E4M3FN || type == RT_TYPE_FLOAT8E8M0;

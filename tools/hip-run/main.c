@@ -6,17 +6,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "failure.h"
-#include "floats.h"
+#include "base/error.h"
+#include "base/floats.h"
+#include "base/types.h"
+#include "core/timing.h"
 #include "model_file.h"
 #include "npy.h"
 #include "options.h"
 #include "profile_table.h"
 #include "progress_bar.h"
 #include "report.h"
-#include "timing.h"
 #include "trace.h"
-#include "types.h"
 
 /* The model's inputs or its outputs, in the model's order. */
 typedef struct side {

@@ -4,11 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/floats.h"
+#include "base/types.h"
 #include "convert.h"
-#include "floats.h"
 #include "read_file.h"
 #include "report.h"
-#include "types.h"
 
 /* -1 if it overflows. */
 static int64_t data_bytes(const npy_header *header) {

@@ -2,8 +2,8 @@
 #ifndef HIP_RUN_TRACE_H
 #define HIP_RUN_TRACE_H
 
+#include "ops/profile.h"
 #include "output_file.h"
-#include "profile.h"
 
 /* The calls lie end to end, on one track that is named after the device. */
 bool stage_trace(output_file *file, const rt_profile *profile, const char *device);

@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 
-#include "arithmetic.h"
+#include "base/arithmetic.h"
 
 #define INLINE static inline __attribute__((always_inline))
 

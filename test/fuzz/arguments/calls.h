@@ -3,7 +3,7 @@
 #ifndef TEST_FUZZ_ARGUMENTS_CALLS_H
 #define TEST_FUZZ_ARGUMENTS_CALLS_H
 
-#include "context.h"
+#include "core/context.h"
 #include "draw.h"
 
 #define FUZZED_CALLS(X)                                                                            \

@@ -1,6 +1,6 @@
 /* The calls of runtime.h. */
+#include "base/types.h"
 #include "calls.h"
-#include "types.h"
 
 static rt_span draw_span(int32_t type, int64_t count) {
   if (type == RT_TYPE_NONE) return (rt_span){0};

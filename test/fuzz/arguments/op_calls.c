@@ -1,6 +1,6 @@
 /* The calls of program_ops.h. */
+#include "base/types.h"
 #include "calls.h"
-#include "types.h"
 
 static int32_t draw_integer_type(void) {
   return draw_type(draw_flag() ? RT_TYPE_INT32 : RT_TYPE_INT64);

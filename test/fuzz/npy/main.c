@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/types.h"
 #include "hip-run/convert.h"
 #include "hip-run/report.h"
-#include "types.h"
 
 static const int32_t types[] = {RT_TYPE_FLOAT32,      RT_TYPE_FLOAT16,   RT_TYPE_BFLOAT16,
                                 RT_TYPE_UINT8,        RT_TYPE_INT32,     RT_TYPE_INT64,

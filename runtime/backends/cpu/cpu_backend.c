@@ -1,0 +1,174 @@
+/* The CPU as a device: its memory is the host's, and its stream is the calling thread. */
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "cpu_device.h"
+#include "cpu_ops.h"
+#include "platform/host_clock.h"
+
+#if defined(__x86_64__) && __has_include(<sys/platform/x86.h>)
+#include <sys/platform/x86.h>
+#endif
+
+enum { ALIGNMENT = 64, HUGE_PAGE = 2 << 20 };
+
+static const rt_cpu_kernels *best_kernels(void) {
+#if defined(CPU_FEATURE_ACTIVE)
+  /* glibc's view, so that GLIBC_TUNABLES=glibc.cpu.hwcaps=-AVX2 selects the portable kernels. */
+  if (CPU_FEATURE_ACTIVE(AVX2) && CPU_FEATURE_ACTIVE(FMA) && CPU_FEATURE_ACTIVE(F16C))
+    return CPU_FEATURE_ACTIVE(AVX512F) ? &rt_cpu_avx512_kernels : &rt_cpu_avx2_kernels;
+#elif defined(__x86_64__)
+  /* Every processor with these two has F16C. */
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return &rt_cpu_avx2_kernels;
+#endif
+  return &rt_cpu_portable_kernels;
+}
+
+static int32_t usable_cores(void) {
+  cpu_set_t allowed;
+  const long cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                         ? CPU_COUNT(&allowed)
+                         : sysconf(_SC_NPROCESSORS_ONLN);
+  return cores < 1 ? 1 : rt_min((int32_t)cores, RT_MAX_THREADS);
+}
+
+static void name_device(rt_cpu_device *cpu) {
+  char model[128] = "CPU", line[256];
+  FILE *facts = fopen("/proc/cpuinfo", "re");
+  if (facts) {
+    while (fgets(line, sizeof line, facts))
+      if (sscanf(line, "model name : %127[^\n]", model) == 1) break;
+    fclose(facts);
+  }
+  snprintf(cpu->base.name, sizeof cpu->base.name, "%s, %d thread%s, %s kernels", model,
+           cpu->threads, cpu->threads == 1 ? "" : "s", cpu->kernels->name);
+}
+
+static rt_status open_device(int32_t index, const rt_environment *environment, rt_error *error,
+                             rt_device **device) {
+  if (index != 0)
+    return rt_fail(error, RT_UNAVAILABLE, "there is no CPU device %d, only device 0", index);
+  rt_cpu_device *cpu = calloc(1, sizeof *cpu);
+  if (!cpu) return rt_out_of_host_memory(error);
+  cpu->base.error = error;
+  cpu->kernels = best_kernels();
+  cpu->threads = environment->threads > 0 ? environment->threads : usable_cores();
+  name_device(cpu);
+  const rt_status status = rt_pool_create(cpu->threads, error, &cpu->pool);
+  if (status != RT_OK) {
+    free(cpu);
+    return status;
+  }
+  *device = &cpu->base;
+  return RT_OK;
+}
+
+static void close_device(rt_device *device) {
+  rt_pool_destroy(((rt_cpu_device *)device)->pool);
+  free(device);
+}
+
+static rt_status alloc_memory(rt_device *device, size_t bytes, void **memory) {
+  /* Weights stream through once a token, which on small pages misses the TLB all the time. */
+  const bool huge = bytes >= (size_t)2 * HUGE_PAGE;
+  if (posix_memalign(memory, huge ? HUGE_PAGE : ALIGNMENT, bytes) != 0)
+    return rt_fail(device->error, RT_OUT_OF_MEMORY, "cannot allocate %zu bytes of host memory",
+                   bytes);
+  if (huge) madvise(*memory, bytes, MADV_HUGEPAGE);
+  return RT_OK;
+}
+
+static void free_memory(rt_device *device, void *memory) {
+  (void)device;
+  free(memory);
+}
+
+static rt_status copy(rt_device *device, void *to, const void *from, size_t bytes,
+                      rt_direction direction) {
+  (void)device, (void)direction;
+  memmove(to, from, bytes);
+  return RT_OK;
+}
+
+static rt_status synchronize(rt_device *device) {
+  (void)device;
+  return RT_OK;
+}
+
+static bool is_capturing(rt_device *device) {
+  (void)device;
+  return false;
+}
+
+static rt_status time_work(rt_device *device, rt_work *work, void *argument, int32_t count,
+                           double *microseconds) {
+  (void)device;
+  for (int32_t i = 0; i < count; i++) {
+    const int64_t start = rt_host_nanoseconds();
+    RT_TRY(work(argument));
+    microseconds[i] = rt_microseconds_since(start);
+  }
+  return RT_OK;
+}
+
+typedef struct lap_timer {
+  rt_lap_clock clock; /* First, so that its function can find the rest. */
+  const rt_laps *laps;
+  int32_t run, lap;
+  int64_t start;
+} lap_timer;
+
+static rt_status end_lap(rt_lap_clock *clock) {
+  lap_timer *timer = (lap_timer *)clock;
+  *rt_lap_time(timer->laps, timer->lap++, timer->run) = rt_microseconds_since(timer->start);
+  timer->start = rt_host_nanoseconds();
+  return RT_OK;
+}
+
+static rt_status time_laps(rt_device *device, const rt_laps *laps) {
+  (void)device;
+  for (int32_t run = 0; run < laps->runs; run++) {
+    lap_timer timer = {{end_lap}, laps, run, .start = rt_host_nanoseconds()};
+    RT_TRY(laps->work(laps->argument, &timer.clock));
+  }
+  return RT_OK;
+}
+
+/* With no graphs to give, it needs no way to replay or discard one. */
+static rt_status record(rt_device *device, rt_work *work, void *argument, void **graph) {
+  (void)device, (void)work, (void)argument;
+  *graph = NULL;
+  return RT_OK;
+}
+
+const rt_backend rt_cpu_backend = {
+    .version = RT_BACKEND_VERSION,
+    .open = open_device,
+    .close = close_device,
+    .alloc = alloc_memory,
+    .free = free_memory,
+    .copy = copy,
+    .synchronize = synchronize,
+    .is_capturing = is_capturing,
+    .time = time_work,
+    .time_laps = time_laps,
+    .record = record,
+    .plan = rt_cpu_plan,
+    .group = rt_cpu_group,
+    .matmul = rt_cpu_matmul,
+    .combine = rt_cpu_combine,
+    .norm = rt_cpu_norm,
+    .map = rt_cpu_map,
+    .axis = rt_cpu_axis,
+    .gather = rt_cpu_gather,
+    .check_blocks = rt_cpu_check_blocks,
+    .dense = rt_cpu_dense,
+    .fill = rt_cpu_fill,
+    .best = rt_cpu_best,
+    .attention_workspace = rt_cpu_attention_workspace,
+    .attention = rt_cpu_attention,
+};

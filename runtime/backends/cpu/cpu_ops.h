@@ -1,0 +1,47 @@
+/* The CPU's side of op_jobs.h, and what those jobs share. */
+#ifndef RUNTIME_BACKENDS_CPU_CPU_OPS_H
+#define RUNTIME_BACKENDS_CPU_CPU_OPS_H
+
+#include "backends/interface/backend.h"
+#include "base/arithmetic.h"
+#include "base/floats.h"
+#include "base/integers.h"
+#include "base/types.h"
+
+rt_status rt_cpu_norm(rt_device *device, const rt_norm_args *job);
+rt_status rt_cpu_map(rt_device *device, const rt_map_job *job);
+rt_status rt_cpu_fill(rt_device *device, const rt_fill_job *job);
+rt_status rt_cpu_axis(rt_device *device, const rt_axis_args *job);
+rt_status rt_cpu_best(rt_device *device, const rt_best_job *job);
+rt_status rt_cpu_gather(rt_device *device, const rt_gather_job *job);
+rt_status rt_cpu_check_blocks(rt_device *device, const rt_block_check_job *job);
+rt_status rt_cpu_dense(rt_device *device, const rt_dense_args *job);
+size_t rt_cpu_attention_workspace(const rt_device *device, const rt_attention_job *job);
+rt_status rt_cpu_attention(rt_device *device, const rt_attention_job *job);
+
+enum {
+  RT_CPU_RUN = 256,         /* The elements that are converted at a time. */
+  RT_CPU_ELEMENT_COST = 32, /* Loading, converting and storing one, in vector multiply-adds. */
+};
+
+typedef void rt_cpu_task(const void *job, int64_t index);
+
+/* Runs tasks 0 to count - 1 in any order, on as many threads as their cost is worth. */
+rt_status rt_cpu_spread(rt_device *device, rt_cpu_task *task, const void *job, int64_t count,
+                        double multiply_adds_each);
+
+static inline void rt_load_floats(const void *array, int32_t type, int64_t first, int64_t stride,
+                                  float *values, int64_t count) {
+  const uint16_t *halves = array;
+  if (type == RT_TYPE_FLOAT16 && stride == 1)
+    for (int64_t i = 0; i < count; i++) values[i] = rt_half_to_float(halves[first + i]);
+  else
+    for (int64_t i = 0; i < count; i++) values[i] = rt_load_float(array, type, first + i * stride);
+}
+
+/* Only for the thread that runs the job. */
+static inline void rt_cpu_fault(rt_fault *record, rt_fault fault) {
+  if (record->kind == RT_NO_FAULT) *record = fault;
+}
+
+#endif

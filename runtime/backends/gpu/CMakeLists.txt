@@ -1,0 +1,66 @@
+add_library(runtime-gpu INTERFACE)
+target_sources(runtime-gpu INTERFACE
+  $<TARGET_OBJECTS:layer-base> $<TARGET_OBJECTS:layer-backends-gpu>)
+target_link_libraries(runtime-gpu INTERFACE runtime-headers Threads::Threads ${CMAKE_DL_LIBS} m)
+
+# Makes libruntime-NAME.so from the shared host code and a driver's sources.
+function(add_gpu_backend name)
+  set(exports ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/backend.map)
+  add_library(runtime-${name} MODULE ${ARGN})
+  target_link_libraries(runtime-${name} PRIVATE runtime-gpu)
+  target_link_options(runtime-${name} PRIVATE LINKER:--version-script=${exports})
+  set_target_properties(runtime-${name} PROPERTIES LINK_DEPENDS ${exports})
+endfunction()
+
+# Sets result to the names of the modules that this build has.
+function(list_kernel_modules result)
+  set(table ${PROJECT_SOURCE_DIR}/runtime/tables/fast_formats.h)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${table})
+  file(READ ${table} text)
+  string(REGEX MATCHALL "\n  X\\([a-z0-9_]+" formats "${text}")
+  list(TRANSFORM formats REPLACE ".*\\(" "")
+  if(NOT ONNX_TO_HIP_FP4)
+    list(FILTER formats EXCLUDE REGEX fp4)
+  endif()
+  if(NOT ONNX_TO_HIP_FP8)
+    list(FILTER formats EXCLUDE REGEX fp8)
+  endif()
+  set(${result} shared ops ${formats} PARENT_SCOPE)
+endfunction()
+
+# Compiles each module with the command that follows the back end's name, and embeds them all.
+function(add_kernels name)
+  set(runtime ${PROJECT_SOURCE_DIR}/runtime)
+  file(GLOB headers CONFIGURE_DEPENDS ${runtime}/kernels/arch/* ${runtime}/kernels/common/*
+    ${runtime}/tables/jobs.h ${runtime}/tables/matmul_launch.h)
+  file(GLOB headers_of_matmul CONFIGURE_DEPENDS ${runtime}/kernels/matmul/* ${runtime}/kernels/moe/*
+    ${runtime}/tables/tiles.h ${runtime}/tables/fast_formats.h)
+  file(GLOB headers_of_ops CONFIGURE_DEPENDS ${runtime}/kernels/attention/*
+    ${runtime}/kernels/pointwise/* ${runtime}/tables/* ${PROJECT_SOURCE_DIR}/include/*/*.h)
+  list_kernel_modules(modules)
+  foreach(module IN LISTS modules)
+    set(source ${runtime}/kernels/fast.hip)
+    if(module MATCHES "^(shared|ops)$")
+      set(source ${runtime}/kernels/${module}.hip)
+    endif()
+    set(kind matmul)
+    if(module STREQUAL ops)
+      set(kind ops)
+    endif()
+    set(output ${CMAKE_CURRENT_BINARY_DIR}/${module}.code)
+    add_custom_command(OUTPUT ${output}
+      COMMAND ${ARGN} -std=c++17 -O3 -I${runtime} -I${PROJECT_SOURCE_DIR}/include
+              -DRT_FORMAT=${module} ${source} -o ${output}
+      DEPENDS ${source} ${headers_of_${kind}} ${headers}
+      COMMENT "Building the ${name} kernels: ${module}"
+      VERBATIM)
+    list(APPEND outputs ${output})
+  endforeach()
+
+  set(embedder ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/code.c)
+  add_dependencies(runtime-${name} layer-kernels layer-backends-${name})
+  target_sources(runtime-${name} PRIVATE ${embedder})
+  set_source_files_properties(${embedder} PROPERTIES
+    COMPILE_DEFINITIONS RT_GPU_CODE_FOLDER="${CMAKE_CURRENT_BINARY_DIR}"
+    OBJECT_DEPENDS "${outputs}")
+endfunction()

@@ -1,0 +1,97 @@
+/* The back end that every GPU shares, and the driver through which each vendor plugs in. */
+#ifndef RUNTIME_BACKENDS_GPU_GPU_H
+#define RUNTIME_BACKENDS_GPU_GPU_H
+
+#include "backends/interface/backend.h"
+#include "hip_calls.h"
+#include "kernels.h"
+#include "tables/matmul_launch.h"
+
+typedef struct rt_gpu {
+  rt_device device;
+  int32_t index;
+  uint64_t allowed_kernels;
+  /* The driver fills in the rest. */
+  rt_hip_calls hip;
+  const void *kernels[RT_KERNEL_COUNT]; /* NULL if not built. */
+  int32_t lanes;
+  int32_t compute_units;
+  int32_t lds_bytes;                     /* The most for one workgroup. */
+  bool async_copies, flushes_subnormals; /* As arch/ has them. */
+  bool overlaps_kernels;
+} rt_gpu;
+
+typedef struct rt_launch {
+  int32_t kernel;
+  uint32_t groups_x, groups_y, threads, lds_bytes;
+  const void *argument;
+} rt_launch;
+
+/* ---- Each driver defines these ---- */
+
+/* Finds the vendor's library and sets gpu->hip. RT_UNAVAILABLE if there is none. */
+rt_status rt_driver_load(rt_gpu *gpu, const rt_environment *environment);
+/* Describes the current device, and finds the kernels for it. */
+rt_status rt_driver_open(rt_gpu *gpu);
+/* Returns HIP's code. */
+int rt_driver_launch(const rt_gpu *gpu, const rt_launch *launch);
+
+/* ---- Shared ---- */
+
+rt_status rt_gpu_check(const rt_gpu *gpu, int code, const char *what);
+#define RT_HIP(gpu, name, ...) rt_gpu_check(gpu, (gpu)->hip.name(__VA_ARGS__), #name)
+
+/* Makes the GPU this thread's current device until the block ends, and then the caller's again. */
+#define RT_ON_GPU(gpu)                                                                             \
+  __attribute__((cleanup(rt_gpu_leave))) rt_gpu_visit visit = {0};                                 \
+  RT_TRY(rt_gpu_enter(gpu, &visit))
+
+typedef struct rt_gpu_visit {
+  const rt_gpu *gpu; /* NULL unless the current device was changed. */
+  int callers_device;
+} rt_gpu_visit;
+
+rt_status rt_gpu_enter(const rt_gpu *gpu, rt_gpu_visit *visit);
+void rt_gpu_leave(const rt_gpu_visit *visit);
+
+int32_t rt_gpu_lds_bytes(const rt_gpu *gpu, const rt_matmul_kernel *kernel, int32_t bits,
+                         int32_t waves);
+
+static inline bool rt_is_unit_aligned(const void *address) {
+  return (uintptr_t)address % RT_UNIT_BYTES == 0;
+}
+
+rt_status rt_gpu_launch(const rt_gpu *gpu, int32_t kernel, int64_t groups_x, int64_t groups_y,
+                        int32_t threads, int32_t lds_bytes, const void *argument);
+
+/* An operator's kernel loops if there is more work than this many workgroups. */
+#define RT_OP_GROUPS(wanted) ((int32_t)rt_min(wanted, 1 << 20))
+#define RT_LAUNCH_OP(device, name, job, groups, threads)                                           \
+  rt_gpu_launch((const rt_gpu *)(device), RT_OP_##name, RT_OP_GROUPS(groups), 1, threads,          \
+                rt_fixed_needs[RT_OP_##name].lds_bytes,                                            \
+                &(rt_##name##_call){*(job), {RT_OP_GROUPS(groups), threads}})
+
+rt_plan rt_gpu_plan(const rt_device *device, const rt_problem *problem);
+rt_status rt_gpu_group(rt_device *device, const rt_group_job *job);
+rt_status rt_gpu_matmul(rt_device *device, int32_t row, const rt_matmul_job *job);
+rt_status rt_gpu_level(rt_device *device, const rt_level_job *job);
+rt_status rt_gpu_combine(rt_device *device, const rt_combine_job *job);
+rt_status rt_gpu_norm(rt_device *device, const rt_norm_args *job);
+rt_status rt_gpu_map(rt_device *device, const rt_map_job *job);
+rt_status rt_gpu_axis(rt_device *device, const rt_axis_args *job);
+rt_status rt_gpu_gather(rt_device *device, const rt_gather_job *job);
+rt_status rt_gpu_check_blocks(rt_device *device, const rt_block_check_job *job);
+rt_status rt_gpu_dense(rt_device *device, const rt_dense_args *job);
+rt_status rt_gpu_fill(rt_device *device, const rt_fill_job *job);
+rt_status rt_gpu_best(rt_device *device, const rt_best_job *job);
+size_t rt_gpu_attention_workspace(const rt_device *device, const rt_attention_job *job);
+rt_status rt_gpu_attention(rt_device *device, const rt_attention_job *job);
+rt_status rt_gpu_time(rt_device *device, rt_work *work, void *argument, int32_t count,
+                      double *microseconds);
+rt_status rt_gpu_time_laps(rt_device *device, const rt_laps *laps);
+
+/* Gives the device a new stream while work runs, and waits for that stream. */
+rt_status rt_gpu_on_own_stream(rt_gpu *gpu, rt_work *work, void *argument);
+rt_status rt_gpu_elapsed(const rt_gpu *gpu, void *start, void *stop, double *microseconds);
+
+#endif

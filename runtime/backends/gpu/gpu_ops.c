@@ -1,0 +1,59 @@
+/* Launches the kernels of the small operators. */
+#include "base/arithmetic.h"
+#include "gpu.h"
+
+enum { THIN_ROWS = 8, THIN_COLUMNS = 8, THIN_OUTPUTS_PER_UNIT = 512 };
+
+/* Whole waves, enough for so many items. */
+static int32_t threads_for(const rt_device *device, int64_t items, int32_t most) {
+  return (int32_t)rt_min(most, rt_round_up(rt_max(1, items), ((const rt_gpu *)device)->lanes));
+}
+
+rt_status rt_gpu_norm(rt_device *device, const rt_norm_args *job) {
+  const int32_t threads = threads_for(device, rt_ceil_div(job->width, RT_RUN), RT_OP_MOST_THREADS);
+  return RT_LAUNCH_OP(device, norm, job, job->rows, threads);
+}
+
+rt_status rt_gpu_map(rt_device *device, const rt_map_job *job) {
+  const int64_t width = job->sizes[job->rank - 1],
+                runs = job->count / width * rt_ceil_div(width, RT_RUN);
+  const int32_t threads = threads_for(device, runs, RT_OP_THREADS);
+  return RT_LAUNCH_OP(device, map, job, rt_ceil_div(runs, threads), threads);
+}
+
+rt_status rt_gpu_axis(rt_device *device, const rt_axis_args *job) {
+  const int32_t threads = threads_for(device, rt_ceil_div(job->length, 4), RT_OP_MOST_THREADS);
+  return RT_LAUNCH_OP(device, along_axis, job, job->outer * job->inner, threads);
+}
+
+rt_status rt_gpu_gather(rt_device *device, const rt_gather_job *job) {
+  const int64_t count = job->args.outer * job->args.index_count * job->args.inner;
+  const int32_t threads = threads_for(device, count, RT_OP_THREADS);
+  return RT_LAUNCH_OP(device, gather, job, rt_ceil_div(count, threads), threads);
+}
+
+rt_status rt_gpu_check_blocks(rt_device *device, const rt_block_check_job *job) {
+  return RT_LAUNCH_OP(device, check_blocks, job, rt_ceil_div(job->k, RT_OP_THREADS), RT_OP_THREADS);
+}
+
+rt_status rt_gpu_dense(rt_device *device, const rt_dense_args *job) {
+  /* A few tiles would leave most of the device idle, each with the whole of k to go through. */
+  const int64_t few_outputs = THIN_OUTPUTS_PER_UNIT * ((const rt_gpu *)device)->compute_units;
+  const bool is_small = job->rows <= THIN_ROWS || job->batch * job->rows * job->n <= few_outputs;
+  if ((is_small && !device->batch_invariant) || job->n <= THIN_COLUMNS) {
+    const int64_t blocks = job->batch * job->rows * rt_ceil_div(job->n, RT_THIN_COLUMNS);
+    return RT_LAUNCH_OP(device, dense_thin, job, blocks, RT_OP_THREADS);
+  }
+  const int64_t blocks =
+      job->batch * rt_ceil_div(job->rows, RT_DENSE_TILE) * rt_ceil_div(job->n, RT_DENSE_TILE);
+  return RT_LAUNCH_OP(device, dense, job, blocks, RT_OP_THREADS);
+}
+
+rt_status rt_gpu_fill(rt_device *device, const rt_fill_job *job) {
+  return RT_LAUNCH_OP(device, fill, job, 1, threads_for(device, 1, RT_OP_THREADS));
+}
+
+rt_status rt_gpu_best(rt_device *device, const rt_best_job *job) {
+  const int32_t threads = threads_for(device, rt_ceil_div(job->width, RT_RUN), RT_OP_MOST_THREADS);
+  return RT_LAUNCH_OP(device, best, job, job->rows, threads);
+}

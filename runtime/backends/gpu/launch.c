@@ -1,0 +1,163 @@
+/* Turns each job into kernel launches. */
+#include "base/arithmetic.h"
+#include "base/types.h"
+#include "gpu.h"
+
+enum {
+  BAND = 8, /* Row tiles. */
+  GEMV_BAND = 128,
+  GEMV_ROUNDS = 3,         /* Splitting k stops once the waves would fill the device this often. */
+  GEMV_STEPS_PER_WAVE = 4, /* The least that repays a wave's start. */
+};
+
+rt_status rt_gpu_launch(const rt_gpu *gpu, int32_t kernel, int64_t groups_x, int64_t groups_y,
+                        int32_t threads, int32_t lds_bytes, const void *argument) {
+  const rt_launch shape = {
+      kernel,  (uint32_t)groups_x, (uint32_t)groups_y, (uint32_t)threads, (uint32_t)lds_bytes,
+      argument};
+  RT_ON_GPU(gpu);
+  const int code = rt_driver_launch(gpu, &shape);
+  return code == RT_HIP_SUCCESS ? RT_OK
+                                : rt_gpu_check(gpu, code, rt_describe_kernel(kernel).symbol);
+}
+
+static rt_status launch_fixed(const rt_gpu *gpu, int32_t kernel, int64_t groups_x, int64_t groups_y,
+                              const void *argument) {
+  const rt_kernel_needs needs = rt_fixed_needs[kernel];
+  return rt_gpu_launch(gpu, kernel, groups_x, groups_y, needs.most_threads, needs.lds_bytes,
+                       argument);
+}
+
+rt_status rt_gpu_group(rt_device *device, const rt_group_job *job) {
+  const rt_gpu *gpu = (rt_gpu *)device;
+  rt_group_launch shape = {.job = *job};
+  /* Up to one token a wave, the grouping workgroup routes sooner than another launch would. */
+  if (job->routing.logits &&
+      (job->tokens > RT_GROUP_THREADS / gpu->lanes || device->batch_invariant)) {
+    const int64_t groups = rt_ceil_div(job->tokens, RT_ROUTE_THREADS / gpu->lanes);
+    RT_TRY(launch_fixed(gpu, RT_ROUTE, groups, 1, job));
+    shape.job.routing.logits = NULL;
+  }
+  if (job->rows.order) shape.slices = (int32_t)rt_ceil_div(job->rows.count, RT_SLICE_ROWS);
+  const int64_t runs = job->staged ? (int64_t)job->tokens * job->staged_pitch / RT_STAGE_VALUES : 0;
+  shape.staging_threads =
+      (int32_t)rt_min(RT_GROUP_THREADS, rt_round_up(1 + 2 * runs / gpu->compute_units, gpu->lanes));
+  return launch_fixed(gpu, RT_GROUP, shape.slices + rt_ceil_div(runs, shape.staging_threads), 1,
+                      &shape);
+}
+
+rt_status rt_gpu_level(rt_device *device, const rt_level_job *job) {
+  const rt_gpu *gpu = (rt_gpu *)device;
+  const int64_t waves = rt_ceil_div(job->rows, gpu->flushes_subnormals ? 1 : RT_LEVEL_WAVE_ROWS);
+  return launch_fixed(gpu, RT_LEVEL, rt_ceil_div(waves, RT_LEVEL_THREADS / gpu->lanes), 1, job);
+}
+
+rt_status rt_gpu_combine(rt_device *device, const rt_combine_job *job) {
+  const int64_t groups = rt_ceil_div(rt_ceil_div(job->n, RT_COMBINE_COLUMNS), RT_COMBINE_THREADS);
+  return launch_fixed((rt_gpu *)device, RT_COMBINE, groups, job->tokens, job);
+}
+
+static int32_t columns_per_workgroup(const rt_matmul_kernel *kernel) {
+  if (kernel->family == RT_GEMV) return RT_WAVE_COLUMNS;
+  return kernel->waves * (kernel->family == RT_WMMA ? RT_WAVE_COLUMNS : 2);
+}
+
+static rt_loading loading_of(const rt_matmul_kernel *kernel, int32_t bits) {
+  return bits == 8 ? kernel->bytes : kernel->nibbles;
+}
+
+static int32_t chunk_codes(const rt_matmul_kernel *kernel, int32_t bits) {
+  return kernel->family == RT_GEMV ? RT_UNIT_BYTES * 8 / bits : RT_CHUNK_CODES;
+}
+
+int32_t rt_gpu_lds_bytes(const rt_gpu *gpu, const rt_matmul_kernel *kernel, int32_t bits,
+                         int32_t waves) {
+  if (kernel->family == RT_GENERAL) return 0;
+  const rt_loading loading = loading_of(kernel, bits);
+  const int32_t word = sizeof(int32_t), window = RT_WAVE_COLUMNS * RT_WINDOW_PITCH(loading.span);
+  if (kernel->family == RT_WMMA)
+    return kernel->rows * (kernel->stages * loading.depth * RT_WMMA_STEP_BYTES + word) +
+           waves *
+               (window + loading.ahead * loading.depth * RT_WAVE_COLUMNS * RT_WMMA_STEP * bits / 8);
+  /* A step's codes, and one unit of activations in each lane. */
+  const int32_t inbox =
+      loading.depth * (RT_WAVE_COLUMNS * RT_GEMV_ROW_LANES + gpu->lanes) * RT_UNIT_BYTES;
+  return waves * (RT_GEMV_EXCHANGE_BYTES + window + (gpu->async_copies ? inbox : 0));
+}
+
+static uint32_t span_of(const rt_matmul_kernel *kernel, const rt_matrix *matrix) {
+  if (kernel->family == RT_GENERAL) return 0;
+  const int32_t scale_bits =
+      8 * (rt_type_size(matrix->scale_type) > 1 ? (int32_t)rt_type_size(matrix->scale_type) : 1);
+  const int32_t zp_bits =
+      matrix->zp_type == RT_TYPE_UINT8 ? matrix->bits : 8 * (int32_t)rt_type_size(matrix->zp_type);
+  return (uint32_t)RT_WINDOW_BLOCKS(loading_of(kernel, matrix->bits).span, scale_bits, zp_bits);
+}
+
+static int64_t power_of_two_within(int64_t value) {
+  return INT64_C(1) << (63 - __builtin_clzll((uint64_t)value));
+}
+
+static rt_divisor divisor(int64_t value) {
+  return (rt_divisor){(uint32_t)rt_ceil_div(INT64_C(1) << 31, value)};
+}
+
+/* Tiles in one band run side by side, so those of the same group read its weights only once. */
+static int32_t band_shift(const rt_matmul_kernel *kernel, const rt_rows *rows, int32_t row_tiles) {
+  /* Mostly empty tiles each have a group of their own, and do best to walk its weights in order. */
+  if (kernel->family == RT_WMMA && 2 * rows->count < row_tiles * rows->tile_rows) return 0;
+  /* GEMV's rows are small and in no order, so its band holds them all. */
+  const int64_t tiles =
+      kernel->family == RT_GEMV ? rt_min(2 * row_tiles - 1, GEMV_BAND) : rt_min(row_tiles, BAND);
+  return __builtin_ctzll((uint64_t)power_of_two_within(tiles));
+}
+
+/* Splits k just far enough to fill the device, since each wave pays for its own start. */
+static void split_gemv(const rt_gpu *gpu, const rt_matmul_kernel *kernel, int64_t workgroups,
+                       rt_matmul_launch *shape) {
+  const rt_matmul_job *job = &shape->job;
+  const bool combines = job->epilogue == RT_STORE_COMBINED;
+  const int64_t slots = combines ? job->routing.top_k : 1;
+  const int64_t step = (int64_t)RT_GEMV_ROW_LANES * chunk_codes(kernel, job->matrix.bits);
+  const int64_t steps = rt_ceil_div(job->matrix.k, step);
+  /* A wave that combines has all the routing to work out, so it had best run from start to end. */
+  const int64_t room =
+      (int64_t)gpu->compute_units * kernel->resident * (combines ? 1 : GEMV_ROUNDS) / workgroups;
+  const int64_t waves = combines ? power_of_two_within(rt_max(2, room)) : rt_max(1, room);
+  const int64_t most_waves = rt_min(waves, kernel->waves);
+  const int64_t side_by_side = rt_max(1, rt_min(steps / GEMV_STEPS_PER_WAVE, most_waves / slots));
+  const int64_t windows =
+      rt_ceil_div(steps, shape->span / rt_max(1, step >> job->matrix.block_shift));
+  const int64_t part_steps = rt_ceil_div(steps, rt_round_up(windows, side_by_side));
+  shape->part_chunks = (uint32_t)part_steps * RT_GEMV_ROW_LANES;
+  shape->k_parts = (int32_t)rt_ceil_div(steps, part_steps);
+  shape->per_part = divisor(shape->k_parts);
+  shape->waves = (int32_t)rt_min(slots * shape->k_parts, most_waves);
+}
+
+rt_status rt_gpu_matmul(rt_device *device, int32_t row, const rt_matmul_job *job) {
+  const rt_gpu *gpu = (rt_gpu *)device;
+  const rt_matmul_kernel *kernel = &rt_matmul_kernels[row];
+  /* The columns also cover the padding of a staged output. */
+  const int64_t columns = (job->epilogue == RT_STORE_SWIGLU ? INT64_C(2) : 1) * job->output_pitch;
+  const int32_t bits = job->matrix.bits, chunk = chunk_codes(kernel, bits);
+  const int64_t column_tiles = rt_ceil_div(columns, columns_per_workgroup(kernel));
+  const int32_t row_tiles = job->epilogue == RT_STORE_COMBINED
+                                ? job->rows.count / job->routing.top_k
+                                : job->rows.tile_count;
+  rt_matmul_launch shape = {
+      .job = *job,
+      .band_shift = band_shift(kernel, &job->rows, row_tiles),
+      .row_tiles = row_tiles,
+      .waves = kernel->waves,
+      .last_chunk = (uint32_t)(job->matrix.k - 1) / (uint32_t)chunk,
+      .chunk_shift = (uint32_t)rt_max(0, job->matrix.block_shift - __builtin_ctz((uint32_t)chunk)),
+      .span = span_of(kernel, &job->matrix),
+      .per_input = divisor(job->rows_per_input)};
+  if (kernel->family == RT_GEMV) split_gemv(gpu, kernel, row_tiles * column_tiles, &shape);
+  const int32_t id =
+      rt_matmul_kernel_id(row, rt_find_format(rt_format_of(&job->matrix, job->activation_type)));
+  return rt_gpu_launch(gpu, id, column_tiles << shape.band_shift,
+                       rt_ceil_div(row_tiles, 1 << shape.band_shift), shape.waves * gpu->lanes,
+                       rt_gpu_lds_bytes(gpu, kernel, bits, shape.waves), &shape);
+}

@@ -1,0 +1,117 @@
+/* What the core asks of a back end. Private: a back end ships with the libruntime that loads it. */
+#ifndef RUNTIME_BACKENDS_INTERFACE_BACKEND_H
+#define RUNTIME_BACKENDS_INTERFACE_BACKEND_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "base/error.h"
+#include "environment.h"
+#include "tables/jobs.h"
+#include "tables/op_jobs.h"
+
+/* Rises with any change to this header or to those it includes. */
+#define RT_BACKEND_VERSION 10
+
+/* A back end's own state starts with this. The core owns the error, and sets the next two. */
+typedef struct rt_device {
+  rt_error *error;
+  void *stream;
+  bool batch_invariant; /* No choice that changes a result's bits may go by the count of rows. */
+  char name[320];
+} rt_device;
+
+/* One chunk of an operator's tokens. */
+typedef struct rt_problem {
+  const rt_matrix *matrices[3]; /* FC1 to FC3. A plain matmul has only the first. */
+  const void *input;            /* Only its alignment matters. */
+  int32_t type;                 /* Of the activations. */
+  int32_t tokens, top_k, groups;
+  bool listed; /* Each row names its group, through routing or through the caller's array. */
+} rt_problem;
+
+typedef struct rt_plan {
+  int32_t kernel; /* The back end's own number. */
+  int32_t tile_rows;
+  /* If not 0, the kernels read staged activations, whose rows are padded to a multiple of this. */
+  int32_t staged_multiple;
+  int32_t hidden_type; /* Of FC2's input: the activations', or float32. */
+  bool levels_input;   /* A staged float16 h always is leveled. */
+  bool fused;          /* The matmuls route and combine by themselves, so no other job runs. */
+  size_t workspace_bytes;
+} rt_plan;
+
+typedef enum rt_direction { RT_TO_DEVICE, RT_TO_HOST, RT_ON_DEVICE } rt_direction;
+
+typedef rt_status rt_work(void *argument);
+
+typedef struct rt_lap_clock {
+  rt_status (*end_lap)(struct rt_lap_clock *clock);
+} rt_lap_clock;
+
+/* Work whose parts are timed one by one. It has run before, and only enqueues. */
+typedef struct rt_laps {
+  /* Ends count laps on the clock, unless that is NULL. */
+  rt_status (*work)(void *argument, rt_lap_clock *clock);
+  void *argument;
+  int32_t count, runs;
+  double *microseconds; /* [count, runs] */
+} rt_laps;
+
+static inline double *rt_lap_time(const rt_laps *laps, int32_t lap, int32_t run) {
+  return &laps->microseconds[(int64_t)lap * laps->runs + run];
+}
+
+typedef struct rt_backend {
+  uint32_t version;
+  /* RT_UNAVAILABLE means that there is no such GPU; any other failure, that one is unusable. */
+  rt_status (*open)(int32_t index, const rt_environment *environment, rt_error *error,
+                    rt_device **device);
+  void (*close)(rt_device *device);
+
+  /* Never called for 0 bytes. Memory is aligned to 64 bytes or more. */
+  rt_status (*alloc)(rt_device *device, size_t bytes, void **memory);
+  /* Waits for the work that may still use the memory. */
+  void (*free)(rt_device *device, void *memory);
+  /* Enqueues. Host memory must stay valid until the next synchronize. */
+  rt_status (*copy)(rt_device *device, void *to, const void *from, size_t bytes,
+                    rt_direction direction);
+  rt_status (*synchronize)(rt_device *device);
+  bool (*is_capturing)(rt_device *device);
+  /* Runs work, which has run before and only enqueues, and fills in count timings of it. */
+  rt_status (*time)(rt_device *device, rt_work *work, void *argument, int32_t count,
+                    double *microseconds);
+  rt_status (*time_laps)(rt_device *device, const rt_laps *laps);
+
+  /* Records work, which has run before and only enqueues. Without a graph, *graph is NULL. */
+  rt_status (*record)(rt_device *device, rt_work *work, void *argument, void **graph);
+  rt_status (*replay)(rt_device *device, void *graph);
+  void (*discard)(rt_device *device, void *graph);
+
+  rt_plan (*plan)(const rt_device *device, const rt_problem *problem);
+  rt_status (*group)(rt_device *device, const rt_group_job *job);
+  rt_status (*matmul)(rt_device *device, int32_t kernel, const rt_matmul_job *job);
+  rt_status (*level)(rt_device *device, const rt_level_job *job); /* Only if a plan asks. */
+  rt_status (*combine)(rt_device *device, const rt_combine_job *job);
+
+  rt_status (*norm)(rt_device *device, const rt_norm_args *job);
+  rt_status (*map)(rt_device *device, const rt_map_job *job);
+  /* A sum's length may be 0. */
+  rt_status (*axis)(rt_device *device, const rt_axis_args *job);
+  rt_status (*gather)(rt_device *device, const rt_gather_job *job);
+  rt_status (*check_blocks)(rt_device *device, const rt_block_check_job *job);
+  /* Its k may be 0. */
+  rt_status (*dense)(rt_device *device, const rt_dense_args *job);
+  rt_status (*fill)(rt_device *device, const rt_fill_job *job);
+  rt_status (*best)(rt_device *device, const rt_best_job *job);
+  /* Goes by sizes alone, since a dry pass has no addresses. */
+  size_t (*attention_workspace)(const rt_device *device, const rt_attention_job *job);
+  rt_status (*attention)(rt_device *device, const rt_attention_job *job);
+} rt_backend;
+
+/* Built into libruntime. */
+extern const rt_backend rt_cpu_backend;
+/* The one symbol of libruntime-NAME.so. */
+extern const rt_backend rt_loadable_backend;
+
+#endif

@@ -1,0 +1,19 @@
+/* Elements of int32 and int64 arrays. */
+#ifndef RUNTIME_BASE_INTEGERS_H
+#define RUNTIME_BASE_INTEGERS_H
+
+#include "onnx-to-hip/runtime.h"
+
+static inline int64_t rt_load_integer(const void *array, int32_t type, int64_t index) {
+  return type == RT_TYPE_INT32 ? ((const int32_t *)array)[index] : ((const int64_t *)array)[index];
+}
+
+/* An int32 takes the low bits. */
+static inline void rt_store_integer(void *array, int32_t type, int64_t index, int64_t value) {
+  if (type == RT_TYPE_INT32)
+    ((int32_t *)array)[index] = (int32_t)value;
+  else
+    ((int64_t *)array)[index] = value;
+}
+
+#endif

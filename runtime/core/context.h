@@ -1,0 +1,34 @@
+#ifndef RUNTIME_CORE_CONTEXT_H
+#define RUNTIME_CORE_CONTEXT_H
+
+#include "backends/interface/backend.h"
+#include "buffer.h"
+#include "faults.h"
+
+struct rt_context {
+  rt_error error;
+  const rt_backend *backend;
+  rt_device *device; /* NULL if creation failed. */
+  rt_buffer scratch;
+  rt_faults faults;
+  /* While set, operators check their arguments and reserve scratch, but enqueue nothing. */
+  bool dry_run;
+  /* While set, a capture is libruntime's own, and pins no buffer: it is made anew after a growth.
+   */
+  bool recording;
+  uint32_t running_format;      /* The abi_version of the program that is making a pass, or 0. */
+  struct rt_observer *observer; /* NULL unless a profile is being taken. */
+  uint64_t growths;             /* Of any rt_buffer. */
+  int (*load_progress)(void *user_data, uint64_t loaded_bytes, uint64_t total_bytes);
+  void *user_data;
+  rt_context_info info;
+  char backend_name[32];
+  rt_error notice;
+};
+
+/* The first step of every entry point: fails for NULL, and for a context that never opened. */
+static inline rt_status rt_context_check(const rt_context *context) {
+  return context && context->device ? RT_OK : RT_INVALID_ARGUMENT;
+}
+
+#endif

@@ -1,0 +1,60 @@
+/* Recognizes a decoder among compiled models, by the names that exporters give its tensors. */
+#include <string.h>
+
+#include "core/checks.h"
+#include "decoder_state.h"
+#include "model/tensors.h"
+
+static int32_t find(const rt_tensor_info *tensors, int32_t count, const char *name) {
+  for (int32_t i = 0; i < count; i++)
+    if (strcmp(tensors[i].name, name) == 0) return i;
+  return RT_NO_ROLE;
+}
+
+static rt_status require(rt_error *error, int32_t index, const char *tensor) {
+  if (index != RT_NO_ROLE) return RT_OK;
+  return rt_fail(error, RT_INVALID_ARGUMENT, "the model is not a decoder: it has no %s", tensor);
+}
+
+static rt_status check_feed(rt_error *error, const rt_tensor_info *input) {
+  RT_TRY(rt_check_integer(error, "type", input->type));
+  RT_TRY(rt_check_equal(error, "rank", input->rank, 2));
+  if (input->shape[1] == RT_DYNAMIC) return RT_OK;
+  return rt_fail(error, RT_UNSUPPORTED, "its length is fixed, expected one that each step decides");
+}
+
+static rt_status check_logits(rt_error *error, const rt_tensor_info *output) {
+  RT_TRY(rt_check_float(error, "type", output->type));
+  return rt_check_equal(error, "rank", output->rank, 3);
+}
+
+static rt_status check_cache(rt_error *error, const rt_program *program, int32_t index) {
+  for (int64_t i = 0; i < program->cache_count; i++)
+    if (program->caches[i].input == index) return RT_OK;
+  return rt_fail(error, RT_UNSUPPORTED,
+                 "a decoder cannot feed it; it feeds input_ids, attention_mask, position_ids, and "
+                 "each past that only its attention uses and whose present is an output");
+}
+
+rt_status rt_find_decoder_roles(rt_error *error, const rt_program *program,
+                                rt_decoder_roles *roles) {
+  const rt_tensor_info *inputs = program->inputs;
+  *roles = (rt_decoder_roles){.ids = find(inputs, program->input_count, "input_ids"),
+                              .positions = find(inputs, program->input_count, "position_ids"),
+                              .mask = find(inputs, program->input_count, "attention_mask"),
+                              .logits = find(program->outputs, program->output_count, "logits")};
+  RT_TRY(require(error, roles->ids, "input 'input_ids'"));
+  RT_TRY(require(error, roles->mask, "input 'attention_mask'"));
+  RT_TRY(require(error, roles->logits, "output 'logits'"));
+  for (int32_t i = 0; i < program->input_count; i++) {
+    const bool is_feed = i == roles->ids || i == roles->positions || i == roles->mask;
+    const rt_status status =
+        is_feed ? check_feed(error, &inputs[i]) : check_cache(error, program, i);
+    RT_TRY(rt_locate_tensor(error, status, "input", inputs[i].name));
+  }
+  if (!program->cache_count)
+    return rt_fail(error, RT_INVALID_ARGUMENT, "the model is not a decoder: it has no KV cache");
+  const rt_tensor_info *logits = &program->outputs[roles->logits];
+  roles->only_last_logits = logits->shape[1] == 1;
+  return rt_locate_tensor(error, check_logits(error, logits), "output", "logits");
+}

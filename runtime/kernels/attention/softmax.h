@@ -1,0 +1,71 @@
+/* What the attention kernels share: a softmax that takes its logits a few at a time, and the place
+ * of a row's result. Logits are in base 2. */
+#ifndef RUNTIME_KERNELS_ATTENTION_SOFTMAX_H
+#define RUNTIME_KERNELS_ATTENTION_SOFTMAX_H
+
+#include "cache.h"
+
+constexpr float kLog2E = 1.44269504F;
+
+RT_DEVICE float logitOf(const rt_attention_args &args, float product) {
+  return product * (args.scale * kLog2E);
+}
+
+RT_DEVICE float cappedLogitOf(const rt_attention_args &args, float product) {
+  const float x = product * (args.scale * arch::reciprocal(args.softcap)), square = x * x;
+  /* Near 0, the usual form of tanh cancels. */
+  const float tanh = square < 0.01F ? x * (1 + square * (square * (2.F / 15) - 1.F / 3))
+                                    : 1 - 2 * arch::reciprocal(1 + arch::exponential(2 * x));
+  return args.softcap * kLog2E * tanh;
+}
+
+/* The sum of 2^(logit - top) so far. The top starts finite, so that masked logits give no NaN. */
+struct RunningSoftmax {
+  float top = -0x1p127F, sum = 0;
+
+  /* Returns what earlier terms must be multiplied by. */
+  RT_METHOD float raiseTo(float logit) {
+    const float earlier = top;
+    top = most(logit, top);
+    const float factor = arch::powerOfTwo(earlier - top);
+    sum *= factor;
+    return factor;
+  }
+
+  RT_METHOD float add(float logit) {
+    const float term = arch::powerOfTwo(logit - top);
+    sum += term;
+    return term;
+  }
+
+  /* Adds the head's sink, and returns what the terms must be multiplied by in the end. */
+  RT_METHOD float finish(const rt_attention_args &args, int64_t head) {
+    if (!args.sinks && !args.smooth_softmax) return arch::reciprocal(sum);
+    const float sink = args.sinks ? Elements(args.sinks, args.type, head).load() * kLog2E : 0;
+    const float factor = raiseTo(sink);
+    add(sink);
+    return factor * arch::reciprocal(sum);
+  }
+};
+
+struct AttentionRow {
+  int64_t sequence, cache, token, head;
+
+  RT_METHOD AttentionRow(const rt_attention_launch &launch, int64_t row) : cache(row) {
+    const int64_t member = takeRemainder(cache, launch.group);
+    token = takeRemainder(cache, launch.job.args.length);
+    sequence = cache;
+    head = takeRemainder(sequence, launch.job.args.kv_heads) * launch.group + member;
+  }
+
+  RT_METHOD Elements output(const rt_attention_args &args) const {
+    return {args.output, args.type,
+            ((sequence * args.length + token) * args.heads + head) * args.head_size};
+  }
+};
+
+RT_DEVICE int firstKeyOf(const rt_attention_args &args, int position) {
+  return args.window && args.window <= position ? position + 1 - static_cast<int>(args.window) : 0;
+}
+
+#endif

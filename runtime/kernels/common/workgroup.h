@@ -1,0 +1,162 @@
+/* What this folder's kernels share: the grid, reductions, runs of elements and faults. */
+#ifndef RUNTIME_KERNELS_COMMON_WORKGROUP_H
+#define RUNTIME_KERNELS_COMMON_WORKGROUP_H
+
+#include "elements.h"
+#include "tables/op_launch.h"
+
+RT_DEVICE float infinity() { return __builtin_huge_valf(); }
+
+/* A grid may be too small for its job, so a thread or a wave takes every so-manyth item. */
+struct Grid : rt_grid {
+  RT_METHOD int64_t firstThread() const {
+    return int64_t{arch::groupX()} * threads + arch::thread();
+  }
+  RT_METHOD int64_t allThreads() const { return int64_t{groups} * threads; }
+  RT_METHOD int64_t firstWave() const { return int64_t{arch::groupX()} * waves() + arch::wave(); }
+  RT_METHOD int64_t allWaves() const { return int64_t{groups} * waves(); }
+  RT_METHOD int waves() const { return threads / arch::kLanes; }
+};
+
+/* 64-bit division is a long subroutine, and seldom needed. The value becomes the quotient. */
+RT_DEVICE int64_t takeRemainder(int64_t &value, int64_t divisor) {
+  const int64_t whole = value;
+  value = (whole | divisor) >> 32 ? whole / divisor
+                                  : static_cast<uint32_t>(whole) / static_cast<uint32_t>(divisor);
+  return whole - value * divisor;
+}
+
+struct Add {
+  template <class T>
+  RT_METHOD T operator()(T a, T b) const {
+    return a + b;
+  }
+};
+
+struct Most {
+  template <class T>
+  RT_METHOD T operator()(T a, T b) const {
+    return most(a, b);
+  }
+};
+
+template <class T>
+RT_DEVICE T shuffleWords(T value, int fromLane) {
+  struct Parts {
+    uint32_t at[sizeof(T) / 4];
+  };
+  auto parts = arch::bitCast<Parts>(value);
+  RT_UNROLL
+  for (uint32_t &part : parts.at) part = arch::shuffle(part, fromLane);
+  return arch::bitCast<T>(parts);
+}
+
+template <class T, class Combine>
+RT_DEVICE T reduceLanes(T value, Combine combine) {
+  RT_UNROLL
+  for (int distance = 1; distance < arch::kLanes; distance *= 2)
+    value = combine(value, shuffleWords(value, arch::lane() ^ distance));
+  return value;
+}
+
+/* Every thread gets the result. */
+template <class T, class Combine>
+RT_DEVICE T reduceWorkgroup(const Grid &grid, T value, T neutral, Combine combine) {
+  auto *shared = reinterpret_cast<T *>(arch::lds());
+  value = reduceLanes(value, combine);
+  if (grid.waves() == 1) return value;
+  arch::barrier();
+  if (arch::lane() == 0) shared[arch::thread() / arch::kLanes] = value;
+  arch::barrier();
+  return reduceLanes(arch::lane() < grid.waves() ? shared[arch::lane()] : neutral, combine);
+}
+
+RT_DEVICE int sizeOf(int32_t type) {
+  if (type == RT_TYPE_FLOAT16 || type == RT_TYPE_BFLOAT16) return 2;
+  return type == RT_TYPE_INT64 ? 8 : type == RT_TYPE_FLOAT32 || type == RT_TYPE_INT32 ? 4 : 1;
+}
+
+RT_DEVICE bool isInteger(int32_t type) { return type == RT_TYPE_INT32 || type == RT_TYPE_INT64; }
+
+/* A tensor from some element on. */
+struct Elements {
+  char *bytes;
+  int32_t type;
+
+  RT_METHOD Elements(const void *tensor, int32_t type, int64_t first = 0)
+      : bytes(static_cast<char *>(const_cast<void *>(tensor)) + first * sizeOf(type)), type(type) {}
+
+  RT_METHOD Elements from(int64_t first) const { return {bytes, type, first}; }
+  RT_METHOD float load(uint32_t i = 0) const { return loadFloat(bytes, i, type); }
+  RT_METHOD void store(uint32_t i, float value) const { storeFloat(bytes, i, type, value); }
+
+  RT_METHOD int64_t loadInteger() const {
+    return type == RT_TYPE_INT64 ? *reinterpret_cast<const int64_t *>(bytes)
+                                 : *reinterpret_cast<const int32_t *>(bytes);
+  }
+
+  RT_METHOD void storeInteger(int64_t value) const {
+    if (type == RT_TYPE_INT64)
+      *reinterpret_cast<int64_t *>(bytes) = value;
+    else
+      *reinterpret_cast<int32_t *>(bytes) = static_cast<int32_t>(value);
+  }
+
+  RT_METHOD bool isUnit(int64_t count) const {
+    return count >= RT_RUN && sizeOf(type) == 2 &&
+           reinterpret_cast<uintptr_t>(bytes) % sizeof(Words) == 0;
+  }
+};
+
+/* A few neighboring floats, of which only the first count exist. The rest are read as zeros. */
+struct Run {
+  float at[RT_RUN];
+
+  RT_DEVICE Run load(const Elements &from, int64_t count) {
+    Run run;
+    if (from.isUnit(count)) {
+      const Words unit = *reinterpret_cast<const Words *>(from.bytes);
+      RT_UNROLL
+      for (int i = 0; i < RT_RUN; i++)
+        run.at[i] = floatOf(unit.at[i / 2] >> (i % 2 * 16), from.type);
+      return run;
+    }
+    uint32_t bits[RT_RUN];
+    RT_UNROLL
+    for (int i = 0; i < RT_RUN; i++) bits[i] = i < count ? loadBits(from.bytes, i, from.type) : 0;
+    RT_UNROLL
+    for (int i = 0; i < RT_RUN; i++) run.at[i] = floatOf(bits[i], from.type);
+    return run;
+  }
+
+  RT_METHOD void store(const Elements &to, int64_t count) const {
+    if (to.isUnit(count)) {
+      Words unit;
+      RT_UNROLL
+      for (int i = 0; i < RT_RUN; i += 2)
+        unit.at[i / 2] =
+            arch::lowHalves(sixteenBitsOf(at[i], to.type), sixteenBitsOf(at[i + 1], to.type));
+      *reinterpret_cast<Words *>(to.bytes) = unit;
+      return;
+    }
+    RT_UNROLL
+    for (int i = 0; i < RT_RUN; i++)
+      if (i < count) to.store(i, at[i]);
+  }
+
+  RT_METHOD void add(const Run &other) {
+    RT_UNROLL
+    for (int i = 0; i < RT_RUN; i++) at[i] += other.at[i];
+  }
+};
+
+/* The thread that claims the record fills it in. */
+RT_DEVICE void raiseFault(rt_fault *fault, rt_fault_kind kind, const char *name, int64_t found,
+                          int64_t limit) {
+  if (!arch::claim(&fault->kind, kind)) return;
+  fault->name = name;
+  fault->found = found;
+  fault->limit = limit;
+}
+
+#endif

@@ -1,0 +1,81 @@
+/* Decoding one weight at a time into float32, in any format. */
+#ifndef RUNTIME_KERNELS_MATMUL_WEIGHT_ROW_H
+#define RUNTIME_KERNELS_MATMUL_WEIGHT_ROW_H
+
+#include "matmul.h"
+
+/* One row of one group's matrix. */
+class WeightRow {
+public:
+  static constexpr int kRun = 4; /* A run lies within one block. */
+
+  struct Block {
+    float scale, zeroPoint;
+  };
+
+  RT_METHOD WeightRow(const rt_matrix &matrix, int group, uint32_t row)
+      : matrix(matrix), codes(codesOf(matrix, group, row)), group(group), row(row),
+        globalScale(matrix.global_scales ? matrix.global_scales[group] : 1) {}
+
+  /* Past the row's end, its last weight again. */
+  RT_METHOD void decode(uint32_t first, float (&weights)[kRun]) const {
+    Block block = {};
+    RT_UNROLL
+    for (uint32_t i = 0; i < kRun; i++) {
+      const uint32_t k = least<uint32_t>(first + i, matrix.k - 1);
+      if (matrix.block_index)
+        block = blockAt(matrix.block_index[k]);
+      else if (i == 0)
+        block = blockAt(k >> matrix.block_shift);
+      weights[i] = weightAt(k, block);
+    }
+  }
+
+  RT_METHOD float storedScale(uint32_t block) const {
+    return scaleAt((row >> matrix.scale_row_shift) * matrix.blocks + block);
+  }
+
+  RT_METHOD Block blockAt(uint32_t block) const {
+    if (block >= static_cast<uint32_t>(matrix.blocks)) return {notANumber(), 0};
+    return {storedScale(block) * globalScale, zeroPointAt(row * matrix.zp_pitch + block)};
+  }
+
+  RT_METHOD float weightAt(uint32_t k, const Block &block) const {
+    return (valueOf(codeAt(codes, k)) - block.zeroPoint) * block.scale;
+  }
+
+private:
+  const rt_matrix &matrix;
+  const uint8_t *const codes;
+  const int group;
+  const uint32_t row;
+  const float globalScale;
+
+  RT_METHOD uint32_t codeAt(const uint8_t *bytes, uint32_t index) const {
+    const uint32_t bit = index * matrix.bits;
+    return bytes[bit / 8] >> (bit % 8) & ((1U << matrix.bits) - 1);
+  }
+
+  RT_METHOD float valueOf(uint32_t code) const {
+    if (matrix.code_type == RT_TYPE_NONE) return static_cast<float>(code);
+    return matrix.code_type == RT_TYPE_FLOAT4E2M1 ? fromE2m1(code) : fromE4m3(code);
+  }
+
+  RT_METHOD float scaleAt(uint32_t index) const {
+    if (matrix.scale_type == RT_TYPE_NONE) return 1;
+    const uint8_t *scales = matrix.scales + group * matrix.scale_stride;
+    if (matrix.scale_type == RT_TYPE_FLOAT8E8M0) return fromE8m0(scales[index]);
+    if (matrix.scale_type == RT_TYPE_FLOAT8E4M3FN) return fromE4m3(scales[index]);
+    return loadFloat(scales, index, matrix.scale_type);
+  }
+
+  RT_METHOD float zeroPointAt(uint32_t index) const {
+    if (matrix.code_type != RT_TYPE_NONE) return 0;
+    if (matrix.zp_type == RT_TYPE_NONE) return static_cast<float>(1 << (matrix.bits - 1));
+    const uint8_t *zeroPoints = matrix.zero_points + group * matrix.zp_stride;
+    return matrix.zp_type == RT_TYPE_UINT8 ? static_cast<float>(codeAt(zeroPoints, index))
+                                           : loadFloat(zeroPoints, index, matrix.zp_type);
+  }
+};
+
+#endif

@@ -1,0 +1,140 @@
+/* Matmuls of unquantized tensors, in float32. They are meant for routers and gates, which are
+ * small. */
+#ifndef RUNTIME_KERNELS_POINTWISE_DENSE_H
+#define RUNTIME_KERNELS_POINTWISE_DENSE_H
+
+#include "kernels/common/workgroup.h"
+
+/* One block of the output, and its operands' first rows and columns. */
+struct DenseBlock {
+  Elements left, right, output;
+  int64_t rows, columns; /* Up to the output's edges. */
+};
+
+template <int kRows, int kColumns, class Multiply>
+RT_DEVICE void forEachDenseBlock(const rt_dense_args &job, const Grid &grid, Multiply multiply) {
+  const int64_t across = (job.n + kColumns - 1) / kColumns, down = (job.rows + kRows - 1) / kRows;
+  for (int64_t block = arch::groupX(); block < job.batch * down * across; block += grid.groups) {
+    int64_t batch = block;
+    const int64_t column = takeRemainder(batch, across) * kColumns,
+                  row = takeRemainder(batch, down) * kRows;
+    multiply(DenseBlock{{job.left, job.type, (batch * job.rows + row) * job.k},
+                        {job.right, job.type, batch * job.k * job.n + column},
+                        {job.output, job.type, (batch * job.rows + row) * job.n + column},
+                        job.rows - row,
+                        job.n - column});
+  }
+}
+
+/* Half of the threads bring a step of each operand into LDS. A thread then sums a square of four.
+ */
+RT_DEVICE void dense(const rt_dense_args &job, const Grid &grid) {
+  constexpr int kTile = RT_DENSE_TILE, kStep = RT_DENSE_STEP, kSide = 4,
+                kLoaders = RT_OP_THREADS / 2;
+  static_assert(kTile * kStep == kLoaders * RT_RUN &&
+                kTile * kTile == RT_OP_THREADS * kSide * kSide);
+  using Step = float[kStep][kTile + 4];
+  Step &left = reinterpret_cast<Step *>(arch::lds())[0],
+       &right = reinterpret_cast<Step *>(arch::lds())[1];
+  const bool loadsLeft = arch::thread() < kLoaders;
+  const int loader = arch::thread() % kLoaders, runsAcross = (loadsLeft ? kStep : kTile) / RT_RUN;
+  const int line = loader / runsAcross, offset = loader % runsAcross * RT_RUN;
+  const int row = arch::thread() / (kTile / kSide) * kSide,
+            column = arch::thread() % (kTile / kSide) * kSide;
+
+  forEachDenseBlock<kTile, kTile>(job, grid, [&](const DenseBlock &block) RT_LAMBDA {
+    const auto load = [&](int64_t k) RT_LAMBDA {
+      const int64_t count =
+          loadsLeft ? (line < block.rows ? job.k - k : 0) : (k + line < job.k ? block.columns : 0);
+      if (count <= offset) return Run{};
+      return Run::load(loadsLeft ? block.left.from(line * job.k + k + offset)
+                                 : block.right.from((k + line) * job.n + offset),
+                       count - offset);
+    };
+    float sums[kSide][kSide] = {};
+    Run next = load(0);
+    for (int64_t k = 0; k < job.k; k += kStep) {
+      arch::barrier();
+      RT_UNROLL
+      for (int i = 0; i < RT_RUN; i++)
+        (loadsLeft ? left[offset + i][line] : right[line][offset + i]) = next.at[i];
+      arch::barrier();
+      next = load(k + kStep);
+      RT_UNROLL_4
+      for (int at = 0; at < kStep; at++) {
+        RT_UNROLL
+        for (int i = 0; i < kSide * kSide; i++)
+          sums[i / kSide][i % kSide] += left[at][row + i / kSide] * right[at][column + i % kSide];
+      }
+    }
+    RT_UNROLL
+    for (int i = 0; i < kSide * kSide; i++)
+      if (row + i / kSide < block.rows && column + i % kSide < block.columns)
+        block.output.from((row + i / kSide) * job.n + column)
+            .store(i % kSide, sums[i / kSide][i % kSide]);
+  });
+}
+
+constexpr int kThinRuns = RT_THIN_COLUMNS / RT_RUN, kThinParts = RT_OP_THREADS / kThinRuns;
+
+/* A thread's share of k, for one run of columns. A router is too small to hide the time of a load
+ * behind other waves, so where the run is whole and aligned, many are in flight at once. */
+RT_DEVICE Run thinSums(const rt_dense_args &job, const Elements &left, const Elements &right,
+                       int64_t columns) {
+  constexpr int kDepth = 8;
+  Run sums = {};
+  int64_t k = arch::thread() / kThinRuns;
+  for (; k < job.k && right.isUnit(columns) && job.n % RT_RUN == 0; k += kDepth * kThinParts) {
+    Words units[kDepth];
+    uint32_t values[kDepth];
+    RT_UNROLL
+    for (int step = 0; step < kDepth; step++) {
+      const int64_t at = least<int64_t>(k + step * kThinParts, job.k - 1);
+      units[step] = *reinterpret_cast<const Words *>(right.bytes + at * job.n * 2);
+      values[step] = reinterpret_cast<const uint16_t *>(left.bytes)[at];
+    }
+    RT_UNROLL
+    for (int step = 0; step < kDepth; step++) {
+      const bool exists = k + step * kThinParts < job.k;
+      const float value = floatOf(exists ? values[step] : 0, job.type);
+      RT_UNROLL
+      for (int i = 0; i < RT_RUN; i++)
+        sums.at[i] +=
+            value * floatOf((exists ? units[step].at[i / 2] : 0) >> (i % 2 * 16), job.type);
+    }
+  }
+  for (; k < job.k; k += kThinParts) {
+    const float value = left.from(k).load();
+    const Run weights = Run::load(right.from(k * job.n), columns);
+    RT_UNROLL
+    for (int i = 0; i < RT_RUN; i++) sums.at[i] += value * weights.at[i];
+  }
+  return sums;
+}
+
+/* For a small output: a workgroup takes some columns of one row, and splits k. */
+RT_DEVICE void dense_thin(const rt_dense_args &job, const Grid &grid) {
+  auto *shared = reinterpret_cast<float *>(arch::lds());
+  const int own = arch::thread(), column = own % kThinRuns * RT_RUN;
+  forEachDenseBlock<1, RT_THIN_COLUMNS>(job, grid, [&](const DenseBlock &block) RT_LAMBDA {
+    const Run sums = column < block.columns ? thinSums(job, block.left, block.right.from(column),
+                                                       block.columns - column)
+                                            : Run{};
+    arch::barrier();
+    RT_UNROLL
+    for (int i = 0; i < RT_RUN; i++) shared[own * RT_RUN + i] = sums.at[i];
+    arch::barrier();
+    /* Element i of LDS belongs to column i % RT_THIN_COLUMNS, before and after this fold. */
+    float sum = 0;
+    RT_UNROLL
+    for (int i = 0; i < RT_RUN; i++) sum += shared[i * RT_OP_THREADS + own];
+    shared[own] = sum;
+    arch::barrier();
+    if (own >= least<int64_t>(RT_THIN_COLUMNS, block.columns)) return;
+    RT_UNROLL
+    for (int i = RT_THIN_COLUMNS; i < RT_OP_THREADS; i += RT_THIN_COLUMNS) sum += shared[i + own];
+    block.output.store(own, sum);
+  });
+}
+
+#endif

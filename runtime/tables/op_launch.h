@@ -1,0 +1,73 @@
+/* What the kernels of this folder and the C code that launches them must agree on. */
+#ifndef RUNTIME_TABLES_OP_LAUNCH_H
+#define RUNTIME_TABLES_OP_LAUNCH_H
+
+#include "op_jobs.h"
+
+enum {
+  RT_OP_THREADS = 256,
+  RT_OP_MOST_THREADS = 1024,
+  RT_REDUCTION_BYTES = RT_OP_MOST_THREADS / 32 * 8, /* One value from each wave. */
+  RT_RUN = 8, /* The neighboring elements that a thread takes at once. */
+
+  RT_DENSE_TILE = 64, /* Rows and columns. */
+  RT_DENSE_STEP = 16,
+  RT_DENSE_LDS_BYTES = 2 * RT_DENSE_STEP * (RT_DENSE_TILE + 4) * 4,
+  RT_THIN_COLUMNS = 2 * RT_RUN,
+  RT_THIN_LDS_BYTES = RT_OP_THREADS * RT_RUN * 4,
+
+  RT_ATTENTION_WAVES = 4,
+  RT_ATTENTION_ROWS = RT_ATTENTION_WAVES * 16,
+  RT_ATTENTION_KEYS = 64,
+  RT_MOST_TILED_HEAD = 128,
+};
+
+/* A tile of keys, and one of values transposed. A unit of padding spreads rows over the banks. */
+#define RT_ATTENTION_LDS_BYTES(head)                                                               \
+  (RT_ATTENTION_KEYS * ((head) * 2 + 16) + (head) * (RT_ATTENTION_KEYS * 2 + 16))
+
+/* A row is one query head of one token. Those that share a key head stand together, so rows run
+ * over [batch, kv_heads, length, group]. */
+typedef struct rt_attention_launch {
+  rt_attention_job job;
+  void *queries; /* [rows, head_size], rotated. */
+  /* With few rows, several workgroups share a row's keys. Each leaves its own softmax's result, */
+  float *partial;  /* [rows, splits, head_size] */
+  float *log_sums; /* and the base-2 logarithm of its sum: [rows, splits]. */
+  int32_t splits;
+  int32_t group;      /* The query heads of one key head. */
+  int32_t cache_rows; /* The positions that appending visits in each head's cache. */
+} rt_attention_launch;
+
+/* name, the job's type, the most threads, resident waves as in tiles.h, LDS */
+#define RT_OP_KERNELS(X)                                                                           \
+  X(norm, rt_norm_args, RT_OP_MOST_THREADS, 32, RT_REDUCTION_BYTES)                                \
+  X(map, rt_map_job, RT_OP_THREADS, 16, 0)                                                         \
+  X(along_axis, rt_axis_args, RT_OP_MOST_THREADS, 32, RT_REDUCTION_BYTES)                          \
+  X(gather, rt_gather_job, RT_OP_THREADS, 16, 0)                                                   \
+  X(check_blocks, rt_block_check_job, RT_OP_THREADS, 16, 0)                                        \
+  X(dense, rt_dense_args, RT_OP_THREADS, 16, RT_DENSE_LDS_BYTES)                                   \
+  X(dense_thin, rt_dense_args, RT_OP_THREADS, 16, RT_THIN_LDS_BYTES)                               \
+  X(fill, rt_fill_job, RT_OP_THREADS, 16, 0)                                                       \
+  X(best, rt_best_job, RT_OP_MOST_THREADS, 32, RT_REDUCTION_BYTES)                                 \
+  X(append, rt_attention_launch, RT_OP_THREADS, 16, 0)                                             \
+  X(attend_general, rt_attention_launch, RT_OP_THREADS, 16, 0)                                     \
+  X(attend_64, rt_attention_launch, RT_OP_THREADS, 12, RT_ATTENTION_LDS_BYTES(64))                 \
+  X(attend_64_bf16, rt_attention_launch, RT_OP_THREADS, 12, RT_ATTENTION_LDS_BYTES(64))            \
+  X(attend_128, rt_attention_launch, RT_OP_THREADS, 9, RT_ATTENTION_LDS_BYTES(128))                \
+  X(attend_128_bf16, rt_attention_launch, RT_OP_THREADS, 9, RT_ATTENTION_LDS_BYTES(128))           \
+  X(merge, rt_attention_launch, RT_OP_THREADS, 16, 0)
+
+/* A kernel's argument is its job and the size of its grid. */
+typedef struct rt_grid {
+  int32_t groups, threads;
+} rt_grid;
+
+#define RT_DECLARE_CALL(name, Job, ...)                                                            \
+  typedef struct rt_##name##_call {                                                                \
+    Job job;                                                                                       \
+    rt_grid grid;                                                                                  \
+  } rt_##name##_call;
+RT_OP_KERNELS(RT_DECLARE_CALL)
+
+#endif

@@ -1,0 +1,50 @@
+set(ONNX_TO_HIP_TEST_BACKENDS cpu CACHE STRING "Back ends for end-to-end tests, such as cpu,amd")
+
+if(NOT ONNX_TO_HIP_PYTHON)
+  message(NOTICE "Skipping the Python tests: run tools/setup, or set ONNX_TO_HIP_PYTHON")
+  return()
+endif()
+
+set(tests ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/test/python)
+if(NOT ONNX_TO_HIP_COMPILER)
+  message(NOTICE "Skipping the Python tests that need the compiler")
+  set(tests amd_code amd_driver environment hip_run libraries)
+  list(TRANSFORM tests REPLACE ".+" ${CMAKE_CURRENT_SOURCE_DIR}/test_\\0.py)
+endif()
+set(trained ${CMAKE_CURRENT_SOURCE_DIR}/test_trained_models.py)
+add_test(NAME pytest COMMAND ${ONNX_TO_HIP_PYTHON} -m pytest ${tests} --ignore=${trained}
+  --bin=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} --backend=${ONNX_TO_HIP_TEST_BACKENDS})
+
+# NumPy's threads would spin on the cores that the tools need. CC is for the tests' C programs.
+set(environment OPENBLAS_NUM_THREADS=1 CC=${CMAKE_C_COMPILER})
+if(ONNX_TO_HIP_SANITIZE)
+  list(APPEND environment CFLAGS=-fsanitize=${ONNX_TO_HIP_SANITIZE})
+endif()
+# By its cost the longest test starts first, and the others run beside it.
+set_tests_properties(pytest PROPERTIES ENVIRONMENT "${environment}" COST 100)
+
+# One test for each family, so that CTest runs them side by side. Each draws other random layers.
+set(seed 0)
+set(all_backends ${ONNX_TO_HIP_TEST_BACKENDS})
+set(decoder_tests right_padded_prefill rewind errors_leave_the_decoder_working
+  masks_that_a_sum_cannot_stand_for steps_after_right_padding)
+list(TRANSFORM decoder_tests PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/test_decoder.py::test_)
+foreach(backend sim-rdna3 sim-rdna4 sim-cdna)
+  math(EXPR seed "${seed} + 1")
+  if(ONNX_TO_HIP_COMPILER AND TARGET runtime-${backend})
+    add_test(NAME layers-${backend} COMMAND ${ONNX_TO_HIP_PYTHON} -m pytest
+      ${CMAKE_CURRENT_SOURCE_DIR}/test_layers.py ${CMAKE_CURRENT_SOURCE_DIR}/test_random_layers.py
+      ${CMAKE_CURRENT_SOURCE_DIR}/test_released.py
+      ${decoder_tests} ${PROJECT_SOURCE_DIR}/test/python/test_convert.py::test_prompt_and_steps_in_float16
+      --bin=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} --backend=${backend} --seed=${seed} --draws=40)
+    set_tests_properties(layers-${backend} PROPERTIES ENVIRONMENT "${environment}")
+    string(APPEND all_backends ,${backend})
+  endif()
+endforeach()
+
+if(ONNX_TO_HIP_COMPILER)
+  add_test(NAME trained-models COMMAND ${ONNX_TO_HIP_PYTHON} -m pytest ${trained}
+    --bin=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} --backend=${all_backends})
+  set_tests_properties(trained-models PROPERTIES ENVIRONMENT "${environment}" COST 90
+    SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in ")
+endif()

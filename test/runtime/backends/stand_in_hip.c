@@ -1,0 +1,174 @@
+/* A stand-in for libamdhip64. Its memory is the host's and its kernels do nothing. The device is
+ * named after the library's file, which shows a test which one was loaded.
+ *
+ *   STAND_IN_ARCHITECTURE   the device's; without one there is no device
+ *   STAND_IN_CURRENT        if set, starts each thread on a second device, where all work fails
+ *   STAND_IN_FAILS          the name of a call that fails
+ *   STAND_IN_LOG            a file that gets a line for each launch of a kernel or a graph */
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "backends/amd/library.h"
+
+enum { INVALID_VALUE = 1, INVALID_FUNCTION = 98, UNKNOWN_ERROR = 999, NAME_BYTES = 256 };
+
+static struct {
+  const void *handle;
+  const char *name;
+} kernels[RT_KERNEL_COUNT];
+static int kernel_count;
+
+/* Otherwise glibc allocates its room, which under the failing allocator looks like a leak. */
+__attribute__((tls_model("initial-exec"))) static _Thread_local int current_device = -1;
+
+static int current(void) {
+  if (current_device < 0) current_device = getenv("STAND_IN_CURRENT") != NULL;
+  return current_device;
+}
+
+static int injected(const char *call) {
+  const char *failing = getenv("STAND_IN_FAILS");
+  return failing && strcmp(failing, call) == 0 ? UNKNOWN_ERROR : RT_HIP_SUCCESS;
+}
+
+static int outcome(const char *call) { return current() ? INVALID_VALUE : injected(call); }
+
+static int record(const char *launched) {
+  const char *path = getenv("STAND_IN_LOG");
+  FILE *log = path ? fopen(path, "a") : NULL;
+  if (!log) return path ? UNKNOWN_ERROR : RT_HIP_SUCCESS;
+  fprintf(log, "%s\n", launched);
+  return fclose(log) == 0 ? RT_HIP_SUCCESS : UNKNOWN_ERROR;
+}
+
+static const char *architecture(void) {
+  const char *name = getenv("STAND_IN_ARCHITECTURE");
+  return name ? name : "";
+}
+
+const char *hipGetErrorString(int code) {
+  return code == UNKNOWN_ERROR ? "injected error" : "bad call";
+}
+
+int hipGetLastError(void) { return RT_HIP_SUCCESS; }
+
+int hipGetDeviceCount(int *count) {
+  *count = *architecture() ? 1 : 0;
+  return *count ? injected(__func__) : RT_HIP_NO_DEVICE;
+}
+
+int hipGetDevice(int *index) {
+  *index = current();
+  return injected(__func__);
+}
+
+int hipSetDevice(int index) {
+  current_device = index;
+  return injected(__func__);
+}
+
+int hipGetDeviceProperties(void *room, int index) {
+  char *properties = room;
+  Dl_info own;
+  if (index || !dladdr(&kernel_count, &own)) return INVALID_VALUE;
+  memset(properties, 0, RT_HIP_PROPERTIES_BYTES);
+  snprintf(properties, NAME_BYTES, "%s", basename(own.dli_fname));
+  snprintf(properties + RT_HIP_ARCHITECTURE_OFFSET, NAME_BYTES, "%s", architecture());
+  return outcome(__func__);
+}
+
+int hipDeviceGetAttribute(int *value, int attribute, int index) {
+  *value = 0;
+  if (attribute == RT_HIP_ATTRIBUTE_COMPUTE_UNITS) *value = 20;
+  if (attribute == RT_HIP_ATTRIBUTE_LDS_BYTES) *value = 64 << 10;
+  if (attribute == RT_HIP_ATTRIBUTE_LANES) *value = strstr(architecture(), "gfx9") ? 64 : 32;
+  return index || !*value ? INVALID_VALUE : outcome(__func__);
+}
+
+int hipMalloc(void **memory, size_t bytes) {
+  *memory = outcome(__func__) == RT_HIP_SUCCESS ? calloc(bytes, 1) : NULL;
+  return *memory ? RT_HIP_SUCCESS : RT_HIP_OUT_OF_MEMORY;
+}
+
+int hipFree(void *memory) {
+  free(memory);
+  return outcome(__func__);
+}
+
+// NOLINTBEGIN(bugprone-reserved-identifier): HIP's names
+void *__hipRegisterFatBinary(const void *wrapper) {
+  static const char header[] = "FPIH\1\0\0", uncompressed[] = "__CLANG_OFFLOAD_BUNDLE__";
+  const char *bundle = ((const char *const *)wrapper)[1];
+  const bool valid = memcmp(wrapper, header, sizeof header) == 0 &&
+                     memcmp(bundle, uncompressed, sizeof uncompressed - 1) == 0;
+  return valid && outcome(__func__) == RT_HIP_SUCCESS ? kernels : NULL;
+}
+
+#pragma GCC diagnostic ignored "-Wunused-parameter" /* From here on, most say nothing to us. */
+
+void __hipRegisterFunction(void *module, const void *handle, const char *unused, const char *name,
+                           unsigned threads, void *thread, void *group, void *group_size,
+                           void *grid_size, int *lanes) {
+  if (module != kernels || kernel_count == RT_KERNEL_COUNT) abort();
+  for (int i = 0; i < kernel_count; i++)
+    if (kernels[i].handle == handle) abort();
+  kernels[kernel_count].handle = handle;
+  kernels[kernel_count++].name = name;
+}
+// NOLINTEND(bugprone-reserved-identifier)
+
+#ifndef WITHOUT_LAUNCH
+int hipLaunchKernel(const void *handle, rt_dim3 grid, rt_dim3 group, void **arguments,
+                    size_t lds_bytes, void *stream) {
+  if (outcome(__func__) != RT_HIP_SUCCESS) return UNKNOWN_ERROR;
+  for (int i = 0; i < kernel_count; i++)
+    if (kernels[i].handle == handle) return record(kernels[i].name);
+  return INVALID_FUNCTION;
+}
+#endif
+
+int hipMemcpyAsync(void *to, const void *from, size_t bytes, int kind, void *stream) {
+  memmove(to, from, bytes);
+  return outcome(__func__);
+}
+
+int hipStreamIsCapturing(void *stream, int *state) {
+  *state = RT_HIP_NOT_CAPTURING;
+  return outcome(__func__);
+}
+
+int hipEventElapsedTime(float *milliseconds, void *start, void *stop) {
+  *milliseconds = 1;
+  return outcome(__func__);
+}
+
+#define DOES_NOTHING(call, ...)                                                                    \
+  int call(__VA_ARGS__) { return outcome(__func__); }
+/* Streams, events and graphs have no state here, so any address will do for one. */
+#define MAKES_HANDLE(call, ...)                                                                    \
+  int call(__VA_ARGS__) {                                                                          \
+    *made = &kernel_count;                                                                         \
+    return outcome(__func__);                                                                      \
+  }
+
+MAKES_HANDLE(hipStreamCreate, void **made)
+DOES_NOTHING(hipStreamDestroy, void *stream)
+DOES_NOTHING(hipStreamSynchronize, void *stream)
+MAKES_HANDLE(hipEventCreate, void **made)
+DOES_NOTHING(hipEventDestroy, void *event)
+DOES_NOTHING(hipEventRecord, void *event, void *stream)
+DOES_NOTHING(hipEventSynchronize, void *event)
+
+MAKES_HANDLE(hipStreamCreateWithFlags, void **made, unsigned flags)
+DOES_NOTHING(hipStreamBeginCapture, void *stream, int mode)
+MAKES_HANDLE(hipStreamEndCapture, void *stream, void **made)
+DOES_NOTHING(hipGraphExecDestroy, void *replay)
+DOES_NOTHING(hipGraphDestroy, void *graph)
+int hipGraphLaunch(void *replay, void *stream) { return record("graph"); }
+
+/* One missing call must rule out graphs altogether. */
+#ifndef WITHOUT_GRAPHS
+MAKES_HANDLE(hipGraphInstantiateWithFlags, void **made, void *graph, unsigned long long flags)
+#endif

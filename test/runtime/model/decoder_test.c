@@ -1,0 +1,329 @@
+/* The promises of decoder.h. Each step is compared with one plain run over the whole sequence.
+ *
+ *   decoder-test BACKEND
+ *
+ * On cpu it runs twice, the second time with graphs, and also counts what a step costs. */
+#include <math.h>
+
+#include "assertions.h"
+#include "mock_graphs.h"
+#include "onnx-to-hip/decoder.h"
+#include "onnx-to-hip/program_ops.h"
+#include "rig.h"
+#include "toy_decoder.h"
+
+enum { NO_SUCH_DEVICE = 77, MOST_SEQUENCES = 3, LONGEST = TOY_POSITIONS + 1 };
+
+static rt_program program;
+static rt_model *model;
+/* On a context of its own, so that it disturbs nothing. */
+static rt_model *plain_model;
+
+typedef struct chat {
+  rt_decoder *decoder;
+  const rt_decoder_info *info;
+  int64_t history[MOST_SEQUENCES][LONGEST];
+} chat;
+
+static rt_status run_plainly(rt_model *which, int64_t *ids, int64_t length, float *last_row) {
+  static int32_t mask[LONGEST], positions[LONGEST];
+  static float logits[LONGEST][TOY_VOCABULARY];
+  for (int32_t i = 0; i < length; i++) mask[i] = 1, positions[i] = i;
+  const rt_tensor no_past = {.type = RT_TYPE_FLOAT32, .rank = 4, .shape = {1, 1, 0, TOY_HEAD}};
+  const rt_tensor inputs[] = {
+      {ids, length * sizeof *ids, RT_MEMORY_HOST, RT_TYPE_INT64, 2, 0, {1, length}},
+      {mask, sizeof mask, RT_MEMORY_HOST, RT_TYPE_INT32, 2, 0, {1, length}},
+      {positions, sizeof positions, RT_MEMORY_HOST, RT_TYPE_INT32, 2, 0, {1, length}},
+      no_past,
+      no_past};
+  rt_tensor outputs[TOY_OUTPUTS] = {[TOY_LOGITS] = {logits, sizeof logits}};
+  const rt_run_args args = {sizeof args, 0, TOY_INPUTS, TOY_OUTPUTS, inputs, outputs};
+  const rt_status status = rt_model_run(which, &args);
+  memcpy(last_row, logits[length - 1], sizeof *logits);
+  return status;
+}
+
+static rt_status open_chat(chat *c, int32_t batch, int64_t capacity) {
+  const rt_decoder_options options = {sizeof options, batch, capacity};
+  const rt_status status = rt_decoder_create(model, &options, &c->decoder);
+  c->info = rt_decoder_describe(c->decoder);
+  return status;
+}
+
+static bool matches_plain_run(int64_t *ids, int64_t length, const float *logits, int64_t best) {
+  float expected[TOY_VOCABULARY];
+  bool right = run_plainly(plain_model, ids, length, expected) == RT_OK && best >= 0 &&
+               best < TOY_VOCABULARY;
+  for (int i = 0; right && i < TOY_VOCABULARY; i++)
+    right = fabsf(logits[i] - expected[i]) < 1e-4f && logits[i] <= logits[best];
+  return right;
+}
+
+/* Appends new ids. Their padding is no valid id. */
+static bool appends(chat *c, const int64_t new_counts[MOST_SEQUENCES]) {
+  static int64_t ids[MOST_SEQUENCES * LONGEST];
+  static uint32_t random;
+  float logits[MOST_SEQUENCES][TOY_VOCABULARY];
+  int64_t best[MOST_SEQUENCES], ends[MOST_SEQUENCES], count = 0;
+  const int64_t batch = c->info->batch;
+  for (int64_t b = 0; b < batch; b++) count = new_counts[b] > count ? new_counts[b] : count;
+  for (int64_t b = 0; b < batch; b++) {
+    ends[b] = c->info->lengths[b];
+    for (int64_t i = 0; i < count; i++) {
+      random = random * 1664525 + 1013904223;
+      ids[b * count + i] = i < new_counts[b] ? (int64_t)(random >> 16) % TOY_VOCABULARY : -99;
+      if (i < new_counts[b]) c->history[b][ends[b]++] = ids[b * count + i];
+    }
+  }
+  const rt_step_args args = {sizeof args, 0,   count, ids, batch > 1 ? new_counts : NULL,
+                             *logits,     best};
+  bool right = rt_decoder_step(c->decoder, &args) == RT_OK;
+  for (int64_t b = 0; b < batch; b++)
+    right = right && c->info->lengths[b] == ends[b] &&
+            matches_plain_run(c->history[b], ends[b], logits[b], best[b]);
+  return right;
+}
+
+#define APPENDS(c, ...) appends(c, (const int64_t[MOST_SEQUENCES]){__VA_ARGS__})
+
+static rt_status step_once(const chat *c, int64_t id) {
+  int64_t best = 0;
+  const rt_step_args args = {sizeof args, .count = 1, .token_ids = &id, .best_tokens = &best};
+  return rt_decoder_step(c->decoder, &args);
+}
+
+static void test_one_sequence(chat *c) {
+  CHECK(open_chat(c, 0, 12) == RT_OK);
+  CHECK(c->info->batch == 1 && c->info->capacity == 12 && c->info->vocabulary == TOY_VOCABULARY);
+  CHECK(c->info->cache_bytes == sizeof(float) * 2 * 12 * TOY_HEAD && c->info->lengths[0] == 0);
+  CHECK(APPENDS(c, 1) && APPENDS(c, 1) && APPENDS(c, 7) && APPENDS(c, 1) && APPENDS(c, 2));
+  CHECK_FAILS(step_once(c, 0), RT_INVALID_ARGUMENT,
+              "sequence 0: the cache is full: 12 tokens and 1 more are past its capacity of 12");
+  CHECK(rt_decoder_rewind(c->decoder, 0, 5) == RT_OK && APPENDS(c, 1) && APPENDS(c, 3));
+  CHECK(rt_decoder_rewind(c->decoder, 0, 0) == RT_OK && APPENDS(c, 12));
+}
+
+static void test_capacity_of_one(chat *c) {
+  CHECK(open_chat(c, 2, 1) == RT_OK && APPENDS(c, 1, 1));
+  CHECK(rt_decoder_rewind(c->decoder, 0, 0) == RT_OK &&
+        rt_decoder_rewind(c->decoder, 1, 0) == RT_OK);
+  CHECK(APPENDS(c, 1, 1));
+}
+
+static void test_ragged_batch(chat *c) {
+  CHECK(open_chat(c, 3, 20) == RT_OK);
+  CHECK(APPENDS(c, 15, 1, 4) && APPENDS(c, 1, 1, 1) && APPENDS(c, 1, 1, 1));
+  /* The first sequence has no room for the others' padding. */
+  CHECK(APPENDS(c, 3, 16, 9));
+  CHECK(rt_decoder_rewind(c->decoder, 0, 0) == RT_OK && APPENDS(c, 6, 1, 2));
+}
+
+static void test_long_prompts(chat *c) {
+  CHECK(open_chat(c, 3, TOY_POSITIONS) == RT_OK);
+  toy_most_tokens = 0;
+  CHECK(APPENDS(c, 5, 790, 682) && APPENDS(c, 1, 1, 1));
+  CHECK(toy_most_tokens == 2046);
+}
+
+static void test_growth_after_recording(chat *c) {
+  static chat other;
+  float row[TOY_VOCABULARY];
+  CHECK(open_chat(c, 1, 100) == RT_OK && APPENDS(c, 1) && APPENDS(c, 1));
+  CHECK(open_chat(&other, 2, 50) == RT_OK && APPENDS(&other, 1, 1) && APPENDS(c, 1));
+  CHECK(APPENDS(c, 40) && APPENDS(&other, 1, 1) && APPENDS(c, 1));
+  CHECK(run_plainly(model, c->history[0], 300, row) == RT_OK);
+  CHECK(APPENDS(c, 1) && APPENDS(&other, 1, 1) && APPENDS(c, 1) && APPENDS(&other, 1, 1));
+  rt_decoder_destroy(other.decoder);
+  CHECK(APPENDS(c, 1));
+}
+
+static void test_fault_in_a_replay(chat *c) {
+  CHECK(open_chat(c, 1, LONGEST) == RT_OK && APPENDS(c, TOY_POSITIONS - 1) && APPENDS(c, 1));
+  CHECK_FAILS(step_once(c, 0), RT_INVALID_ARGUMENT, "embed: an index is 800, expected -800 to 799");
+  CHECK(c->info->lengths[0] == TOY_POSITIONS);
+  CHECK(rt_decoder_rewind(c->decoder, 0, 9) == RT_OK && APPENDS(c, 1));
+}
+
+#define CHECK_REFUSED(change, status, words)                                                       \
+  CHECK_FAILS((args = valid, (change), rt_decoder_step(c->decoder, &args)), status, words)
+
+static void test_refused_steps(chat *c) {
+  CHECK(open_chat(c, 2, 9) == RT_OK && APPENDS(c, 3, 2));
+  const rt_step_args valid = {sizeof valid, .count = 2, .token_ids = (int64_t[]){1, 2, 3, 4}};
+  const int64_t too_large[] = {1, 2, 3, TOY_VOCABULARY}, negative[] = {-1, 2, 3, 4},
+                none[] = {2, 0};
+  rt_step_args args;
+  CHECK_REFUSED(args.struct_size = 8, RT_INVALID_ARGUMENT, "struct_size");
+  CHECK_REFUSED(args.flags = 1, RT_UNSUPPORTED, "flags is 0x1");
+  CHECK_REFUSED(args.count = 0, RT_INVALID_ARGUMENT, "count is 0");
+  CHECK_REFUSED(args.token_ids = NULL, RT_INVALID_ARGUMENT, "token_ids is NULL");
+  CHECK_REFUSED(args.token_ids = too_large, RT_INVALID_ARGUMENT,
+                "sequence 1: a token id is 16, expected 0 to 15");
+  CHECK_REFUSED(args.token_ids = negative, RT_INVALID_ARGUMENT, "a token id is -1");
+  CHECK_REFUSED(args.counts = none, RT_INVALID_ARGUMENT, "sequence 1: its count is 0");
+  CHECK_REFUSED(args.counts = too_large + 1, RT_INVALID_ARGUMENT,
+                "its count is 3, expected 1 to 2");
+  CHECK_FAILS(rt_decoder_rewind(c->decoder, 2, 0), RT_INVALID_ARGUMENT, "sequence is 2");
+  CHECK_FAILS(rt_decoder_rewind(c->decoder, 1, 3), RT_INVALID_ARGUMENT,
+              "length is 3, expected 0 to 2");
+  CHECK(c->info->lengths[0] == 3 && c->info->lengths[1] == 2 && APPENDS(c, 1, 1));
+  CHECK(rt_decoder_step(c->decoder, &valid) == RT_OK && c->info->lengths[1] == 5);
+}
+
+static void test_refused_creation(chat *c) {
+  CHECK_FAILS(open_chat(c, -1, 4), RT_INVALID_ARGUMENT, "batch is -1");
+  CHECK_FAILS(open_chat(c, 1, 0), RT_INVALID_ARGUMENT, "capacity is 0");
+  CHECK_FAILS(rt_decoder_create(model, NULL, &c->decoder), RT_INVALID_ARGUMENT, "options is NULL");
+  CHECK(!c->info && rt_decoder_step(NULL, NULL) == RT_INVALID_ARGUMENT);
+  rt_tensor_info inputs[TOY_INPUTS];
+  program.inputs = memcpy(inputs, program.inputs, sizeof inputs);
+  inputs[TOY_IDS].shape[0] = 1;
+  CHECK_FAILS(open_chat(c, 2, 4), RT_INVALID_ARGUMENT,
+              "input 'input_ids': shape is [2, 1], expected [1, ?]");
+  program.cache_count = 1;
+  CHECK_FAILS(open_chat(c, 1, 4), RT_UNSUPPORTED, "input 'past.value': a decoder cannot feed it");
+  inputs[TOY_MASK].type = RT_TYPE_FLOAT16;
+  CHECK_FAILS(open_chat(c, 1, 4), RT_UNSUPPORTED, "input 'attention_mask': type is float16");
+  inputs[TOY_IDS].name = "x";
+  CHECK_FAILS(open_chat(c, 1, 4), RT_INVALID_ARGUMENT,
+              "not a decoder: it has no input 'input_ids'");
+  program = toy_decoder();
+}
+
+/* Returns its memory, to be freed after the next wait. */
+static void *enqueue_bad_gather(const char *name) {
+  void *memory = NULL;
+  const int64_t words[] = {77, 1};
+  CHECK(rt_device_alloc(context, sizeof words, &memory) == RT_OK);
+  CHECK(rt_copy_to_device(context, memory, words, sizeof words) == RT_OK);
+  const rt_gather_args args = {sizeof args, RT_TYPE_INT64,         name,         1, 1, 1, 1, memory,
+                               memory,      (int64_t *)memory + 1, RT_TYPE_INT64};
+  CHECK(rt_op_gather(context, &args) == RT_OK);
+  return memory;
+}
+
+/* The name lives in the program, which a caller may unload once the model is destroyed. */
+static void test_fault_outlives_its_model(chat *c) {
+  (void)c;
+  char name[] = "gone";
+  void *memory = enqueue_bad_gather(name);
+  rt_model_destroy(model);
+  model = NULL;
+  name[0] = 'n';
+  CHECK_FAILS(rt_context_synchronize(context), RT_INVALID_ARGUMENT, "gone: an index is 77");
+  CHECK(rt_context_synchronize(context) == RT_OK);
+  rt_device_free(context, memory);
+}
+
+static void test_fault_outlives_a_failed_step(chat *c) {
+  CHECK(open_chat(c, 1, 100) == RT_OK);
+  void *memory = enqueue_bad_gather("earlier");
+  const int64_t ids[50] = {0};
+  counts.failing_allocation = counts.allocations + 1;
+  CHECK_FAILS(rt_decoder_step(c->decoder, &(rt_step_args){sizeof(rt_step_args), 0, 50, ids}),
+              RT_OUT_OF_MEMORY, "injected");
+  counts.failing_allocation = 0;
+  CHECK_FAILS(rt_context_synchronize(context), RT_INVALID_ARGUMENT, "earlier: an index is 77");
+  rt_device_free(context, memory);
+}
+
+static void test_cost_of_a_steady_step(chat *c) {
+  CHECK(open_chat(c, 1, 100) == RT_OK && APPENDS(c, 9) && APPENDS(c, 1));
+  const rig_counts before = counts;
+  const graph_counts graphs_before = graphs;
+  const int64_t passes = toy_passes;
+  CHECK(step_once(c, 3) == RT_OK && toy_passes == passes &&
+        counts.allocations == before.allocations);
+  CHECK(counts.synchronizations == before.synchronizations + 1);
+  CHECK(graphs.replays == graphs_before.replays + 1 &&
+        graphs.recordings == graphs_before.recordings);
+  /* The id, its position, one element of the mask; then the best token and the fault record. */
+  CHECK(graphs.copies == graphs_before.copies + 5);
+  CHECK(rt_context_synchronize(context) == RT_OK && graphs.copies == graphs_before.copies + 5);
+  CHECK(rt_decoder_rewind(c->decoder, 0, 0) == RT_OK && APPENDS(c, 50) && APPENDS(c, 1));
+  CHECK(counts.live_allocations == before.live_allocations);
+  counts.capturing = true;
+  CHECK_FAILS(step_once(c, 3), RT_INVALID_ARGUMENT, "cannot be captured");
+  counts.capturing = false;
+}
+
+static void test_graphs_failing(chat *c) {
+  bool *const failures[] = {&graphs.recording_fails, &graphs.replay_fails};
+  for (size_t i = 0; i < sizeof failures / sizeof *failures; i++) {
+    const int recordings = graphs.recordings;
+    rt_decoder_destroy(c->decoder);
+    *failures[i] = true;
+    CHECK(open_chat(c, 1, 20) == RT_OK && APPENDS(c, 5));
+    CHECK(APPENDS(c, 1) && APPENDS(c, 1) && APPENDS(c, 1) && APPENDS(c, 1));
+    CHECK(graphs.recordings == recordings + 1 && graphs.live_graphs == 0);
+    *failures[i] = false;
+  }
+}
+
+static void test_each_allocation_failing(chat *c) {
+  int injected = 0;
+  for (bool done = false; !done && injected < 100;) {
+    counts.failing_allocation = counts.allocations + ++injected;
+    done = open_chat(c, 2, 30) == RT_OK && APPENDS(c, 1, 1) && APPENDS(c, 20, 3);
+    counts.failing_allocation = 0;
+    CHECK(done || strstr(rt_context_error(context), "injected") != NULL);
+    CHECK(!c->decoder || (APPENDS(c, 1, 1) && APPENDS(c, 1, 1)));
+    rt_decoder_destroy(c->decoder);
+    rt_model_destroy(model);
+    c->decoder = NULL;
+    CHECK(rt_model_create(context, &program, &model) == RT_OK);
+  }
+  CHECK(injected > TOY_INPUTS && injected < 100);
+}
+
+static void run_test(void (*test)(chat *)) {
+  static chat c;
+  c.decoder = NULL;
+  CHECK(rt_model_create(context, &program, &model) == RT_OK);
+  test(&c);
+  rt_decoder_destroy(c.decoder);
+  rt_model_destroy(model);
+}
+
+static void run_shared_tests(void) {
+  void (*const tests[])(chat *) = {
+      test_one_sequence,  test_capacity_of_one,        test_ragged_batch,
+      test_long_prompts,  test_growth_after_recording, test_fault_in_a_replay,
+      test_refused_steps, test_refused_creation,       test_fault_outlives_its_model};
+  for (size_t i = 0; i < sizeof tests / sizeof *tests; i++) run_test(tests[i]);
+}
+
+static void run_with_mock_graphs(void) {
+  context = open_counted_context();
+  add_mock_graphs(context);
+  run_shared_tests();
+  run_test(test_cost_of_a_steady_step);
+  run_test(test_graphs_failing);
+  run_test(test_each_allocation_failing);
+  run_test(test_fault_outlives_a_failed_step);
+  rt_context_destroy(context);
+  context = NULL;
+  CHECK(counts.live_allocations == 0 && graphs.live_graphs == 0);
+}
+
+int main(int argc, char **argv) {
+  if (argc != 2) return EXIT_FAILURE;
+  const rt_context_options options = {sizeof options, .backend = argv[1]},
+                           cpu = {sizeof cpu, .backend = "cpu"};
+  const rt_status status = rt_context_create(&options, &context);
+  if (status != RT_OK) {
+    puts(rt_context_error(context));
+    rt_context_destroy(context);
+    return status == RT_UNAVAILABLE ? NO_SUCH_DEVICE : EXIT_FAILURE;
+  }
+  rt_context *plain_context = NULL;
+  program = toy_decoder();
+  CHECK(rt_context_create(&cpu, &plain_context) == RT_OK);
+  CHECK(rt_model_create(plain_context, &program, &plain_model) == RT_OK);
+  run_shared_tests();
+  rt_context_destroy(context);
+  if (strcmp(argv[1], "cpu") == 0) run_with_mock_graphs();
+  rt_model_destroy(plain_model);
+  rt_context_destroy(plain_context);
+  return report_checks();
+}

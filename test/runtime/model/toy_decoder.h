@@ -1,0 +1,17 @@
+/* The smallest decoder: token and position embeddings, then one attention that gives the logits. */
+#ifndef TEST_RUNTIME_MODEL_TOY_DECODER_H
+#define TEST_RUNTIME_MODEL_TOY_DECODER_H
+
+#include "onnx-to-hip/program.h"
+
+enum { TOY_HEAD = 8, TOY_VOCABULARY = 2 * TOY_HEAD, TOY_POSITIONS = 800 };
+enum { TOY_IDS, TOY_MASK, TOY_POSITION_IDS, TOY_PAST_KEY, TOY_PAST_VALUE, TOY_INPUTS };
+enum { TOY_PRESENT_KEY, TOY_PRESENT_VALUE, TOY_LOGITS, TOY_OUTPUTS };
+
+/* Its ids are int64, and its mask and positions int32. */
+rt_program toy_decoder(void);
+
+/* Of its code so far, dry ones included, and the most tokens in one of them. */
+extern _Thread_local int64_t toy_passes, toy_most_tokens;
+
+#endif

@@ -1,0 +1,135 @@
+/* Runs QMoE and both matmuls on one back end, against the float64 reference.
+ *
+ *   kernels_test BACKEND [WORDS]          with the kernels that dispatch picks
+ *   kernels_test BACKEND table [WORDS]    with each row of the kernel table forced in turn
+ *
+ * WORDS selects the cases whose title contains them, and prints each. A title reads like
+ * "long rows, mxfp4 32, bfloat16, kernel wmma_16". */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "backends/interface/environment.h"
+#include "base/types.h"
+#include "trials.h"
+
+enum { NO_SUCH_DEVICE = 77 };
+
+static const char *backend, *selection, *forced = "auto";
+static bool forced_may_be_absent;
+static rt_context *context;
+static char title[256];
+static int passed, failed, left_out;
+
+/* False if the device cannot run the forced kernel. */
+static bool open_context(void) {
+  const rt_context_options options = {.struct_size = sizeof options, .backend = backend};
+  rt_context_destroy(context);
+  const rt_status status = rt_context_create(&options, &context);
+  if (status == RT_OK) return true;
+  const bool no_such_kernel =
+      forced_may_be_absent && strstr(rt_context_error(context), "cannot run");
+  if (status != RT_UNAVAILABLE && !no_such_kernel) require(context, status);
+  printf("skipped kernel %s: %s\n", forced, rt_context_error(context));
+  if (status == RT_UNAVAILABLE) exit(NO_SUCH_DEVICE);
+  return false;
+}
+
+static void name_case(const char *name, const fc_spec *fc, int32_t type) {
+  static const char *const formats[] = {[INT4] = "int4",
+                                        [INT2] = "int2",
+                                        [INT8] = "int8",
+                                        [MXFP4] = "mxfp4",
+                                        [NVFP4] = "nvfp4",
+                                        [FP8] = "fp8",
+                                        [FP8_BLOCKS] = "fp8-blocks"};
+  char scales[32] = "", zero_points[32] = "";
+  if (fc->scale_type) snprintf(scales, sizeof scales, " scales=%s", rt_type_name(fc->scale_type));
+  if (fc->zp_type) snprintf(zero_points, sizeof zero_points, " zp=%s", rt_type_name(fc->zp_type));
+  snprintf(title, sizeof title, "%s, %s %" PRId64 "%s%s, %s, kernel %s", name, formats[fc->weights],
+           fc->block_size, scales, zero_points, rt_type_name(type ? type : F16), forced);
+}
+
+/* A new context has fresh scratch memory, exactly as large as asked, which sanitizers can watch. On
+ * a GPU it would mostly cost time. */
+static bool begin_case(void) {
+  if (selection && !strstr(title, selection)) return false;
+  return strcmp(backend, "amd") == 0 || strcmp(backend, "nvidia") == 0 || open_context();
+}
+
+/* The build option that left this format out, if one did. */
+static const char *missing_option(weight_format weights) {
+  if (!RT_WITH_FP4 && (weights == MXFP4 || weights == NVFP4)) return "ONNX_TO_HIP_FP4";
+  return !RT_WITH_FP8 && (weights == FP8 || weights == FP8_BLOCKS) ? "ONNX_TO_HIP_FP8" : NULL;
+}
+
+static void report(weight_format weights, outcome result) {
+  const char *option = missing_option(weights), *message = rt_context_error(context);
+  const bool right = option ? result.status == RT_UNSUPPORTED && strstr(message, option)
+                            : result.status == RT_OK && result.error <= result.tolerance;
+  ++*(!right ? &failed : option ? &left_out : &passed);
+  if (right && !selection) return;
+  printf("%s %s: ", right ? "ok" : "FAIL", title);
+  if (result.status != RT_OK)
+    puts(message);
+  else if (option)
+    printf("ran without %s\n", option);
+  else
+    printf("off by %.1e\n", result.error);
+  fflush(stdout);
+}
+
+void test_qmoe(const qmoe_case *test) {
+  const layer_spec *spec = &test->spec;
+  const fc_spec fc1 = {.weights = spec->weights,
+                       .block_size = spec->block_size,
+                       .scale_type = spec->scale_types[0],
+                       .zp_type = spec->zp_types[0]};
+  name_case(test->name, &fc1, spec->type);
+  if (begin_case()) report(spec->weights, try_qmoe(context, test));
+}
+
+void test_matmul(const matmul_case *test) {
+  name_case(test->name, &test->spec, test->type);
+  if (begin_case()) report(test->spec.weights, try_matmul(context, test));
+}
+
+static void test_all(const rt_matmul_kernel *kernel, bool first_of_its_kind) {
+  if (!open_context()) return;
+  test_shapes();
+  test_formats(kernel);
+  test_ranges(kernel);
+  if (!first_of_its_kind) return;
+  test_general_formats();
+  test_routing();
+  test_values();
+}
+
+static void test_table(void) {
+  for (int row = 0; row < RT_MATMUL_KERNEL_COUNT; row++) {
+    const rt_matmul_kernel *kernel = &rt_matmul_kernels[row];
+    forced = kernel->name;
+    /* An NVIDIA GPU has one of the two sets of WMMA rows, and any other the portable set. */
+    forced_may_be_absent = kernel->family == RT_WMMA &&
+                           (row >= RT_PORTABLE_KERNEL_COUNT || strcmp(backend, "nvidia") == 0);
+    setenv(RT_KERNEL_VARIABLE, forced, 1);
+    test_all(kernel,
+             row == 0 || row == RT_PORTABLE_KERNEL_COUNT || kernel->family != kernel[-1].family);
+  }
+}
+
+int main(int argc, char **argv) {
+  if (argc < 2) return 1;
+  const bool table = argc > 2 && strcmp(argv[2], "table") == 0;
+  backend = argv[1];
+  selection = argv[table ? 3 : 2];
+  if (table)
+    test_table();
+  else
+    test_all(NULL, true);
+  rt_context_destroy(context);
+  if (left_out) printf("skipped %d: refused by name, since the build left them out\n", left_out);
+  printf("%d passed, %d failed\n", passed, failed);
+  return failed || !(passed + left_out);
+}

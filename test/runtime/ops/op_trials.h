@@ -1,0 +1,58 @@
+/* One call of an operator of program_ops.h, compared with what a case worked out in float64. */
+#ifndef TEST_RUNTIME_OPS_OP_TRIALS_H
+#define TEST_RUNTIME_OPS_OP_TRIALS_H
+
+#include "base/arithmetic.h"
+#include "base/types.h"
+#include "onnx-to-hip/program_ops.h"
+#include "trials.h"
+
+enum { I32 = RT_TYPE_INT32, I64 = RT_TYPE_INT64, BYTES = RT_TYPE_UINT8 };
+
+/* The float types come first. */
+enum { FLOAT_TYPES = 3, NUMBER_TYPES = 5 };
+extern const int32_t number_types[NUMBER_TYPES];
+
+extern rt_context *context;
+
+/* False if the case is not selected. Unaligned tensors start one element into their memory. */
+__attribute__((format(printf, 2, 3))) bool begin_case(bool unaligned, const char *title, ...);
+/* Counts the case, and frees its tensors. */
+void end_case(void);
+/* Returns the program's exit status. */
+int run_cases(const char *backend, const char *words, void (*cases)(void));
+
+/* A tensor lives on the host until on_device or as_output copies it. NULL is an absent one. */
+typedef struct tensor tensor;
+
+/* All bits are set, which is NaN or -1. */
+tensor *blank(int32_t type, int64_t count);
+/* Normal with a mean of 0, and rounded to the type. Bytes are uniform. */
+tensor *noise(int32_t type, int64_t count, double deviation);
+double get(const tensor *from, int64_t index);
+void set(tensor *to, int64_t index, double value);
+/* For integers that a double cannot hold. */
+void *host_data(const tensor *of);
+double rounded(int32_t type, double value);
+/* Zeroed, and freed with the case. */
+double *doubles(int64_t count);
+
+const void *on_device(tensor *input);
+/* The device's copy lies between guard bytes, and finish brings it back. */
+void *as_output(tensor *output);
+
+/* Takes the operator's status, and waits. The fault is the expected message, or NULL. */
+void finish(rt_status status, const char *fault);
+__attribute__((format(printf, 2, 3))) void expect(bool holds, const char *otherwise, ...);
+/* Each element may be off by the slack, and a float also by one rounding. NaN matches NaN. */
+void expect_close(const char *what, const tensor *found, const double *expected, double slack);
+void expect_equal(const char *what, const tensor *found, const double *expected);
+/* Each row is within the type's tolerance. */
+void expect_rows(const char *what, const tensor *found, const double *expected, int64_t width);
+
+void test_attention(void);
+void test_gathers(void);
+void test_maps(void);
+void test_reductions(void);
+
+#endif
