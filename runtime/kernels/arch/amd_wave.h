@@ -113,12 +113,10 @@ RT_DEVICE T broadcast(T value, int fromLane) {
   return bitCast<T, int>(__builtin_amdgcn_readlane(bitCast<int>(value), fromLane));
 }
 
+/* The ballot builtins are newer than the oldest clang that we take. */
 RT_DEVICE bool anyLane(bool holds) {
-#ifdef __GFX9__
-  return __builtin_amdgcn_ballot_w64(holds) != 0;
-#else
-  return __builtin_amdgcn_ballot_w32(holds) != 0;
-#endif
+  constexpr int kNotEqual = 33;
+  return __builtin_amdgcn_uicmp(holds, 0, kNotEqual) != 0;
 }
 
 constexpr int kSwapNeighbors = 0xB1, kSwapPairs = 0x4E, kMirrorEight = 0x141,
