@@ -156,8 +156,7 @@ inline int gfx9Row(int lane, int element) { return 4 * (lane / 16) + element; }
 #define __builtin_amdgcn_ds_bpermute sim::bpermute
 #define __builtin_amdgcn_update_dpp(old, value, pattern, rows, banks, zeroFill)                    \
   sim::dpp(value, pattern, rows, banks)
-#define __builtin_amdgcn_ballot_w32 sim::ballot
-#define __builtin_amdgcn_ballot_w64 sim::ballot
+#define __builtin_amdgcn_uicmp(a, b, notEqual) sim::ballot((a) != (b) && (notEqual) == 33)
 #define __builtin_amdgcn_perm sim::permuteBytes
 #define __builtin_amdgcn_fdot2(a, b, sum, clamp) sim::dot2(a, b, sum)
 #define __builtin_amdgcn_rcpf(value) (1 / (value))
