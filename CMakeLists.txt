@@ -7,6 +7,7 @@ option(ONNX_TO_HIP_FP4 "Build the kernels for MXFP4 and NVFP4 weights" ON)
 option(ONNX_TO_HIP_FP8 "Build the kernels for FP8 weights" ON)
 option(ONNX_TO_HIP_FUZZ "Build the libFuzzer targets, which need clang" OFF)
 option(ONNX_TO_HIP_TESTS "Build the tests" ON)
+option(ONNX_TO_HIP_THIS_MACHINE "Build no tests, and by default only this machine's GPUs" OFF)
 option(ONNX_TO_HIP_WERROR "Treat warnings as errors" OFF)
 set(ONNX_TO_HIP_SANITIZE "" CACHE STRING "Sanitizers for host code, such as address,undefined")
 
@@ -42,7 +43,13 @@ endif()
 find_program(ONNX_TO_HIP_PYTHON python PATHS ${PROJECT_SOURCE_DIR}/.venv/bin NO_DEFAULT_PATH
   DOC "A Python with the packages of tools/requirements.txt")
 
+if(ONNX_TO_HIP_THIS_MACHINE)
+  set(ONNX_TO_HIP_TESTS OFF)
+endif()
+
+include(Targets)
 add_subdirectory(runtime)
+add_subdirectory(tools/common)
 if(ONNX_TO_HIP_COMPILER)
   include(Compiler)
 endif()

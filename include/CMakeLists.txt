@@ -2,10 +2,17 @@ list(APPEND CMAKE_MODULE_PATH ${MLIR_CMAKE_DIR} ${LLVM_CMAKE_DIR})
 include(TableGen)
 include(AddLLVM)
 include(AddMLIR)
-include_directories(. ${MLIR_INCLUDE_DIRS})
+include_directories(. ${CMAKE_CURRENT_BINARY_DIR} ${MLIR_INCLUDE_DIRS})
 file(MAKE_DIRECTORY
   ${CMAKE_CURRENT_BINARY_DIR}/onnx-to-hip/Dialect/Onnx
   ${CMAKE_CURRENT_BINARY_DIR}/onnx-to-hip/Dialect/Hip)
+
+set(tables onnx-to-hip/Dialect/Tables.td)
+file(GLOB rows ${PROJECT_SOURCE_DIR}/runtime/tables/*.def)
+add_custom_command(OUTPUT ${tables} DEPENDS ${tables}.in ${rows} VERBATIM
+  COMMAND ${CMAKE_C_COMPILER} -E -P -x c -I${PROJECT_SOURCE_DIR}/runtime
+          ${CMAKE_CURRENT_SOURCE_DIR}/${tables}.in -o ${tables})
+set(LLVM_TARGET_DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/${tables})
 
 foreach(dialect Onnx Hip)
   set(stem onnx-to-hip/Dialect/${dialect}/${dialect})

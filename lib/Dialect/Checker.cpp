@@ -67,9 +67,9 @@ void Checker::multipleOf(const Twine &name, int64_t value, int64_t step, const T
 }
 
 void Checker::blockSize(const Twine &name, int64_t value) {
-  if (value < kSmallestBlockSize || value > RT_MAX_MATRIX_SIDE || !llvm::isPowerOf2_64(value))
+  if (value < RT_SMALLEST_BLOCK || value > RT_MAX_MATRIX_SIDE || !llvm::isPowerOf2_64(value))
     report(name + " is " + Twine(value),
-           "a power of two from " + Twine(kSmallestBlockSize) + " to " + Twine(RT_MAX_MATRIX_SIDE));
+           "a power of two from " + Twine(RT_SMALLEST_BLOCK) + " to " + Twine(RT_MAX_MATRIX_SIDE));
 }
 
 void Checker::notNegative(const Twine &name, const APFloat &value) {

@@ -4,6 +4,7 @@
 #include "onnx-to-hip/Dialect/Onnx/OnnxOps.h"
 #include "onnx-to-hip/Dialect/Tensors.h"
 
+#include "mlir/IR/Builders.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
 
 using namespace mlir;
@@ -53,7 +54,48 @@ LogicalResult checkViews(ModuleOp module) {
   return failure(walk.wasInterrupted());
 }
 
+/// Of a type or an attribute, with every alias written out.
+struct Extent {
+  int64_t depth = 0;
+  uint64_t parts = 1;
+};
+
+template <typename Element>
+Extent extentOf(Element element,
+                DenseMap<const void *, Extent> &known) { // NOLINT(misc-no-recursion)
+  if (known.contains(element.getAsOpaquePointer())) return known.at(element.getAsOpaquePointer());
+  Extent extent;
+  auto add = [&](auto part) {
+    Extent inner = extentOf(part, known);
+    extent = {std::max(extent.depth, inner.depth + 1),
+              llvm::SaturatingAdd(extent.parts, inner.parts)};
+  };
+  element.walkImmediateSubElements([&](Attribute part) { add(part); },
+                                   [&](Type part) { add(part); });
+  return known[element.getAsOpaquePointer()] = extent;
+}
+
 } // namespace
+
+LogicalResult checkNesting(Operation *root, size_t textBytes) {
+  constexpr uint64_t kMostGrowth = 1 << 20;
+  DenseMap<const void *, Extent> known;
+  WalkResult walk = root->walk<WalkOrder::PreOrder>([&](Operation *op) -> WalkResult {
+    Builder builder(op->getContext());
+    Type types = builder.getFunctionType(op->getOperandTypes(), op->getResultTypes());
+    Extent extent = extentOf<Attribute>(
+        builder.getArrayAttr(
+            {op->getAttrDictionary(), LocationAttr(op->getLoc()), TypeAttr::get(types)}),
+        known);
+    for (Operation *outer = op; outer != root; outer = outer->getParentOp()) ++extent.depth;
+    Location loc = builder.getUnknownLoc();
+    if (extent.parts > textBytes + kMostGrowth)
+      return emitError(loc, "aliases expand to over " + Twine(textBytes + kMostGrowth) +
+                                " parts; expected at most that many");
+    return checkAtMost(loc, "the number of nested levels", extent.depth, kMaxNesting);
+  });
+  return failure(walk.wasInterrupted());
+}
 
 LogicalResult checkAtMost(Location loc, const Twine &what, int64_t found, int64_t most) {
   if (found <= most) return success();

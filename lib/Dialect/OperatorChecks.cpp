@@ -9,11 +9,23 @@
 using namespace mlir;
 
 namespace onnx_to_hip {
+namespace {
+
+/// Of all formats with the matrix's type of codes.
+Shape valuesFor(const QuantizedMatrix &matrix, int32_t rt_weight_format::*column) {
+  Shape values;
+  for (const rt_weight_format &row : rt_weight_formats)
+    if (row.code_type == matrix.codeType) values.push_back(row.*column);
+  llvm::sort(values);
+  return values;
+}
+
+} // namespace
 
 void Checker::bits(const Twine &name, const QuantizedMatrix &format, StringRef because) {
-  if (format.codeType == RT_TYPE_NONE) return oneOf(name, format.bits, {2, 4, 8});
-  int64_t expected = format.codeType == RT_TYPE_FLOAT4E2M1 ? 4 : 8;
-  if (format.bits != expected)
+  if (format.codeType == RT_TYPE_NONE)
+    return oneOf(name, format.bits, valuesFor(format, &rt_weight_format::bits));
+  if (int64_t expected = format.format().bits; format.bits != expected)
     report(name + " is " + Twine(format.bits), Twine(expected) + ", as " + because);
 }
 
@@ -27,10 +39,9 @@ void Checker::fcTypes(const FcOperands &fc, const QuantizedMatrix &format, Strin
   presentIf(format.hasGlobalScales(), fc.globalScales);
   if (format.codeType != RT_TYPE_NONE) absent(fc.zeroPoints, because);
 
-  type(fc.weights, {format.codeType == RT_TYPE_FLOAT8E4M3FN ? format.codeType : RT_TYPE_UINT8});
-  if (format.codeType == RT_TYPE_FLOAT4E2M1)
-    type(fc.scales,
-         {format.blockSize == kNvfp4BlockSize ? RT_TYPE_FLOAT8E4M3FN : RT_TYPE_FLOAT8E8M0});
+  type(fc.weights, {format.bits == 8 && format.codeType ? format.codeType : RT_TYPE_UINT8});
+  if (int32_t scales = format.format().scale_type; scales != RT_TYPE_ANY)
+    type(fc.scales, {static_cast<rt_type>(scales)});
   else
     type(fc.scales, kFloatTypes);
   type(fc.zeroPoints, {RT_TYPE_UINT8, RT_TYPE_FLOAT16, RT_TYPE_BFLOAT16, RT_TYPE_FLOAT32});
@@ -39,17 +50,20 @@ void Checker::fcTypes(const FcOperands &fc, const QuantizedMatrix &format, Strin
 }
 
 void Checker::matrix(StringRef name, const QuantizedMatrix &matrix) {
-  bool isFp4 = matrix.codeType == RT_TYPE_FLOAT4E2M1;
+  bool hasFixedBlocks = matrix.format().block_size > 0;
   inRange("the number of experts", matrix.count, 1, RT_MAX_EXPERTS);
   inRange("N of " + name, matrix.n, 1, RT_MAX_MATRIX_SIDE);
   inRange("K of " + name, matrix.k, 1, RT_MAX_MATRIX_SIDE);
-  if (isFp4)
-    oneOf("the block size of " + name, matrix.blockSize, {kNvfp4BlockSize, kMxfp4BlockSize});
+  if (hasFixedBlocks)
+    oneOf("the block size of " + name, matrix.blockSize,
+          valuesFor(matrix, &rt_weight_format::block_size));
   if (matrix.blockSize || matrix.paddedRows)
     blockSize("the block size of " + name, matrix.blockSize);
   if (hasFailed) return;
   inRange("N times K of " + name, matrix.n * matrix.storedColumns(), 1, RT_MAX_MATRIX_WEIGHTS);
-  if (isFp4) multipleOf("K of " + name, matrix.k, matrix.blockSize, "FP4 has only whole blocks");
+  if (hasFixedBlocks)
+    multipleOf("K of " + name, matrix.k, matrix.blockSize,
+               Twine(matrix.format().label) + " has only whole blocks");
   if (matrix.storedColumns() * matrix.bits % 8 != 0)
     report("K of " + name + " is " + Twine(matrix.k), "rows of whole bytes");
 }

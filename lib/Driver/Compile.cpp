@@ -18,7 +18,7 @@ namespace {
 
 LogicalResult lower(ModuleOp module, const CompileOptions &options) {
   if (options.emit < Stage::Hip) return success();
-  if (failed(runPass(module, createConvertOnnxToHip()))) return failure();
+  if (failed(lowerToHip(module))) return failure();
   if (options.emit < Stage::LLVM) return success();
   if (!options.ignoresDataContents && failed(recordDigests(module))) return failure();
   makeDataFilesRelative(module, options.output);

@@ -2,6 +2,7 @@
 
 #include "onnx-to-hip/Conversion/Passes.h"
 #include "onnx-to-hip/Dialect/Hip/HipOps.h"
+#include "onnx-to-hip/Dialect/Limits.h"
 #include "onnx-to-hip/Dialect/Onnx/OnnxOps.h"
 #include "onnx-to-hip/Dialect/Tensors.h"
 #include "onnx-to-hip/Driver/Output.h"
@@ -92,12 +93,14 @@ LogicalResult checkDataFiles(ModuleOp module, const fs::path &model,
   return success(faulty.empty());
 }
 
-std::set<fs::path> dataFilesOfMlir(StringRef text, StringRef splitMarker, const fs::path &model) {
+llvm::Expected<std::set<fs::path>> dataFilesOfMlir(StringRef text, StringRef splitMarker,
+                                                   const fs::path &model) {
   DialectRegistry registry;
   registerDialects(registry);
   MLIRContext context(registry, MLIRContext::Threading::DISABLED);
   context.allowUnregisteredDialects();
-  ScopedDiagnosticHandler silence(&context, [](Diagnostic &) { return success(); });
+  std::string error;
+  ScopedDiagnosticHandler keep(&context, [&](Diagnostic &found) { error = found.str(); });
   SmallVector<StringRef> parts{text};
   if (!splitMarker.empty()) parts = llvm::to_vector(llvm::split(text, splitMarker));
 
@@ -107,9 +110,10 @@ std::set<fs::path> dataFilesOfMlir(StringRef text, StringRef splitMarker, const 
     // The parser needs a NUL at the end.
     OwningOpRef<ModuleOp> module =
         parseSourceString<ModuleOp>(part.str(), ParserConfig(&context, /*verifyAfterParse=*/false));
-    if (module)
-      forEachExternalConstant(*module,
-                              [&](auto, const fs::path &file) { files.insert(folder / file); });
+    if (!module) continue;
+    if (failed(checkNesting(*module, part.size()))) return llvm::createStringError(error);
+    forEachExternalConstant(*module,
+                            [&](auto, const fs::path &file) { files.insert(folder / file); });
   }
   return files;
 }

@@ -15,7 +15,7 @@ bool isFeed(StringRef name) {
 bool isKeptCache(Value input) {
   return llvm::any_of(input.getUsers(), [&](Operation *user) {
     auto attention = dyn_cast<hip::AttentionOp>(user);
-    return attention && attention.getKeepsCache() &&
+    return attention && attention->hasAttr(hip::kKeepsCacheAttr) &&
            (attention.getPastKey() == input || attention.getPastValue() == input);
   });
 }

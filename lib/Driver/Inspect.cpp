@@ -62,19 +62,16 @@ public:
     MLIRContext context(registry, MLIRContext::Threading::DISABLED);
     llvm::raw_string_ostream stream(diagnostics);
     printDiagnostics(context, options.model, stream);
-    compiles = succeeded(compile(context));
+    summary.compiles = succeeded(compile(context));
   }
 
   Summary summary;
   std::string diagnostics;
-  bool compiles = false;
-  /// Why a model that compiles, and looks like a decoder, cannot generate.
-  std::string obstacle;
 
 private:
   LogicalResult compile(MLIRContext &context) {
     Outline outline;
-    std::set<std::filesystem::path> files;
+    std::set<std::filesystem::path> &files = summary.dataFiles;
     OwningOpRef<ModuleOp> module = loadModel(context, options, files, &outline);
     summary.inputs = outline.inputs;
     summary.outputs = outline.outputs;
@@ -84,7 +81,7 @@ private:
     // A model whose data files are still to be fetched can be described in full.
     bool hasData = succeeded(checkDataFiles(*module, options.model, files));
     bool hasOrder = settleOrTakeAsRaw(*module);
-    if (failed(runPass(*module, createConvertOnnxToHip()))) return failure();
+    if (failed(lowerToHip(*module))) return failure();
     noteWholeModel(*module);
     return hasData && hasOrder ? runPass(*module, createConvertHipToLLVM({options.symbol}))
                                : failure();
@@ -114,7 +111,7 @@ private:
     });
     bool isValid = layer.module && succeeded(verify(*layer.module));
     if (isValid) settleOrTakeAsRaw(*layer.module);
-    if (isValid && succeeded(runPass(*layer.module, createConvertOnnxToHip())))
+    if (isValid && succeeded(lowerToHip(*layer.module)))
       noteQMoEs(*layer.module, layer.assumesType);
     else
       summary.qmoes.push_back({layer.name, {"error: " + layer.error}});
@@ -127,7 +124,7 @@ private:
       summary.outputs = inferredPorts(function.getResultTypes(), function.getResAttrsAttr(),
                                       "output", summary.outputs);
       if (options.cut.inputs.empty() && options.cut.outputs.empty())
-        obstacle = findObstacleToGenerating(function);
+        summary.obstacle = findObstacleToGenerating(function);
     }
     noteQMoEs(module, /*assumesType=*/false);
     module.walk([&](hip::MatMulNBitsOp op) {
@@ -147,20 +144,12 @@ private:
 
 } // namespace
 
-LogicalResult inspect(const CompileOptions &options) {
+LogicalResult inspect(const CompileOptions &options, bool asJson) {
   Attempt attempt(options);
-  llvm::Error error = writeOutput("-", [&](raw_ostream &out) {
-    printSummary(out, attempt.summary);
-    if (!attempt.compiles)
-      out << "The model does not compile.\n";
-    else if (attempt.obstacle.empty())
-      out << "The model compiles.\n";
-    else
-      out << "The model compiles, but cannot generate: " << withoutControls(attempt.obstacle)
-          << ".\n";
-  });
+  llvm::Error error = writeOutput(
+      "-", [&](raw_ostream &out) { (asJson ? printAsJson : printSummary)(out, attempt.summary); });
   llvm::errs() << attempt.diagnostics;
-  if (!error) return success(attempt.compiles);
+  if (!error) return success(attempt.summary.compiles);
   llvm::errs() << "onnx-to-hip: error: " << toString(std::move(error)) << "\n";
   return failure();
 }

@@ -12,12 +12,6 @@ using llvm::formatv;
 namespace onnx_to_hip {
 namespace {
 
-std::string codesText(const QuantizedMatrix &matrix) {
-  if (matrix.codeType == RT_TYPE_NONE) return "int" + std::to_string(matrix.bits);
-  if (matrix.codeType == RT_TYPE_FLOAT8E4M3FN) return "FP8";
-  return matrix.blockSize == kNvfp4BlockSize ? "NVFP4" : "MXFP4";
-}
-
 std::string scalesText(const hip::Fc &fc) {
   const QuantizedMatrix &matrix = fc.matrix;
   if (!matrix.hasScales()) return "one scale an expert";
@@ -53,7 +47,7 @@ uint64_t bytesOf(const hip::Fc &fc) {
 }
 
 std::string describeFc(const hip::Fc &fc, bool doubtsOrder) {
-  std::string text = formatv("{0}x{1} {2}", fc.matrix.n, fc.matrix.k, codesText(fc.matrix));
+  std::string text = formatv("{0}x{1} {2}", fc.matrix.n, fc.matrix.k, fc.matrix.format().label);
   if (const char *order = orderText(fc))
     text += formatv(" ({0})", order);
   else if (doubtsOrder && fc.matrix.codeType == RT_TYPE_NONE)
@@ -74,7 +68,7 @@ std::string obstacleText(const hip::Fc &fc, rt_type activations, StringRef owner
   case RT_OBSTACLE_ACTIVATIONS:
     return formatv("the fast ones take no {0} activations", rt_type_name(activations));
   case RT_OBSTACLE_CODES:
-    return formatv("the fast ones take no {0} weights", codesText(matrix));
+    return formatv("the fast ones take no {0} weights", matrix.format().label);
   case RT_OBSTACLE_BLOCK_INDEX:
     return "the fast ones take no g_idx";
   case RT_OBSTACLE_SMALL_BLOCKS:

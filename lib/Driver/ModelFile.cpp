@@ -69,7 +69,8 @@ OwningOpRef<ModuleOp> loadModel(MLIRContext &context, const CompileOptions &opti
   // The verifier needs the weights layout first.
   ParserConfig config(&context, /*verifyAfterParse=*/false);
   OwningOpRef<ModuleOp> module = parseSourceString<ModuleOp>(bytes, config, options.model.string());
-  if (module) stateWeightsLayout(*module, options.weightsLayout);
+  if (!module || failed(checkNesting(*module, bytes.size()))) return nullptr;
+  stateWeightsLayout(*module, options.weightsLayout);
   return module;
 }
 

@@ -2,6 +2,7 @@
 #ifndef ONNX_TO_HIP_LIB_DRIVER_MODELFILE_H
 #define ONNX_TO_HIP_LIB_DRIVER_MODELFILE_H
 
+#include "onnx-to-hip/Conversion/Passes.h"
 #include "onnx-to-hip/Driver/Compile.h"
 
 #include "mlir/Pass/Pass.h"
@@ -19,6 +20,11 @@ inline llvm::LogicalResult runPass(mlir::ModuleOp module, std::unique_ptr<mlir::
   mlir::PassManager passes(module.getContext());
   passes.addPass(std::move(pass));
   return passes.run(module);
+}
+
+inline llvm::LogicalResult lowerToHip(mlir::ModuleOp module) {
+  return llvm::failure(failed(runPass(module, createConvertOnnxToHip())) ||
+                       failed(runPass(module, createFuse())));
 }
 
 } // namespace onnx_to_hip

@@ -1,9 +1,10 @@
 #include "onnx-to-hip/Driver/Output.h"
 
+#include "whole_file.h"
+
 #include "llvm/Support/Process.h"
 #include "llvm/Support/Signals.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 namespace fs = std::filesystem;
@@ -17,36 +18,16 @@ llvm::Error refuse(const fs::path &output, const llvm::Twine &reason) {
   return llvm::createStringError("cannot write '" + output.string() + "': " + reason);
 }
 
-std::error_code errorOf(int result) {
-  return result < 0 ? llvm::errnoAsErrorCode() : std::error_code();
-}
-
-/// Where the file system allows, the file gets its name only once it is whole, so that not even
-/// SIGKILL leaves a part behind.
-std::error_code createFile(const fs::path &path, Writer write) {
-  constexpr mode_t kMode = 0666;
-  int file = open(path.parent_path().c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, kMode);
-  bool isUnnamed = file >= 0;
-  if (!isUnnamed) file = open(path.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, kMode);
-  if (file < 0) return errorOf(file);
-
-  std::error_code error = writeAll(file, write);
-  // Some file systems tell of a full disk only now.
-  if (!error) error = errorOf(fsync(file));
-  if (!error && isUnnamed) {
-    std::string unnamed = "/proc/self/fd/" + std::to_string(file);
-    error = errorOf(linkat(AT_FDCWD, unnamed.c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW));
-  }
-  close(file);
-  return error;
-}
-
 std::error_code replaceFile(const fs::path &path, Writer write) {
   // The output's own name may be as long as a name can be.
   std::string name = ".onnx-to-hip." + std::to_string(llvm::sys::Process::GetRandomNumber());
   fs::path temporary = realFolder(path) / name;
   llvm::sys::RemoveFileOnSignal(temporary.string());
-  std::error_code error = createFile(temporary, write);
+  auto fill = [](int file, void *writer) {
+    return writeAll(file, *static_cast<Writer *>(writer)).value();
+  };
+  std::error_code error(create_whole_file(temporary.c_str(), fill, &write),
+                        std::generic_category());
   if (!error) fs::rename(temporary, path, error);
   if (error) unlink(temporary.c_str());
   llvm::sys::DontRemoveFileOnSignal(temporary.string());

@@ -3,10 +3,12 @@
 #include "llvm/Support/ErrorHandling.h"
 #include "llvm/Support/Signals.h"
 
+#include <array>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <fcntl.h>
+#include <pthread.h>
 #include <unistd.h>
 
 namespace onnx_to_hip {
@@ -21,6 +23,28 @@ namespace {
 
 [[noreturn]] void exitOutOfMemory(void *subject, const char * /*reason*/, bool wantsCrashReport) {
   exitWithError(subject, "out of memory", wantsCrashReport);
+}
+
+/// MLIR's parser recurses without a limit. Any other fault ends the process as it would have.
+void refuseStackOverflow(const char *subject) {
+  static std::array<char, 1 << 16> spareStack;
+  static const char *name = subject;
+  static void *stackEnd = nullptr;
+  size_t bytes = 0;
+  pthread_attr_t attributes;
+  if (pthread_getattr_np(pthread_self(), &attributes) != 0) return;
+  pthread_attr_getstack(&attributes, &stackEnd, &bytes);
+  pthread_attr_destroy(&attributes);
+  const stack_t spare{spareStack.data(), 0, spareStack.size()};
+  struct sigaction action = {};
+  action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESETHAND;
+  action.sa_sigaction = [](int, siginfo_t *fault, void *) {
+    if (std::abs(reinterpret_cast<intptr_t>(fault->si_addr) -
+                 reinterpret_cast<intptr_t>(stackEnd)) < 1 << 20)
+      exitWithError(const_cast<char *>(name),
+                    "the number of nested levels exhausts the stack; expected at most 100", false);
+  };
+  if (sigaltstack(&spare, nullptr) == 0) sigaction(SIGSEGV, &action, nullptr);
 }
 
 /// Merely ignoring them would not last, because LLVM installs handlers.
@@ -46,6 +70,7 @@ void failWithoutCrashing(const char *subject) {
   llvm::install_fatal_error_handler(exitWithError, const_cast<char *>(subject));
   llvm::install_bad_alloc_error_handler(exitOutOfMemory, const_cast<char *>(subject));
   llvm::install_out_of_memory_new_handler();
+  refuseStackOverflow(subject);
   blockWriteSignals();
   occupyClosedStreams();
 }

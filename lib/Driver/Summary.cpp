@@ -7,6 +7,7 @@
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/JSON.h"
 
 #include <map>
 
@@ -65,6 +66,39 @@ void printSummary(raw_ostream &out, const Summary &summary) {
   printLayers(out, "QMoE layers", summary.qmoes);
   printLayers(out, "MatMulNBits layers", summary.matmuls);
   if (summary.weightBytes) printWeights(out, *summary.weightBytes);
+  if (!summary.compiles)
+    out << "The model does not compile.\n";
+  else if (summary.obstacle.empty())
+    out << "The model compiles.\n";
+  else
+    out << "The model compiles, but cannot generate: " << withoutControls(summary.obstacle)
+        << ".\n";
+}
+
+void printAsJson(raw_ostream &out, const Summary &summary) {
+  auto each = [](const auto &items, auto convert) {
+    return json::Array(map_range(items, convert));
+  };
+  auto port = [](const Port &one) -> json::Value {
+    return json::Object{{"name", one.name},
+                        {"type", one.type},
+                        {"shape", one.dimensions ? json::Value(*one.dimensions) : nullptr}};
+  };
+  auto layer = [](const Layer &one) -> json::Value {
+    return json::Object{{"name", one.name}, {"description", one.lines}};
+  };
+  auto path = [](const std::filesystem::path &file) { return file.string(); };
+  out << formatv("{0:2}\n", json::Value(json::Object{
+                                {"inputs", each(summary.inputs, port)},
+                                {"outputs", each(summary.outputs, port)},
+                                {"qmoe_layers", each(summary.qmoes, layer)},
+                                {"matmul_nbits_layers", each(summary.matmuls, layer)},
+                                {"weight_bytes",
+                                 summary.weightBytes ? json::Value(*summary.weightBytes) : nullptr},
+                                {"data_files", each(summary.dataFiles, path)},
+                                {"compiles", summary.compiles},
+                                {"cannot_generate", summary.obstacle.empty() ? json::Value(nullptr)
+                                                                             : summary.obstacle}}));
 }
 
 } // namespace onnx_to_hip

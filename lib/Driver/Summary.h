@@ -4,6 +4,9 @@
 
 #include "onnx-to-hip/Import/Outline.h"
 
+#include <filesystem>
+#include <set>
+
 namespace onnx_to_hip {
 
 struct Layer {
@@ -16,10 +19,15 @@ struct Summary {
   std::vector<Layer> qmoes, matmuls;
   /// Only if the whole graph was understood.
   std::optional<uint64_t> weightBytes;
+  std::set<std::filesystem::path> dataFiles;
+  bool compiles = false;
+  /// Why a model that compiles, and looks like a decoder, cannot generate.
+  std::string obstacle;
 };
 
 /// Leaves out the sections that would be empty. Ports and layers that are alike share their lines.
 void printSummary(llvm::raw_ostream &out, const Summary &summary);
+void printAsJson(llvm::raw_ostream &out, const Summary &summary);
 
 } // namespace onnx_to_hip
 

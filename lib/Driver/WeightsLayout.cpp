@@ -127,7 +127,7 @@ Finding weigh(Layer &layer, const Evidence &evidence) {
 
 LogicalResult settleWeightsLayout(ModuleOp module, const fs::path &model) {
   auto producer = dyn_cast_if_present<StringAttr>(module->removeAttr(onnx::kProducerAttr));
-  SmallVector<Layer> layers;
+  std::vector<Layer> layers;
   module.walk([&](onnx::QMoEOp op) {
     onnx::ExpertMatrices matrices = *op.inferMatrices();
     if (matrices.isOrderUnstated) layers.push_back({op, matrices});

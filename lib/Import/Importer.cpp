@@ -40,6 +40,9 @@ Attribute readAttribute(Builder &builder, const ProtoAttribute &attribute) {
     return builder.getF32FloatAttr(attribute.f());
   case ProtoAttribute::STRING:
     return builder.getStringAttr(attribute.s());
+  case ProtoAttribute::INTS:
+    return builder.getDenseI64ArrayAttr(
+        {attribute.ints().data(), static_cast<size_t>(attribute.ints_size())});
   default:
     return nullptr;
   }
@@ -246,7 +249,7 @@ private:
       if (!value)
         return error() << "attribute '" << name << "' has kind "
                        << ProtoAttribute::AttributeType_Name(attribute.type())
-                       << "; expected INT, FLOAT or STRING";
+                       << "; expected INT, FLOAT, STRING or INTS";
       state.addAttribute(name, value);
     }
     // Creating the op would drop an attribute of the wrong kind in silence.

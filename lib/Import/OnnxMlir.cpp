@@ -299,7 +299,7 @@ LogicalResult translateOnnxMlir(StringRef text, MLIRContext &context, proto::Gra
   });
   OwningOpRef<ModuleOp> module =
       parseSourceString<ModuleOp>(text, ParserConfig(&theirs, /*verifyAfterParse=*/false));
-  if (!module) return failure();
+  if (!module || failed(checkNesting(*module, text.size()))) return failure();
   func::FuncOp function = findEntry(*module);
   if (!function || !function.getBody().hasOneBlock())
     return emitError(module->getLoc(), "expected one function of one block as the entry point");

@@ -5,6 +5,7 @@
 #include "onnx-to-hip/Dialect/Tensors.h"
 #include "onnx-to-hip/model.h"
 
+#include "mlir/AsmParser/AsmParser.h"
 #include "mlir/IR/AsmState.h"
 #include "llvm/Support/SwapByteOrder.h"
 
@@ -22,54 +23,25 @@ using Tensor = proto::TensorProto;
 
 static_assert(llvm::sys::IsLittleEndianHost, "ONNX's bytes are copied as they are");
 
-// Newer than the schema that we build with.
-constexpr int32_t kFloat8E4M3FN = 17, kFloat8E5M2 = 19, kUint4 = 21, kInt4 = 22, kFloat8E8M0 = 24;
-
-} // namespace
-
-Type elementType(int32_t type, MLIRContext *context) {
-  Builder builder(context);
-  switch (type) {
-  case Tensor::FLOAT:
-    return builder.getF32Type();
-  case Tensor::FLOAT16:
-    return builder.getF16Type();
-  case Tensor::BFLOAT16:
-    return builder.getBF16Type();
-  case Tensor::DOUBLE:
-    return builder.getF64Type();
-  case kFloat8E4M3FN:
-    return builder.getType<Float8E4M3FNType>();
-  case kFloat8E5M2:
-    return builder.getType<Float8E5M2Type>();
-  case kFloat8E8M0:
-    return builder.getType<Float8E8M0FNUType>();
-  case kInt4:
-    return builder.getI4Type();
-  case kUint4:
-    return builder.getIntegerType(4, /*isSigned=*/false);
-  case Tensor::INT8:
-    return builder.getI8Type();
-  case Tensor::INT16:
-    return builder.getI16Type();
-  case Tensor::INT32:
-    return builder.getI32Type();
-  case Tensor::INT64:
-    return builder.getI64Type();
-  case Tensor::UINT8:
-    return builder.getIntegerType(8, /*isSigned=*/false);
-  case Tensor::UINT16:
-    return builder.getIntegerType(16, /*isSigned=*/false);
-  case Tensor::UINT32:
-    return builder.getIntegerType(32, /*isSigned=*/false);
-  case Tensor::UINT64:
-    return builder.getIntegerType(64, /*isSigned=*/false);
-  default:
-    return nullptr;
-  }
-}
-
-namespace {
+/// MLIR's name for each of ONNX's numbers. The last ones are newer than the schema that we build
+/// with.
+constexpr std::pair<int32_t, StringLiteral> kElementTypes[] = {{Tensor::FLOAT, "f32"},
+                                                               {Tensor::FLOAT16, "f16"},
+                                                               {Tensor::BFLOAT16, "bf16"},
+                                                               {Tensor::DOUBLE, "f64"},
+                                                               {Tensor::INT8, "i8"},
+                                                               {Tensor::INT16, "i16"},
+                                                               {Tensor::INT32, "i32"},
+                                                               {Tensor::INT64, "i64"},
+                                                               {Tensor::UINT8, "ui8"},
+                                                               {Tensor::UINT16, "ui16"},
+                                                               {Tensor::UINT32, "ui32"},
+                                                               {Tensor::UINT64, "ui64"},
+                                                               {17, "f8E4M3FN"},
+                                                               {19, "f8E5M2"},
+                                                               {21, "ui4"},
+                                                               {22, "i4"},
+                                                               {24, "f8E8M0FNU"}};
 
 FailureOr<RankedTensorType> tensorType(int32_t dataType, ArrayRef<int64_t> shape, Location loc) {
   Type element = elementType(dataType, loc.getContext());
@@ -178,6 +150,12 @@ bool isInside(const fs::path &file, const fs::path &folder) {
 }
 
 } // namespace
+
+Type elementType(int32_t type, MLIRContext *context) {
+  for (auto [number, name] : kElementTypes)
+    if (number == type) return parseType(name, context);
+  return nullptr;
+}
 
 llvm::Expected<int64_t> regularFileSize(const fs::path &file) {
   // The system would stop at it, and open another file.

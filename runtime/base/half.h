@@ -3,25 +3,26 @@
 #define RUNTIME_BASE_HALF_H
 
 #include <stdint.h>
-#include <string.h>
+
+#include "portable.h"
 
 #define RT_HALF_INFINITY 0x7c00
 #define RT_HALF_NAN 0x7e00
 
-static inline uint32_t rt_float_bits(float value) {
+RT_PORTABLE uint32_t rt_float_bits(float value) {
   uint32_t bits;
-  memcpy(&bits, &value, sizeof bits);
+  __builtin_memcpy(&bits, &value, sizeof bits);
   return bits;
 }
 
-static inline float rt_float_from_bits(uint32_t bits) {
+RT_PORTABLE float rt_float_from_bits(uint32_t bits) {
   float value;
-  memcpy(&value, &bits, sizeof value);
+  __builtin_memcpy(&value, &bits, sizeof value);
   return value;
 }
 
 /* Without a branch, so that a loop over it takes vectors. */
-static inline float rt_half_to_float(uint16_t half) {
+RT_PORTABLE float rt_half_to_float(uint16_t half) {
   const uint32_t sign = (uint32_t)(half & 0x8000) << 16;
   const int32_t magnitude = half & 0x7fff;
   const uint32_t rebias = magnitude >= RT_HALF_INFINITY ? 255 - 31 : 127 - 15;
@@ -32,7 +33,7 @@ static inline float rt_half_to_float(uint16_t half) {
 }
 
 /* Rounds to nearest, ties to even. */
-static inline uint16_t rt_half_from_float(float value) {
+RT_PORTABLE uint16_t rt_half_from_float(float value) {
   const uint32_t sign = (rt_float_bits(value) >> 16) & 0x8000;
   const uint32_t magnitude = rt_float_bits(value) & 0x7fffffff;
   if (magnitude > 0x7f800000) return (uint16_t)(sign | RT_HALF_NAN);

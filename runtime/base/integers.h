@@ -2,14 +2,21 @@
 #ifndef RUNTIME_BASE_INTEGERS_H
 #define RUNTIME_BASE_INTEGERS_H
 
-#include "onnx-to-hip/runtime.h"
+#include <stdbool.h>
 
-static inline int64_t rt_load_integer(const void *array, int32_t type, int64_t index) {
+#include "onnx-to-hip/runtime.h"
+#include "portable.h"
+
+RT_PORTABLE bool rt_is_integer(int32_t type) {
+  return type == RT_TYPE_INT32 || type == RT_TYPE_INT64;
+}
+
+RT_PORTABLE int64_t rt_load_integer(const void *array, int32_t type, int64_t index) {
   return type == RT_TYPE_INT32 ? ((const int32_t *)array)[index] : ((const int64_t *)array)[index];
 }
 
 /* An int32 takes the low bits. */
-static inline void rt_store_integer(void *array, int32_t type, int64_t index, int64_t value) {
+RT_PORTABLE void rt_store_integer(void *array, int32_t type, int64_t index, int64_t value) {
   if (type == RT_TYPE_INT32)
     ((int32_t *)array)[index] = (int32_t)value;
   else

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "onnx-to-hip/runtime.h"
+#include "integers.h"
 
 #define RT_TYPES(X)                                                                                \
   X(RT_TYPE_NONE, "none", 0)                                                                       \
@@ -28,7 +28,7 @@ static inline const char *rt_type_name(int32_t type) {
 }
 
 /* 0 for none, for an unknown type, and for one that is smaller than a byte. */
-static inline size_t rt_type_size(int32_t type) {
+RT_PORTABLE size_t rt_type_size(int32_t type) {
 #define RT_SIZE_IF(value, name, size)                                                              \
   if (type == (value)) return size;
   RT_TYPES(RT_SIZE_IF)
@@ -41,12 +41,8 @@ static inline bool rt_is_float(int32_t type) {
   return type == RT_TYPE_FLOAT16 || type == RT_TYPE_BFLOAT16 || type == RT_TYPE_FLOAT32;
 }
 
-static inline bool rt_is_integer(int32_t type) {
-  return type == RT_TYPE_INT32 || type == RT_TYPE_INT64;
-}
-
 /* The bytes of an array, which is also the offset of its element number count. */
-static inline int64_t rt_bytes_of(int32_t type, int64_t count) {
+RT_PORTABLE int64_t rt_bytes_of(int32_t type, int64_t count) {
   return count * (int64_t)rt_type_size(type);
 }
 

@@ -1,4 +1,4 @@
-#include "backend_choice.h"
+#include "context.h"
 
 #include <dlfcn.h>
 #include <stdio.h>

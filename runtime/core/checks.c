@@ -70,12 +70,3 @@ bool rt_overlap(rt_span a, rt_span b) {
 rt_span rt_array_span(const void *data, int32_t type, int64_t count) {
   return (rt_span){data, (uint64_t)rt_bytes_of(type, count)};
 }
-
-rt_status rt_check_input(rt_context *context, const char *what, const void *data, int32_t type,
-                         int64_t count, rt_span output) {
-  const rt_span input = rt_array_span(data, type, count);
-  RT_TRY(rt_check_pointer(&context->error, what, input, rt_type_size(type)));
-  if (!context->dry_run && rt_overlap(input, output))
-    return rt_fail(&context->error, RT_INVALID_ARGUMENT, "output overlaps %s", what);
-  return RT_OK;
-}

@@ -29,8 +29,5 @@ rt_status rt_check_pointer(rt_error *error, const char *what, rt_span tensor, si
 bool rt_overlap(rt_span a, rt_span b);
 /* A dense array that an operator reads or writes. */
 rt_span rt_array_span(const void *data, int32_t type, int64_t count);
-/* An input must also lie clear of the output, unless the addresses are those of a dry run. */
-rt_status rt_check_input(rt_context *context, const char *what, const void *data, int32_t type,
-                         int64_t count, rt_span output);
 
 #endif

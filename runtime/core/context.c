@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "backend_choice.h"
 #include "base/sized_struct.h"
 #include "checks.h"
 

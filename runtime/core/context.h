@@ -18,6 +18,7 @@ struct rt_context {
   bool recording;
   uint32_t running_format;      /* The abi_version of the program that is making a pass, or 0. */
   struct rt_observer *observer; /* NULL unless a profile is being taken. */
+  int64_t operand_bytes;        /* Of the last call, for that. */
   uint64_t growths;             /* Of any rt_buffer. */
   int (*load_progress)(void *user_data, uint64_t loaded_bytes, uint64_t total_bytes);
   void *user_data;
@@ -30,5 +31,8 @@ struct rt_context {
 static inline rt_status rt_context_check(const rt_context *context) {
   return context && context->device ? RT_OK : RT_INVALID_ARGUMENT;
 }
+
+/* Gives a new context its back end and device. Only NULL or "auto" tries more than one. */
+rt_status rt_open_backend(rt_context *context, const char *name, int32_t device);
 
 #endif

@@ -27,7 +27,11 @@ void rt_rearm_fault(rt_context *context) {
 static rt_status describe(rt_error *error, const rt_fault *fault) {
   const int64_t found = fault->found, limit = fault->limit;
   const rt_status status = RT_INVALID_ARGUMENT;
-  switch (fault->kind) {
+  switch ((rt_fault_kind)fault->kind) {
+  case RT_NO_FAULT:
+    break;
+  case RT_FAULT_UNDEFINED:
+    return rt_fail(error, status, "an integer has no result, as in a division by 0");
   case RT_FAULT_INDEX:
     return rt_fail(error, status, "an index is %" PRId64 ", expected %" PRId64 " to %" PRId64,
                    found, -limit, limit - 1);
@@ -54,12 +58,13 @@ static rt_status describe(rt_error *error, const rt_fault *fault) {
                    "a token is at position %" PRId64 ", but the rotary caches have %" PRId64
                    " positions",
                    found, limit);
-  default:
+  case RT_FAULT_TOTAL_LENGTH:
     return rt_fail(error, status,
                    "total_sequence_length is %" PRId64 ", expected %" PRId64
                    ": the past's length plus the new tokens",
                    found, limit);
   }
+  return status;
 }
 
 static bool may_have_faulted(const rt_faults *faults) {

@@ -183,7 +183,7 @@ static rt_status read_last_rows(const step *s, int64_t first, int64_t rows) {
   if (s->args.best_tokens) RT_TRY(s->context->backend->best(s->context->device, &best));
   if (!s->args.logits) return RT_OK;
   const rt_map_args cast = {.struct_size = sizeof cast,
-                            .function = RT_MAP_CAST,
+                            .function = RT_MAP_Cast,
                             .input_type = type,
                             .output_type = RT_TYPE_FLOAT32,
                             .rank = 2,

@@ -3,9 +3,18 @@
 #include "kernels/attention/attention_tiled.h"
 #include "kernels/pointwise/axis.h"
 #include "kernels/pointwise/dense.h"
-#include "kernels/pointwise/gather.h"
 #include "kernels/pointwise/map.h"
 #include "kernels/pointwise/norm.h"
+
+RT_DEVICE void each_element(const rt_portable_job &job, const Grid &grid) {
+  for (int64_t index = grid.firstThread(); index < job.any.count; index += grid.allThreads()) {
+    rt_fault fault = {};
+#define PORTABLE_JOB(name)                                                                         \
+  if (job.kind == RT_EACH_##name) fault = rt_##name##_element(&job.name, index);
+#include "tables/calls.def"
+    if (fault.kind) raiseFault(job.any.fault, fault.kind, fault.name, fault.found, fault.limit);
+  }
+}
 
 #define RT_DEFINE_OP(name, Job, threads, resident, ldsBytes)                                       \
   RT_KERNEL(threads, resident) rt_##name(const rt_##name##_call call) {                            \

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "core/checks.h"
-#include "core/observer.h"
+#include "core/profile.h"
 #include "state.h"
 #include "tensors.h"
 
@@ -64,10 +64,10 @@ static const char *name_of_output(const rt_model *model, const void *data) {
 rt_status rt_frame_copy(rt_frame *frame, void *to, const void *from, uint64_t bytes) {
   rt_context *context = frame->context;
   if (context->dry_run || !bytes) return RT_OK;
-  const rt_status status = context->backend->copy(context->device, to, from, bytes, RT_ON_DEVICE);
-  if (!context->observer) return status;
-  const rt_copy_args copy = {name_of_output((rt_model *)frame, to), bytes};
-  return rt_end_call(context, status, RT_CALL_copy, &copy);
+  RT_TRY(context->backend->copy(context->device, to, from, bytes, RT_ON_DEVICE));
+  if (!context->observer) return RT_OK;
+  context->operand_bytes = 2 * (int64_t)bytes;
+  return rt_observe_call(context, name_of_output((rt_model *)frame, to), "copy", NULL, NULL);
 }
 
 rt_status rt_frame_require_equal(rt_frame *frame, const char *what, int64_t found,

@@ -32,35 +32,18 @@ rt_status rt_check_activation(rt_error *error, const rt_qmoe_args *args) {
 }
 
 rt_activator rt_activator_of(const rt_qmoe_args *args, int32_t inter) {
-  rt_activator activator = {.floor = -INFINITY, .limit = INFINITY, .row_step = 1};
-  if (is_swiglu(args)) {
-    activator.smooth = true;
-    activator.alpha = args->activation_alpha == 0 ? 1 : args->activation_alpha;
-    activator.beta = args->activation_beta;
-    if (args->swiglu_limit != 0) activator.limit = args->swiglu_limit;
-  }
-  switch (args->activation) {
-  case RT_ACTIVATION_SWIGLU_INTERLEAVED:
-    activator.row_step = 2;
-    activator.up_offset = 1;
-    break;
-  case RT_ACTIVATION_SWIGLU_HALVES:
-    activator.up_offset = inter;
-    break;
-  case RT_ACTIVATION_RELU:
-    activator.floor = 0;
-    break;
-  case RT_ACTIVATION_GELU:
-    activator.smooth = true;
-    activator.alpha = (float)GELU_ALPHA;
-    activator.cubic = (float)GELU_CUBIC;
-    break;
-  case RT_ACTIVATION_SILU:
-    activator.smooth = true;
-    activator.alpha = 1;
-    break;
-  default:
-    break;
-  }
+  const int32_t kind = args->activation;
+  const bool interleaves = kind == RT_ACTIVATION_SWIGLU_INTERLEAVED;
+  rt_activator activator = {.smooth = kind != RT_ACTIVATION_RELU && kind != RT_ACTIVATION_IDENTITY,
+                            .alpha = kind == RT_ACTIVATION_GELU ? (float)GELU_ALPHA : 1,
+                            .cubic = kind == RT_ACTIVATION_GELU ? (float)GELU_CUBIC : 0,
+                            .floor = kind == RT_ACTIVATION_RELU ? 0 : -INFINITY,
+                            .limit = INFINITY,
+                            .row_step = interleaves ? 2 : 1,
+                            .up_offset = kind == RT_ACTIVATION_SWIGLU_HALVES ? inter : interleaves};
+  if (!is_swiglu(args)) return activator;
+  if (args->activation_alpha != 0) activator.alpha = args->activation_alpha;
+  if (args->swiglu_limit != 0) activator.limit = args->swiglu_limit;
+  activator.beta = args->activation_beta;
   return activator;
 }

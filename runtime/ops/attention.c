@@ -95,7 +95,7 @@ static rt_status copy_past(rt_context *context, const rt_attention_args *args) {
   return backend->copy(context->device, args->present_value, args->past_value, bytes, RT_ON_DEVICE);
 }
 
-static rt_status enqueue_attention(rt_context *context, rt_attention_args *args) {
+rt_status rt_enqueue_attention(rt_context *context, rt_attention_args *args) {
   /* Only a decoder works in place, and it writes its own masks. */
   if (args->past_length && args->past_key == args->present_key) args->mask = NULL;
   /* An empty past has no address of its own, and nothing to copy. */
@@ -129,5 +129,3 @@ static rt_status enqueue_attention(rt_context *context, rt_attention_args *args)
   RT_TRY(rt_arm_fault(context, &job.fault));
   return context->dry_run ? RT_OK : context->backend->attention(context->device, &job);
 }
-
-RT_DEFINE_OP(attention, smooth_softmax)

@@ -1,6 +1,6 @@
 #include "operands.h"
 
-static rt_status enqueue_axis(rt_context *context, const rt_axis_args *args) {
+rt_status rt_enqueue_axis(rt_context *context, rt_axis_args *args) {
   rt_error *error = &context->error;
   RT_TRY(rt_check_range(error, "function", args->function, RT_AXIS_SUM, RT_AXIS_SOFTMAX));
   const bool sums = args->function == RT_AXIS_SUM;
@@ -18,5 +18,3 @@ static rt_status enqueue_axis(rt_context *context, const rt_axis_args *args) {
   if (context->dry_run || !operands[0].count) return RT_OK;
   return context->backend->axis(context->device, args);
 }
-
-RT_DEFINE_OP(axis, output)

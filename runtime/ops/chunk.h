@@ -38,4 +38,7 @@ rt_group_job rt_chunk_group_job(const rt_problem *problem, const rt_chunk *chunk
 rt_matmul_job rt_chunk_matmul_job(const rt_problem *problem, const rt_chunk *chunk,
                                   const void *input);
 
+/* The internal form of hip_matmul_nbits: one launch over all groups. */
+rt_status hip_matmul_nbits_job(rt_context *context, const rt_plan *plan, const rt_matmul_job *job);
+
 #endif

@@ -1,6 +1,6 @@
 #include "operands.h"
 
-static rt_status enqueue_dense(rt_context *context, const rt_dense_args *args) {
+rt_status rt_enqueue_dense(rt_context *context, rt_dense_args *args) {
   rt_error *error = &context->error;
   RT_TRY(rt_check_float(error, "type", args->type));
   RT_TRY(rt_check_axis(error, "batch", args->batch));
@@ -16,5 +16,3 @@ static rt_status enqueue_dense(rt_context *context, const rt_dense_args *args) {
   if (context->dry_run || !operands[0].count) return RT_OK;
   return context->backend->dense(context->device, args);
 }
-
-RT_DEFINE_OP(dense, output)

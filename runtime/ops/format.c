@@ -1,11 +1,10 @@
-#include "format.h"
-
 #include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
 
 #include "base/types.h"
 #include "core/checks.h"
-
-enum { MXFP4_BLOCK = 32, NVFP4_BLOCK = 16 };
+#include "matrix.h"
 
 /* For a field that another one's type decides. */
 static rt_status check_implied(rt_error *error, const char *what, int64_t found, int64_t expected,
@@ -22,63 +21,76 @@ static rt_status check_unset(rt_error *error, const char *what, rt_span tensor, 
                  rt_type_name(fc->code_type));
 }
 
-static rt_status check_integers(rt_error *error, const rt_fc *fc) {
-  if (fc->bits != 2 && fc->bits != 4 && fc->bits != 8)
-    return rt_fail(error, RT_UNSUPPORTED, "bits is %" PRId32 ", expected 2, 4 or 8", fc->bits);
-  RT_TRY(rt_check_float(error, "scale_type", fc->scale_type));
+static bool takes_scales(const rt_weight_format *format, int32_t type) {
+  return format->scale_type == RT_TYPE_ANY ? rt_is_float(type) : format->scale_type == type;
+}
+
+/* How many of code_type, bits and scale_type a format has, in that order. */
+static int32_t likeness(const rt_weight_format *format, const rt_fc *fc) {
+  if (format->code_type != fc->code_type) return 0;
+  return format->bits != fc->bits ? 1 : 2 + takes_scales(format, fc->scale_type);
+}
+
+/* Names the first of those fields that no format has, and what the closest ones have instead. */
+static rt_status refuse(rt_error *error, const rt_fc *fc, int32_t closest) {
+  char choices[256] = "";
+  for (const rt_weight_format *one = rt_weight_formats; one < rt_weight_formats + RT_WEIGHTS_COUNT;
+       one++) {
+    if (likeness(one, fc) != closest) continue;
+    const char bits[] = {(char)('0' + one->bits), '\0'};
+    const char *scales = one->scale_type == RT_TYPE_ANY ? "float16, bfloat16 or float32"
+                                                        : rt_type_name(one->scale_type);
+    const char *own = closest == 0 ? rt_type_name(one->code_type) : closest == 1 ? bits : scales;
+    const size_t used = strlen(choices);
+    if (!strstr(choices, own))
+      snprintf(choices + used, sizeof choices - used, "%s%s", used ? " or " : "", own);
+  }
+  const char *codes = rt_type_name(fc->code_type);
+  if (closest == 0)
+    return rt_fail(error, RT_UNSUPPORTED, "code_type is %s, expected %s", codes, choices);
+  const rt_status status = fc->code_type == RT_TYPE_NONE ? RT_UNSUPPORTED : RT_INVALID_ARGUMENT;
+  if (closest == 1)
+    return rt_fail(error, status, "bits is %" PRId32 ", expected %s since code_type is %s",
+                   fc->bits, choices, codes);
+  return rt_fail(error, fc->scale_type == RT_TYPE_NONE ? RT_INVALID_ARGUMENT : status,
+                 "scale_type is %s, expected %s since code_type is %s",
+                 rt_type_name(fc->scale_type), choices, codes);
+}
+
+static rt_status check_blocks(rt_error *error, const rt_fc *fc, const rt_weight_format *format) {
+  if (format->block_size != RT_ANY_BLOCK)
+    RT_TRY(check_implied(error, "block_size", fc->block_size, format->block_size, "scale_type",
+                         fc->scale_type));
+  if (format->block_size > 0) RT_TRY(rt_check_multiple(error, "k", fc->k, format->block_size));
+  if (!fc->block_size && (format->square_blocks || rt_span_is_set(fc->block_index)))
+    return rt_fail(error, RT_INVALID_ARGUMENT,
+                   "block_size is 0, expected a power of two since %s is set",
+                   format->square_blocks ? "scale_type" : "block_index");
+  return check_implied(error, "square_blocks", fc->square_blocks, format->square_blocks,
+                       "code_type", fc->code_type);
+}
+
+static rt_status check_codes(rt_error *error, const rt_fc *fc) {
+  const rt_weight_format *format = rt_weight_formats;
+  for (const rt_weight_format *one = format; one < rt_weight_formats + RT_WEIGHTS_COUNT; one++)
+    if (likeness(one, fc) > likeness(format, fc)) format = one;
+  if (format->missing_option)
+    return rt_fail(error, RT_UNSUPPORTED,
+                   "code_type is %s, but this libruntime was built with %s=OFF",
+                   rt_type_name(fc->code_type), format->missing_option);
+  if (likeness(format, fc) < 3) return refuse(error, fc, likeness(format, fc));
+
+  const bool is_integer = fc->code_type == RT_TYPE_NONE;
+  RT_TRY(is_integer ? check_unset(error, "global_scales", fc->global_scales, fc)
+                    : check_unset(error, "block_index", fc->block_index, fc));
+  if (!is_integer && fc->zp_type != RT_TYPE_NONE)
+    return rt_fail(error, RT_INVALID_ARGUMENT, "zp_type is %s, expected none since code_type is %s",
+                   rt_type_name(fc->zp_type), rt_type_name(fc->code_type));
   if (fc->zp_type != RT_TYPE_NONE && fc->zp_type != RT_TYPE_UINT8 && !rt_is_float(fc->zp_type))
     return rt_fail(error, RT_UNSUPPORTED,
                    "zp_type is %s, expected none, uint8, float16, bfloat16 or float32",
                    rt_type_name(fc->zp_type));
-  RT_TRY(check_implied(error, "square_blocks", fc->square_blocks, 0, "code_type", fc->code_type));
-  if (rt_span_is_set(fc->block_index) && !fc->block_size)
-    return rt_fail(error, RT_INVALID_ARGUMENT,
-                   "block_size is 0, expected a power of two since block_index is set");
-  return check_unset(error, "global_scales", fc->global_scales, fc);
-}
-
-static rt_status check_float_codes(rt_error *error, const rt_fc *fc, int32_t bits, bool built) {
-  if (!built)
-    return rt_fail(error, RT_UNSUPPORTED,
-                   "code_type is %s, but this libruntime was built with ONNX_TO_HIP_FP%d=OFF",
-                   rt_type_name(fc->code_type), bits);
-  RT_TRY(check_implied(error, "bits", fc->bits, bits, "code_type", fc->code_type));
-  if (fc->zp_type != RT_TYPE_NONE)
-    return rt_fail(error, RT_INVALID_ARGUMENT, "zp_type is %s, expected none since code_type is %s",
-                   rt_type_name(fc->zp_type), rt_type_name(fc->code_type));
-  return check_unset(error, "block_index", fc->block_index, fc);
-}
-
-static rt_status check_fp4(rt_error *error, const rt_fc *fc) {
-  RT_TRY(check_float_codes(error, fc, 4, RT_WITH_FP4));
-  if (fc->scale_type != RT_TYPE_FLOAT8E8M0 && fc->scale_type != RT_TYPE_FLOAT8E4M3FN)
-    return rt_fail(error, RT_INVALID_ARGUMENT,
-                   "scale_type is %s, expected float8e8m0 or float8e4m3fn since code_type is %s",
-                   rt_type_name(fc->scale_type), rt_type_name(fc->code_type));
-  const int64_t block = fc->scale_type == RT_TYPE_FLOAT8E8M0 ? MXFP4_BLOCK : NVFP4_BLOCK;
-  RT_TRY(check_implied(error, "block_size", fc->block_size, block, "scale_type", fc->scale_type));
-  RT_TRY(rt_check_multiple(error, "k", fc->k, block));
-  return check_implied(error, "square_blocks", fc->square_blocks, 0, "code_type", fc->code_type);
-}
-
-static rt_status check_fp8(rt_error *error, const rt_fc *fc) {
-  RT_TRY(check_float_codes(error, fc, 8, RT_WITH_FP8));
-  if (fc->block_size) RT_TRY(rt_check_float(error, "scale_type", fc->scale_type));
-  if (!fc->block_size && fc->scale_type != RT_TYPE_NONE)
-    return rt_fail(error, RT_INVALID_ARGUMENT,
-                   "scale_type is %s, expected none since code_type is %s and block_size is 0",
-                   rt_type_name(fc->scale_type), rt_type_name(fc->code_type));
-  return check_implied(error, "square_blocks", fc->square_blocks, fc->block_size != 0, "scale_type",
-                       fc->scale_type);
-}
-
-static rt_status check_codes(rt_error *error, const rt_fc *fc) {
-  if (fc->code_type == RT_TYPE_NONE) return check_integers(error, fc);
-  if (fc->code_type == RT_TYPE_FLOAT4E2M1) return check_fp4(error, fc);
-  if (fc->code_type == RT_TYPE_FLOAT8E4M3FN) return check_fp8(error, fc);
-  return rt_fail(error, RT_UNSUPPORTED,
-                 "code_type is %s, expected none, float4e2m1 or float8e4m3fn",
-                 rt_type_name(fc->code_type));
+  return check_blocks(error, fc, format);
 }
 
 rt_status rt_check_format(rt_error *error, const rt_fc *fc) {

@@ -1,6 +1,5 @@
 #include <inttypes.h>
 
-#include "base/arithmetic.h"
 #include "operands.h"
 
 static rt_status check_codes(rt_error *error, const rt_gather_args *args) {
@@ -38,7 +37,7 @@ static int64_t packed_bytes(int64_t codes, int32_t bits) {
   return codes > RT_MAX_ELEMENTS ? codes : rt_ceil_div(codes * bits, 8);
 }
 
-static rt_status enqueue_gather(rt_context *context, const rt_gather_args *args) {
+rt_status rt_enqueue_gather(rt_context *context, rt_gather_args *args) {
   RT_TRY(check_gather(&context->error, args));
   const int64_t entries = rt_elements(args->outer, args->length, args->inner);
   rt_operand table = {"table", args->table, args->type, entries};
@@ -59,9 +58,7 @@ static rt_status enqueue_gather(rt_context *context, const rt_gather_args *args)
       {"zero_points", args->zero_points, RT_TYPE_UINT8, zero_point_bytes}};
   RT_TRY(rt_check_operands(context, operands, RT_COUNT(operands), 1));
   if (!count) return RT_OK;
-  rt_gather_job job = {.args = *args};
+  rt_gather_job job = {.count = count, .args = *args};
   RT_TRY(rt_arm_fault(context, &job.fault));
   return context->dry_run ? RT_OK : context->backend->gather(context->device, &job);
 }
-
-RT_DEFINE_OP(gather, zero_points)

@@ -1,11 +1,8 @@
-#include "matmul_nbits.h"
-
 #include "base/sized_struct.h"
-#include "base/types.h"
-#include "core/checks.h"
-#include "core/observer.h"
+#include "chunk.h"
 #include "matrix.h"
 #include "onnx-to-hip/limits.h"
+#include "operands.h"
 
 rt_status hip_matmul_nbits_job(rt_context *context, const rt_plan *plan, const rt_matmul_job *job) {
   return context->backend->matmul(context->device, plan->kernel, job);
@@ -32,8 +29,10 @@ static rt_status run_chunk(rt_context *context, const void *operation, int64_t f
 }
 
 static rt_status check_blocks(rt_context *context, const char *name, const rt_matrix *matrix) {
-  rt_block_check_job job = {
-      .name = name, .block_index = matrix->block_index, .k = matrix->k, .blocks = matrix->blocks};
+  rt_check_blocks_job job = {.name = name,
+                             .block_index = matrix->block_index,
+                             .count = matrix->k,
+                             .blocks = matrix->blocks};
   RT_TRY(rt_arm_fault(context, &job.fault));
   return context->dry_run ? RT_OK : context->backend->check_blocks(context->device, &job);
 }
@@ -47,12 +46,12 @@ static rt_status grouped_matmul(rt_context *context, const rt_grouped_matmul_arg
   rt_matrix matrix;
   RT_TRY(rt_read_matrix(error, "fc", args->fc, args->groups, layout, &matrix));
 
-  const rt_span output = rt_array_span(args->output, args->type, args->rows * matrix.n);
-  RT_TRY(rt_check_pointer(error, "output", output, rt_type_size(args->type)));
-  RT_TRY(rt_check_input(context, "input", args->input, args->type, args->rows * matrix.k, output));
   const bool listed = args->row_groups || args->groups > 1;
-  RT_TRY(rt_check_input(context, "row_groups", args->row_groups, RT_TYPE_INT32,
-                        listed ? args->rows : 0, output));
+  const rt_operand operands[] = {
+      {"output", args->output, args->type, args->rows * matrix.n},
+      {"input", args->input, args->type, args->rows * matrix.k},
+      {"row_groups", args->row_groups, RT_TYPE_INT32, listed ? args->rows : 0}};
+  RT_TRY(rt_check_operands(context, operands, RT_COUNT(operands), 1));
   if (matrix.block_index && args->rows) RT_TRY(check_blocks(context, args->name, &matrix));
 
   const rt_problem shape = {.matrices = {&matrix},
@@ -72,19 +71,13 @@ rt_status hip_matmul_nbits(rt_context *context, const rt_grouped_matmul_args *ar
   return rt_locate(&context->error, grouped_matmul(context, &own, RT_ROWS_TIGHT), own.name);
 }
 
-rt_status wrap_matmul_nbits(rt_context *context, const rt_matmul_nbits_args *args) {
-  RT_TRY(rt_context_check(context));
-  rt_matmul_nbits_args own;
-  RT_TRY(rt_read_sized(&context->error, "rt_matmul_nbits_args", args,
-                       RT_SIZE_THROUGH(rt_matmul_nbits_args, fc), &own, sizeof own));
-  const rt_grouped_matmul_args one_group = {.type = own.type,
-                                            .name = own.name,
-                                            .rows = own.rows,
+rt_status rt_enqueue_matmul_nbits(rt_context *context, rt_matmul_nbits_args *args) {
+  const rt_grouped_matmul_args one_group = {.type = args->type,
+                                            .name = args->name,
+                                            .rows = args->rows,
                                             .groups = 1,
-                                            .input = own.input,
-                                            .output = own.output,
-                                            .fc = own.fc};
-  const rt_status status = rt_end_call(context, grouped_matmul(context, &one_group, RT_ROWS_PADDED),
-                                       RT_CALL_matmul_nbits, &own);
-  return rt_locate(&context->error, status, own.name);
+                                            .input = args->input,
+                                            .output = args->output,
+                                            .fc = args->fc};
+  return grouped_matmul(context, &one_group, RT_ROWS_PADDED);
 }

@@ -1,14 +1,14 @@
-/* The one place that knows how an FC's tensors are laid out. */
+/* Reading a caller's FC. */
 #ifndef RUNTIME_OPS_MATRIX_H
 #define RUNTIME_OPS_MATRIX_H
 
 #include "base/error.h"
-#include "tables/jobs.h"
+#include "tables/formats.h"
 
-typedef enum rt_row_layout {
-  RT_ROWS_TIGHT,  /* QMoE: a short last block takes only its own bytes. */
-  RT_ROWS_PADDED, /* MatMulNBits: every block is whole. */
-} rt_row_layout;
+static inline bool rt_span_is_set(rt_span span) { return span.data || span.bytes; }
+
+/* Holds an FC against formats.def. Also refuses a format that this build leaves out. */
+rt_status rt_check_format(rt_error *error, const rt_fc *fc);
 
 /* Checks a caller's FC, works out its strides, and holds each tensor's size against them.
  * Groups must be within RT_MAX_EXPERTS. */

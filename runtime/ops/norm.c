@@ -13,7 +13,7 @@ static rt_status check_norm(rt_error *error, const rt_norm_args *args) {
   return rt_check_multiple(error, "rows", args->rows, args->skip_rows);
 }
 
-static rt_status enqueue_norm(rt_context *context, rt_norm_args *args) {
+rt_status rt_enqueue_norm(rt_context *context, rt_norm_args *args) {
   RT_TRY(check_norm(&context->error, args));
   if (!args->skip || !args->rows) args->skip_rows = args->rows;
   const int64_t count = rt_elements(args->rows, args->width);
@@ -29,5 +29,3 @@ static rt_status enqueue_norm(rt_context *context, rt_norm_args *args) {
   if (context->dry_run || !count) return RT_OK;
   return context->backend->norm(context->device, args);
 }
-
-RT_DEFINE_OP(norm, reserved)

@@ -18,12 +18,14 @@ static rt_span span_of(const rt_operand *operand) {
 rt_status rt_check_operands(rt_context *context, const rt_operand *operands, int32_t count,
                             int32_t output_count) {
   rt_error *error = &context->error;
+  context->operand_bytes = 0;
   for (int32_t i = 0; i < count; i++) {
     const rt_operand *operand = &operands[i];
     if (operand->count > RT_MAX_ELEMENTS)
       return rt_fail(error, RT_UNSUPPORTED, "%s has more than the limit of %" PRId64 " elements",
                      operand->name, RT_MAX_ELEMENTS);
     RT_TRY(rt_check_pointer(error, operand->name, span_of(operand), rt_type_size(operand->type)));
+    if (operands->count) context->operand_bytes += rt_bytes_of(operand->type, operand->count);
     /* In a dry run, all have the same address. */
     for (int32_t j = 0; j < i && j < output_count && !context->dry_run; j++)
       if (rt_overlap(span_of(&operands[j]), span_of(operand)))

@@ -1,11 +1,11 @@
-/* What the operators of program_ops.h share: their entry, and the checks of their tensors. */
+/* What the calls of calls.def share: the checks of their tensors. */
 #ifndef RUNTIME_OPS_OPERANDS_H
 #define RUNTIME_OPS_OPERANDS_H
 
-#include "base/sized_struct.h"
 #include "base/types.h"
 #include "core/checks.h"
-#include "core/observer.h"
+#include "core/context.h"
+#include "core/profile.h"
 
 /* Kernels count along one axis in 32 bits, and through a tensor in 64. */
 #define RT_MAX_AXIS INT32_MAX
@@ -13,25 +13,11 @@
 
 #define RT_COUNT(array) ((int32_t)(sizeof(array) / sizeof *(array)))
 
-/* Defines rt_op_NAME, which hands its own copy of the arguments to enqueue_NAME. last_field ended
- * the struct in the release that introduced it. */
-#define RT_DEFINE_OP(op, last_field)                                                               \
-  rt_status rt_op_##op(rt_context *context, const rt_##op##_args *args) {                          \
-    RT_TRY(rt_context_check(context));                                                             \
-    rt_##op##_args own;                                                                            \
-    RT_TRY(rt_read_sized(&context->error, "rt_" #op "_args", args,                                 \
-                         RT_SIZE_THROUGH(rt_##op##_args, last_field), &own, sizeof own));          \
-    const rt_status status =                                                                       \
-        rt_end_call(context, enqueue_##op(context, &own), RT_CALL_##op, &own);                     \
-    return rt_locate(&context->error, status, own.name);                                           \
-  }
-
-typedef struct rt_map_traits {
-  const char *name;
-  int32_t inputs;
-  bool only_floats;
-} rt_map_traits;
-extern const rt_map_traits rt_map_functions[]; /* By rt_map_function. */
+/* Each checks its arguments, which it may change, and enqueues its jobs. */
+#define OWN_CALL(name, symbol, label, bytes, traffic)                                              \
+  rt_status rt_enqueue_##name(rt_context *context, rt_##name##_args *args);                        \
+  rt_traffic rt_traffic_of_##traffic;
+#include "tables/calls.def"
 
 typedef struct rt_operand {
   const char *name;

@@ -2,13 +2,10 @@
 #include <inttypes.h>
 
 #include "activation.h"
-#include "base/sized_struct.h"
-#include "base/types.h"
-#include "core/checks.h"
-#include "core/observer.h"
-#include "matmul_nbits.h"
+#include "chunk.h"
 #include "matrix.h"
 #include "onnx-to-hip/limits.h"
+#include "operands.h"
 
 static const void *element_at(const void *array, int32_t type, int64_t index) {
   return (const char *)array + rt_bytes_of(type, index);
@@ -142,17 +139,18 @@ static rt_status read_fcs(rt_error *error, const rt_qmoe_args *args, rt_matrix *
 }
 
 static rt_status check_tensors(rt_context *context, const rt_qmoe_args *args, int64_t hidden) {
-  const rt_span output = rt_array_span(args->output, args->type, args->tokens * hidden);
   const int64_t routes = args->tokens * args->experts;
-  RT_TRY(rt_check_pointer(&context->error, "output", output, rt_type_size(args->type)));
-  RT_TRY(rt_check_input(context, "input", args->input, args->type, args->tokens * hidden, output));
-  RT_TRY(rt_check_input(context, "router_logits", args->router_logits, args->router_type, routes,
-                        output));
-  return rt_check_input(context, "router_weights", args->router_weights, args->router_weights_type,
-                        args->router_weights ? routes : 0, output);
+  const rt_operand operands[] = {
+      {"output", args->output, args->type, args->tokens * hidden},
+      {"input", args->input, args->type, args->tokens * hidden},
+      {"router_logits", args->router_logits, args->router_type, routes},
+      rt_optional("router_weights", args->router_weights, args->router_weights_type, routes)};
+  return rt_check_operands(context, operands, RT_COUNT(operands), 1);
 }
 
-static rt_status qmoe(rt_context *context, const rt_qmoe_args *args) {
+rt_status rt_enqueue_qmoe(rt_context *context, rt_qmoe_args *args) {
+  /* Format 1 stores ONNX's limit as it is, where 0 clamps. */
+  if (context->running_format == 1 && args->swiglu_limit == 0) args->swiglu_limit = FLT_MIN;
   rt_error *error = &context->error;
   RT_TRY(rt_check_float(error, "type", args->type));
   RT_TRY(rt_check_range(error, "tokens", args->tokens, 0, RT_MAX_ROWS));
@@ -169,15 +167,4 @@ static rt_status qmoe(rt_context *context, const rt_qmoe_args *args) {
                             .groups = (int32_t)args->experts,
                             .listed = true};
   return rt_run_in_chunks(context, &shape, args->tokens, run_chunk, args);
-}
-
-rt_status wrap_qmoe(rt_context *context, const rt_qmoe_args *args) {
-  RT_TRY(rt_context_check(context));
-  rt_qmoe_args own;
-  RT_TRY(rt_read_sized(&context->error, "rt_qmoe_args", args,
-                       RT_SIZE_THROUGH(rt_qmoe_args, swiglu_limit), &own, sizeof own));
-  /* Format 1 stores ONNX's limit as it is, where 0 clamps. */
-  if (context->running_format == 1 && own.swiglu_limit == 0) own.swiglu_limit = FLT_MIN;
-  const rt_status status = rt_end_call(context, qmoe(context, &own), RT_CALL_qmoe, &own);
-  return rt_locate(&context->error, status, own.name);
 }

@@ -1,10 +1,7 @@
-#include "traffic.h"
-
+/* The bytes that a call has to move. Scratch memory and second readings do not count. */
 #include <stdlib.h>
 
-#include "backends/cpu/route.h"
-#include "base/arithmetic.h"
-#include "base/integers.h"
+#include "backends/cpu/cpu_device.h"
 #include "matrix.h"
 #include "onnx-to-hip/limits.h"
 #include "operands.h"
@@ -47,7 +44,8 @@ static int64_t count_chosen_experts(const rt_qmoe_args *args, const void *logits
   return count;
 }
 
-static rt_status describe_qmoe(rt_context *context, const rt_qmoe_args *args, rt_call *call) {
+rt_status rt_traffic_of_qmoe(rt_context *context, const void *argument, rt_call *call) {
+  const rt_qmoe_args *args = argument;
   const rt_fc *fcs[] = {args->fc1, args->fc2, args->fc3};
   int64_t expert_bytes = 0;
   for (int32_t i = 0; i < (args->fc3 ? 3 : 2); i++) {
@@ -61,21 +59,18 @@ static rt_status describe_qmoe(rt_context *context, const rt_qmoe_args *args, rt
   const int64_t experts = status == RT_OK ? count_chosen_experts(args, logits) : 0;
   free(logits);
   const int64_t mixes = if_given(args->router_weights, args->tokens * args->top_k);
-  *call = (rt_call){args->name, "QMoE",
-                    .bytes = experts * expert_bytes +
-                             rt_bytes_of(args->type, 2 * args->tokens * args->fc1->k) +
-                             rt_bytes_of(args->router_type, routes) +
-                             rt_bytes_of(args->router_weights_type, mixes)};
+  call->bytes = experts * expert_bytes + rt_bytes_of(args->type, 2 * args->tokens * args->fc1->k) +
+                rt_bytes_of(args->router_type, routes) +
+                rt_bytes_of(args->router_weights_type, mixes);
   return status;
 }
 
-static rt_status describe_matmul_nbits(rt_context *context, const rt_matmul_nbits_args *args,
-                                       rt_call *call) {
+rt_status rt_traffic_of_matmul_nbits(rt_context *context, const void *argument, rt_call *call) {
+  const rt_matmul_nbits_args *args = argument;
   rt_matrix matrix;
   RT_TRY(rt_read_matrix(&context->error, "fc", args->fc, 1, RT_ROWS_PADDED, &matrix));
-  *call = (rt_call){args->name, "MatMulNBits",
-                    .bytes = (args->rows ? bytes_of_one_group(&matrix) : 0) +
-                             rt_bytes_of(args->type, args->rows * (matrix.k + matrix.n))};
+  call->bytes = (args->rows ? bytes_of_one_group(&matrix) : 0) +
+                rt_bytes_of(args->type, args->rows * (matrix.k + matrix.n));
   return RT_OK;
 }
 
@@ -88,8 +83,8 @@ static int64_t cache_positions(const rt_attention_args *args, int64_t last_posit
   return seen + args->length + (copies ? start + args->past_length : 0);
 }
 
-static rt_status describe_attention(rt_context *context, const rt_attention_args *args,
-                                    rt_call *call) {
+rt_status rt_traffic_of_attention(rt_context *context, const void *argument, rt_call *call) {
+  const rt_attention_args *args = argument;
   void *last = NULL;
   const rt_status status = fetch(context, args->last_positions, RT_TYPE_INT32, args->batch, &last);
   int64_t positions = 0;
@@ -100,7 +95,7 @@ static rt_status describe_attention(rt_context *context, const rt_attention_args
   const int64_t heads = 2 * (tokens * args->heads + (tokens + positions) * args->kv_heads);
   const int64_t elements =
       heads * args->head_size + tokens * args->rotary_width + if_given(args->sinks, args->heads);
-  *call = (rt_call){args->name, "attention", .bytes = rt_bytes_of(args->type, elements)};
+  call->bytes = rt_bytes_of(args->type, elements);
   return status;
 }
 
@@ -130,92 +125,31 @@ static int64_t table_bytes(const rt_gather_args *args, int64_t entries) {
   return rt_ceil_div(codes * args->bits, 8) + rt_bytes_of(args->type, blocks);
 }
 
-static rt_status describe_gather(rt_context *context, const rt_gather_args *args, rt_call *call) {
+rt_status rt_traffic_of_gather(rt_context *context, const void *argument, rt_call *call) {
+  const rt_gather_args *args = argument;
   void *indices = NULL;
   int64_t rows = 0;
   rt_status status = fetch(context, args->indices, args->index_type, args->index_count, &indices);
   if (status == RT_OK) status = count_distinct_rows(context, args, indices, &rows);
   free(indices);
   const int64_t results = rt_elements(args->outer, args->index_count, args->inner);
-  *call = (rt_call){args->name, "Gather",
-                    .bytes = table_bytes(args, rt_elements(args->outer, rows, args->inner)) +
-                             rt_bytes_of(args->index_type, args->index_count) +
-                             rt_bytes_of(args->type, results)};
+  call->bytes = table_bytes(args, rt_elements(args->outer, rows, args->inner)) +
+                rt_bytes_of(args->index_type, args->index_count) + rt_bytes_of(args->type, results);
   return status;
 }
 
-static rt_call describe_norm(const rt_norm_args *args) {
-  const int64_t rows = 2 * args->rows + if_given(args->sum, args->rows) +
-                       if_given(args->skip, args->skip_rows) + if_given(args->bias, 1);
-  const int64_t bytes = rt_bytes_of(args->type, rows * args->width) +
-                        rt_bytes_of(args->gain_type, (args->shift ? 2 : 1) * args->width);
-  return (rt_call){args->name, "norm", .bytes = args->rows ? bytes : 0};
-}
-
-static rt_call describe_map(const rt_map_args *args) {
-  const rt_map_traits *function = &rt_map_functions[args->function];
-  const int64_t results = rt_product(args->output_shape, args->rank);
-  int64_t bytes = rt_bytes_of(args->output_type, results);
-  for (int32_t i = 0; results && i < function->inputs; i++)
-    bytes += rt_bytes_of(args->input_type, rt_product(args->input_shapes[i], args->rank));
-  return (rt_call){args->name, function->name, .bytes = bytes};
-}
-
-static rt_call describe_axis(const rt_axis_args *args) {
-  const bool sums = args->function == RT_AXIS_SUM;
-  const int64_t elements = args->outer * args->inner * (args->length + (sums ? 1 : args->length));
-  return (rt_call){args->name, sums ? "ReduceSum" : "Softmax",
-                   .bytes = rt_bytes_of(args->type, elements)};
-}
-
-static rt_call describe_dense(const rt_dense_args *args) {
-  const int64_t results = rt_elements(args->batch, args->rows, args->n);
-  const int64_t factors = results ? args->batch * (args->rows + args->n) * args->k : 0;
-  return (rt_call){args->name, "MatMul", .bytes = rt_bytes_of(args->type, results + factors)};
-}
-
-static rt_call describe_fill(const rt_fill_args *args) {
-  return (rt_call){args->name, "fill", .bytes = rt_bytes_of(args->type, args->count)};
-}
-
-static rt_call describe_copy(const rt_copy_args *args) {
-  return (rt_call){args->name, "copy", .bytes = 2 * (int64_t)args->bytes};
-}
-
-rt_status rt_describe_call(rt_context *context, rt_call_kind kind, const void *args,
-                           rt_call *call) {
-  switch (kind) {
-  case RT_CALL_qmoe:
-    RT_TRY(describe_qmoe(context, args, call));
-    break;
-  case RT_CALL_matmul_nbits:
-    RT_TRY(describe_matmul_nbits(context, args, call));
-    break;
-  case RT_CALL_attention:
-    RT_TRY(describe_attention(context, args, call));
-    break;
-  case RT_CALL_gather:
-    RT_TRY(describe_gather(context, args, call));
-    break;
-  case RT_CALL_norm:
-    *call = describe_norm(args);
-    break;
-  case RT_CALL_map:
-    *call = describe_map(args);
-    break;
-  case RT_CALL_axis:
-    *call = describe_axis(args);
-    break;
-  case RT_CALL_dense:
-    *call = describe_dense(args);
-    break;
-  case RT_CALL_fill:
-    *call = describe_fill(args);
-    break;
-  case RT_CALL_copy:
-    *call = describe_copy(args);
-    break;
-  }
-  if (!call->name) call->name = "";
+rt_status rt_traffic_of_operands(rt_context *context, const void *args, rt_call *call) {
+  (void)context, (void)args, (void)call;
   return RT_OK;
+}
+
+rt_status rt_traffic_of_map(rt_context *context, const void *argument, rt_call *call) {
+  const rt_map_args *args = argument;
+  if (!args->more_step_count) call->operation = rt_map_functions[args->function].name;
+  return rt_traffic_of_operands(context, args, call);
+}
+
+rt_status rt_traffic_of_axis(rt_context *context, const void *args, rt_call *call) {
+  if (((const rt_axis_args *)args)->function == RT_AXIS_SUM) call->operation = "ReduceSum";
+  return rt_traffic_of_operands(context, args, call);
 }

@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-#include "fast_formats.h"
+#include "formats.def"
 #include "matmul_launch.h"
 #include "tiles.h"
 

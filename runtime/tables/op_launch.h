@@ -1,4 +1,4 @@
-/* What the kernels of this folder and the C code that launches them must agree on. */
+/* What the operators' kernels and the C code that launches them must agree on. */
 #ifndef RUNTIME_TABLES_OP_LAUNCH_H
 #define RUNTIME_TABLES_OP_LAUNCH_H
 
@@ -39,16 +39,32 @@ typedef struct rt_attention_launch {
   int32_t cache_rows; /* The positions that appending visits in each head's cache. */
 } rt_attention_launch;
 
+typedef enum rt_portable_kind {
+#define PORTABLE_JOB(name) RT_EACH_##name,
+#include "calls.def"
+} rt_portable_kind;
+
+/* One kernel runs them all. All start alike. */
+typedef struct rt_portable_job {
+  rt_portable_kind kind;
+  union {
+    struct {
+      int64_t count;
+      rt_fault *fault;
+    } any;
+#define PORTABLE_JOB(name) rt_##name##_job name;
+#include "calls.def"
+  };
+} rt_portable_job;
+
 /* name, the job's type, the most threads, resident waves as in tiles.h, LDS */
 #define RT_OP_KERNELS(X)                                                                           \
+  X(each_element, rt_portable_job, RT_OP_THREADS, 16, 0)                                           \
   X(norm, rt_norm_args, RT_OP_MOST_THREADS, 32, RT_REDUCTION_BYTES)                                \
   X(map, rt_map_job, RT_OP_THREADS, 16, 0)                                                         \
   X(along_axis, rt_axis_args, RT_OP_MOST_THREADS, 32, RT_REDUCTION_BYTES)                          \
-  X(gather, rt_gather_job, RT_OP_THREADS, 16, 0)                                                   \
-  X(check_blocks, rt_block_check_job, RT_OP_THREADS, 16, 0)                                        \
   X(dense, rt_dense_args, RT_OP_THREADS, 16, RT_DENSE_LDS_BYTES)                                   \
   X(dense_thin, rt_dense_args, RT_OP_THREADS, 16, RT_THIN_LDS_BYTES)                               \
-  X(fill, rt_fill_job, RT_OP_THREADS, 16, 0)                                                       \
   X(best, rt_best_job, RT_OP_MOST_THREADS, 32, RT_REDUCTION_BYTES)                                 \
   X(append, rt_attention_launch, RT_OP_THREADS, 16, 0)                                             \
   X(attend_general, rt_attention_launch, RT_OP_THREADS, 16, 0)                                     \

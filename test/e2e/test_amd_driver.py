@@ -1,4 +1,4 @@
-"""The AMD driver, over the stand-ins for HIP that test/runtime/backends builds. A real ROCm stays unused."""
+"""The AMD driver, over our stand-ins for HIP. A real ROCm stays unused."""
 
 import re
 from pathlib import Path

@@ -95,7 +95,7 @@ BAD_GRAPHS = {
     "/layer/op: error: QMoE: attribute 'depth' is unknown": with_attribute("depth", 1),
     "attribute 'k' is given twice": with_attribute("k", 1),
     "attribute 'use_sparse_mixer' failed to satisfy": with_attribute("use_sparse_mixer", 1.0),
-    "attribute 'quant_type' has kind INTS": with_attribute("quant_type", [1]),
+    "attribute 'quant_type' has kind FLOATS": with_attribute("quant_type", [1.0]),
     "holds a value of another kind; expected only INT": with_raw_attribute(f=1),
     "refers to 'mixer' of a function": with_raw_attribute(ref_attr_name="mixer"),
     "'fc1_scales' is a sparse initializer": make_weights_sparse,
@@ -137,9 +137,9 @@ def test_bad_file(work, layer):
     work.source.write_bytes(b"")
     assert "holds no ONNX graph" in work.refusal()
     work.source.write_bytes(layer.model().SerializeToString()[:1000])
-    assert "cut short: onnx.ModelProto.graph at byte 2 has 994 bytes; expected" in work.refusal()
+    assert "not an ONNX model, or is cut short" in work.refusal()
     work.source.write_bytes(b"\x08" + b"\x80" * 10 + b"\0")  # A number of over 64 bits.
-    assert "expected a field of ModelProto at byte 0" in work.refusal()
+    assert "not an ONNX model" in work.refusal()
     work.source.write_text("version https://git-lfs.github.com/spec/v1\n")
     assert "a Git LFS pointer" in work.refusal()
     work.source.unlink()

@@ -126,7 +126,7 @@ def test_stack_does_not_grow_with_the_model(work, rng):
         work.compile("--emit=llvm")
         return re.findall("alloca .*", work.output.read_text())
 
-    assert stack_slots(3) == stack_slots(30) != []
+    assert stack_slots(16) == stack_slots(160) != []
 
 
 def aliases(count, uses):
@@ -136,12 +136,13 @@ def aliases(count, uses):
 
 DEEP = 100_000
 TEXTS = {
-    "regions": ("module {" * DEEP + "}" * DEEP, "line 1 nests over 100 levels"),
-    "arrays": ('// ]]\n#a = ["]", ' + "[" * DEEP, "line 2 nests over 100 levels"),
-    "types": ("!a = " + "tuple<() -> i1, " * DEEP, "nests over 100 levels"),
-    "affine": ("#a = affine_map<(d) -> (" + "-" * DEEP + "d)>", "nests over 100 levels"),
-    "aliases": (aliases(1000, 1), "line 102 nests over 100 levels"),
-    "doubling": (aliases(60, 2), "expands to over"),
+    "regions": ("module {" * DEEP + "}" * DEEP, "number of nested levels"),
+    "arrays": ('// ]]\n#a = ["]", ' + "[" * DEEP, "number of nested levels"),
+    "types": ("!a = " + "tuple<() -> i1, " * DEEP, "number of nested levels"),
+    "affine": ("#a = affine_map<(d) -> (" + "-" * DEEP + "d)>", "number of nested levels"),
+    "few regions": ("module {" * 101 + "}" * 101, "nested levels is 101; expected at most 100"),
+    "aliases": (aliases(1000, 1), "number of nested levels"),
+    "doubling": (aliases(60, 2), "aliases expand to over"),
 }
 
 

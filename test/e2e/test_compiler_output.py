@@ -69,7 +69,6 @@ def test_failed_write_leaves_the_old_output(work, stage):
     assert sorted(work.folder.iterdir()) == before
 
 
-# LLVM itself finds that the help could not be written, and calls that fatal.
 @pytest.mark.parametrize("flag", ["--emit=so", "--help"])
 def test_closed_pipe(work, flag):
     reader, writer = os.pipe()

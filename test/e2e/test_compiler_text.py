@@ -58,7 +58,7 @@ def test_mlir_as_windows_saves_it(work, layer, rng):
     work.compile()
     work.check_layer(layer, rng)
     work.source.write_text(text, encoding="utf-16")
-    assert "the text is UTF-16; expected UTF-8" in work.refusal()
+    assert "another encoding from byte 0 on; expected UTF-8" in work.refusal()
 
 
 def test_empty_mlir(work):
@@ -71,7 +71,7 @@ def test_command_line(tools):
     assert tools.call("onnx-to-hip", "--version").stdout.startswith("onnx-to-hip ")
     usage = tools.call("onnx-to-hip", "--help").stdout
     assert "--weights-layout" in usage
-    assert "2 models are given" in tools.call("onnx-to-hip", "a", "b", "-o-", status=1).stderr
+    assert "expected one model" in tools.call("onnx-to-hip", "a", "b", "-o-", status=1).stderr
     assert "--debug" in tools.call("onnx-to-hip", "--debug", status=1).stderr
     assert "-o" in tools.call("onnx-to-hip", "model.onnx", status=1).stderr
     assert "wasm" in tools.call("onnx-to-hip", "m.onnx", "-o", "-", "--emit=wasm", status=1).stderr

@@ -45,7 +45,7 @@ def test_a_layer_is_no_decoder(tools, tmp_path, rng):
     [
         (["--context", "5"], "--context applies only with --decoder"),
         (["--decoder", "a.so", "--tokens", "5"], "--tokens applies only without --decoder"),
-        (["--decoder", "a.so", "--prefill", "0"], "expected 1 to"),
+        (["--decoder", "a.so", "--prefill", "0"], "expected a number from 1 to"),
         (["--decoder", "missing.so", "--backend", "cpu"], "cannot read missing.so"),
     ],
 )

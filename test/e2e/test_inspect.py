@@ -1,5 +1,6 @@
 """What onnx-to-hip --inspect prints, also of models that do not compile."""
 
+import json
 import math
 import resource
 import subprocess
@@ -298,3 +299,17 @@ def test_refusals(tools, tmp_path, layer):
         done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
     assert done.returncode == 1
     assert "No space left" in done.stderr
+
+
+def test_json_form(tools, tmp_path, layer):
+    source = layer.save(tmp_path, external=True)
+    found = json.loads(tools.call("onnx-to-hip", source, "--inspect", "--json").stdout)
+    assert found["outputs"] == [{"name": "y", "type": "float16", "shape": ["tokens", "32"]}]
+    assert [one["name"] for one in found["qmoe_layers"]] == ["/layer/op"]
+    assert found["weight_bytes"] == sum(value.nbytes for value in layer.constants.values())
+    assert (found["compiles"], found["cannot_generate"]) == (True, None)
+    (data,) = map(Path, found["data_files"])
+    data.unlink()
+    done = tools.call("onnx-to-hip", source, "--inspect", "--json", status=1)
+    assert not json.loads(done.stdout)["compiles"]
+    assert data.name in done.stderr

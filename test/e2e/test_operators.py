@@ -218,3 +218,25 @@ def test_initializers_without_elements(tools, tmp_path, rng, backend):
     shapes = {"sum": (0, 4), "same": (0, 4), "product": (3, 4), "rows": (2, 0, 4), "total": (1, 4)}
     assert {name: y.shape for name, y in found.items()} == shapes
     assert not any(y.any() for y in found.values())
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_a_chain_is_one_call_with_the_same_bits(tools, tmp_path, rng, backend, dtype):
+    graph = Graph(rng, dtype)
+    x, column = graph.input("x", [*TOKENS, 19]), graph.input("column", [*TOKENS, 1])
+    graph.node("Sigmoid", [column], ["gate"])
+    graph.node("Mul", [x, "gate"], ["product"])
+    graph.node("Sub", [graph.weight(19), "product"], ["difference"])
+    graph.case("y", "Cast", "difference", dtype="float32", to=onnx_type("float32"))
+    feeds = graph.feeds(batch=3, sequence=5)
+    results = []
+    for calls in (1, 4):
+        source = graph.save(tmp_path)
+        assert (
+            tools.call("onnx-to-hip", source, "--emit=hip", "-o", "-").stdout.count("hip.map")
+            == calls
+        )
+        results.append(tools.outputs(tools.compile(source), feeds, ["y"], backend)["y"])
+        for name in ("gate", "product", "difference"):
+            graph.output(name)
+    assert np.array_equal(*results)

@@ -12,9 +12,11 @@ from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 import builders
 import tiny_decoder
 from graphs import Graph
+from tables import read_table
 
 DIALECT = Path(__file__).parents[2] / "include/onnx-to-hip/Dialect/Onnx/OnnxOps.td"
-OPERATORS = sorted(set(re.findall(r"def Onnx_(\w+)Op\b", DIALECT.read_text())) - {"Constant"})
+WRITTEN_OUT = set(re.findall(r"def Onnx_(\w+)Op\b", DIALECT.read_text())) - {"Constant"}
+OPERATORS = sorted(WRITTEN_OUT | {row[0] for row in read_table("elementwise", "ELEMENTWISE")})
 
 
 def newest_schema(operator):
@@ -26,7 +28,7 @@ def newest_schema(operator):
 @pytest.mark.parametrize("operator", OPERATORS)
 def test_every_attribute_and_input_is_known(work, operator):
     schema = newest_schema(operator)
-    examples = {"INT": 0, "FLOAT": 0.0, "STRING": "x"}
+    examples = {"INT": 0, "INTS": [0], "FLOAT": 0.0, "STRING": "x"}
     attributes = {name: examples[one.type.name] for name, one in schema.attributes.items()}
     inputs = ["x"] * len(schema.inputs)
     node = helper.make_node(operator, inputs, ["y"], "node", None, schema.domain, **attributes)

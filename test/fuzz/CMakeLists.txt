@@ -12,11 +12,11 @@ add_fuzzer(arguments
   arguments/draw.c arguments/main.c arguments/matrix_calls.c arguments/op_calls.c)
 target_link_libraries(fuzz-arguments PRIVATE runtime runtime-headers)
 
-set(reader convert.c npy.c npy_header.c output_file.c read_file.c)
+set(reader convert.c npy.c npy_header.c output_file.c)
 list(TRANSFORM reader PREPEND ${PROJECT_SOURCE_DIR}/tools/hip-run/)
 add_fuzzer(npy npy/main.c ${reader})
 target_include_directories(fuzz-npy PRIVATE ${PROJECT_SOURCE_DIR}/tools)
-target_link_libraries(fuzz-npy PRIVATE runtime-headers m)
+target_link_libraries(fuzz-npy PRIVATE runtime-headers tool-support m)
 
 if(ONNX_TO_HIP_COMPILER)
   add_subdirectory(import)

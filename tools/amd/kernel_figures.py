@@ -22,6 +22,7 @@ from inner_loops import (
     inner_loops,
     matching,
 )
+from tables import read_table
 
 PRODUCTS = {"gemv": f"{DOT_PRODUCT}|{MIXED_PRODUCT}", "wmma": MATRIX_PRODUCT}
 # With float zero points or bfloat16, a dot product in the loop does not stand for two weights.
@@ -40,11 +41,12 @@ class Chip:
 
 
 def chip_of(target: str) -> Chip:
-    if target.startswith("gfx9"):
-        return Chip(64, 8, 512, 8, (160 if target == "gfx950" else 64) << 10)
-    if target in ("gfx1100", "gfx1101", "gfx1151", "gfx1200", "gfx1201"):
-        return Chip(32, 16, 1536, 24, 128 << 10)
-    return Chip(32, 16, 1024, 16, 128 << 10)
+    """One that targets.def lacks is taken as a small RDNA chip."""
+    row = next((row for row in read_table("targets", "TARGET") if row[0] == target), None)
+    lanes, lds_kib, registers = map(int, row[2:5]) if row else (32, 64, 1024)
+    if lanes == 64:
+        return Chip(lanes, 8, registers, registers // 64, lds_kib << 10)
+    return Chip(lanes, 16, registers, registers // 64, 2 * lds_kib << 10)
 
 
 @dataclass

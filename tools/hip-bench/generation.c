@@ -6,10 +6,10 @@
 #include <stdlib.h>
 
 #include "base/median.h"
-#include "hip-run/model_file.h"
-#include "hip-run/report.h"
+#include "model_file.h"
 #include "onnx-to-hip/decoder.h"
 #include "platform/host_clock.h"
+#include "report.h"
 
 enum { DECODE_STEPS = 128 };
 

@@ -2,8 +2,8 @@
 #ifndef HIP_BENCH_GENERATION_H
 #define HIP_BENCH_GENERATION_H
 
-#include "hip-run/progress_bar.h"
 #include "options.h"
+#include "progress_bar.h"
 
 /* The bar is the context's. Returns false after reporting an error. */
 bool bench_decoder(rt_context *context, const options *chosen, progress_bar *bar);

@@ -1,54 +1,46 @@
 #include "options.h"
 
-#include <getopt.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/arithmetic.h"
+#include "command_line.h"
 
 static const char usage[] =
     "Usage: hip-bench [OPTION]...\n"
     "Checks QMoE layers with random weights, then prints the time of one layer.\n"
-    "With --decoder, prints the tokens a second of a compiled decoder.\n"
-    "\n"
-    "  --csv                 print comma-separated values\n"
-    "  --backend NAME        auto (the default), amd, nvidia or cpu\n"
-    "  --models LIST         gpt-oss-20b,qwen3-30b-a3b,mixtral-8x7b by default; also\n"
-    "                        gpt-oss-120b, qwen3.5-35b-a3b, or HIDDENxINTERxEXPERTSxTOPK\n"
-    "  --tokens LIST         1,8,64,512,4096 by default; 1-32 is a range\n"
-    "  --weights FORMAT      int4 (the default), int2, int8, mxfp4, nvfp4, fp8 or fp8-blocks\n"
-    "  --type TYPE           of activations: float16 (the default), bfloat16 or float32\n"
-    "  --scale-type TYPE     that of activations by default\n"
-    "  --logit-type TYPE     likewise\n"
-    "  --block-size N        32 by default, 128 for fp8-blocks; 0 is one scale a row\n"
-    "  --zero-points KIND    none (the default), packed or a TYPE\n"
-    "  --bias                give each FC a bias\n"
-    "  --fc3                 take silu(FC1) * FC3 in place of SwiGLU\n"
-    "  --skewed              route every token to expert 0, among others\n"
-    "  --batch-invariant     time the mode in which a token's bits do not depend on its batch\n"
-    "  --repeat N            take the median of N runs; 15 by default, or 5 with --decoder\n"
-    "  --decoder MODEL.so    time this decoder, in place of layers\n"
-    "  --prefill N           the tokens of its timed prompt; 2048 by default\n"
-    "  --context N           the tokens before its 128 timed steps; 512 by default\n"
-    "  --help, --version\n";
+    "With --decoder, prints the tokens a second of a compiled decoder.\n";
+
+/* The first are for both uses, the last for a decoder, and those between for layers. */
+enum { COMMON_ROWS = 5, DECODER_ROWS = 2 };
+static const option_row rows[] = {
+    {"--csv", NULL, "print comma-separated values", 0},
+    {"--backend", "NAME", "auto (the default), amd, nvidia or cpu", 0},
+    {"--batch-invariant", NULL, "time the mode in which a token's bits ignore its batch", 0},
+    {"--repeat", "N", "take the median of N runs; 15 by default, or 5 with --decoder", 0},
+    {"--decoder", "MODEL.so", "time this decoder, in place of layers", 0},
+    {"--models", "LIST",
+     "gpt-oss-20b,qwen3-30b-a3b,mixtral-8x7b by default; also\n"
+     "gpt-oss-120b, qwen3.5-35b-a3b, or HIDDENxINTERxEXPERTSxTOPK",
+     0},
+    {"--tokens", "LIST", "1,8,64,512,4096 by default; 1-32 is a range", 0},
+    {"--weights", "FORMAT", "int4 (the default), int2, int8, mxfp4, nvfp4, fp8 or fp8-blocks", 0},
+    {"--type", "TYPE", "of activations: float16 (the default), bfloat16 or float32", 0},
+    {"--scale-type", "TYPE", "that of activations by default", 0},
+    {"--logit-type", "TYPE", "likewise", 0},
+    {"--block-size", "N", "32 by default, 128 for fp8-blocks; 0 is one scale a row", 0},
+    {"--zero-points", "KIND", "none (the default), packed or a TYPE", 0},
+    {"--bias", NULL, "give each FC a bias", 0},
+    {"--fc3", NULL, "take silu(FC1) * FC3 in place of SwiGLU", 0},
+    {"--skewed", NULL, "route every token to expert 0, among others", 0},
+    {"--prefill", "N", "the tokens of a decoder's timed prompt; 2048 by default", 0},
+    {"--context", "N", "the tokens before its 128 timed steps; 512 by default", 0},
+    {0}};
 
 enum { MOST_TOKENS = 1 << 20 };
 
-typedef struct choice {
-  const char *name;
-  int32_t value;
-} choice;
-
-static const choice weight_formats[] = {{"int2", INT2},
-                                        {"int4", INT4},
-                                        {"int8", INT8},
-                                        {"mxfp4", MXFP4},
-                                        {"nvfp4", NVFP4},
-                                        {"fp8", FP8},
-                                        {"fp8-blocks", FP8_BLOCKS},
-                                        {0}};
+#define FORMAT_CHOICE(id, name, ...) {name, id},
+static const choice weight_formats[] = {RT_WEIGHT_FORMATS(FORMAT_CHOICE){0}};
 static const choice zero_point_kinds[] = {
     {"none", RT_TYPE_NONE},         {"packed", RT_TYPE_UINT8},    {"float16", RT_TYPE_FLOAT16},
     {"bfloat16", RT_TYPE_BFLOAT16}, {"float32", RT_TYPE_FLOAT32}, {0}};
@@ -60,11 +52,6 @@ static const model known_models[] = {
     {"qwen3.5-35b-a3b", 2048, 512, 256, 8},
 };
 
-static _Noreturn void refuse(const char *option, const char *found, const char *expected) {
-  fprintf(stderr, "hip-bench: %s is \"%s\", expected %s\n", option, found, expected);
-  exit(1);
-}
-
 /* Reads a number that ends the text or is followed by the separator, and steps past both. */
 static bool read_number(const char **text, char separator, int64_t least, int64_t most,
                         int64_t *number) {
@@ -74,15 +61,6 @@ static bool read_number(const char **text, char separator, int64_t least, int64_
                      (!*end || (*end == separator && end[1]));
   *text = end + (valid && *end);
   return valid;
-}
-
-static int64_t parse_number(const char *option, const char *text, int64_t least, int64_t most) {
-  int64_t number = 0;
-  const char *rest = text;
-  if (read_number(&rest, '\0', least, most, &number)) return number;
-  char expected[64];
-  snprintf(expected, sizeof expected, "%" PRId64 " to %" PRId64, least, most);
-  refuse(option, text, expected);
 }
 
 static model parse_model(const char *name) {
@@ -96,13 +74,15 @@ static model parse_model(const char *name) {
       read_number(&rest, '\0', 1, rt_min(own.experts, RT_MAX_TOP_K), &own.top_k) &&
       own.hidden % 2 == 0 && own.inter % 2 == 0)
     return own;
-  refuse("--models", name, "a name from --help, or HIDDENxINTERxEXPERTSxTOPK with even sides");
+  refuse("--models is '%s', expected a known name, or HIDDENxINTERxEXPERTSxTOPK with even sides",
+         name);
 }
 
 static void parse_models(char *list, options *chosen) {
   chosen->model_count = 0;
   for (const char *name; (name = strsep(&list, ","));) {
-    if (chosen->model_count == MOST_LISTED) refuse("--models", name, "at most 256 models");
+    if (chosen->model_count == MOST_LISTED)
+      refuse("--models is too long, expected at most 256 models");
     chosen->models[chosen->model_count++] = parse_model(name);
   }
 }
@@ -114,165 +94,64 @@ static void parse_tokens(char *list, options *chosen) {
     int64_t first = 0, last = 0;
     if (!read_number(&rest, '-', 1, MOST_TOKENS, &first) ||
         (*rest && !read_number(&rest, '\0', first, MOST_TOKENS, &last)))
-      refuse("--tokens", item, "a count from 1 to 1048576, or a range of them");
+      refuse("--tokens is '%s', expected a count from 1 to 1048576, or a range of them", item);
     for (int64_t count = first; count <= rt_max(first, last); count++) {
-      if (chosen->token_count == MOST_LISTED) refuse("--tokens", item, "at most 256 counts");
+      if (chosen->token_count == MOST_LISTED)
+        refuse("--tokens is too long, expected at most 256 counts");
       chosen->tokens[chosen->token_count++] = count;
     }
   }
 }
 
-static int32_t parse_choice(const char *option, const char *text, const choice *choices) {
-  char expected[128] = "";
-  for (const choice *each = choices; each->name; each++) {
-    if (strcmp(text, each->name) == 0) return each->value;
-    const char *separator = each == choices ? "" : each[1].name ? ", " : " or ";
-    const size_t used = strlen(expected);
-    snprintf(expected + used, sizeof expected - used, "%s%s", separator, each->name);
+static void require_format(bool applies, const char *option, const char *formats) {
+  if (!applies) refuse("%s applies only to %s weights", option, formats);
+}
+
+static layer_spec parse_format(void) {
+  layer_spec format = {.weights = option_choice("--weights", weight_formats, INT4),
+                       .type = option_choice("--type", float_types, RT_TYPE_NONE),
+                       .logit_type = option_choice("--logit-type", float_types, RT_TYPE_NONE),
+                       .bias = has_option("--bias"),
+                       .fc3 = has_option("--fc3")};
+  if (format.fc3) format.activation = RT_ACTIVATION_SILU;
+  for (int fc = 0; fc < 3; fc++) {
+    format.scale_types[fc] = option_choice("--scale-type", float_types, RT_TYPE_NONE);
+    format.zp_types[fc] = option_choice("--zero-points", zero_point_kinds, RT_TYPE_NONE);
   }
-  refuse(option, text, expected);
-}
-
-static void set_for_each_fc(int32_t types[3], int32_t type) {
-  types[0] = types[1] = types[2] = type;
-}
-
-static void refuse_unless(bool applies, bool given, const char *option, const char *formats) {
-  if (applies || !given) return;
-  fprintf(stderr, "hip-bench: %s applies only to %s weights\n", option, formats);
-  exit(1);
-}
-
-/* The block size is -1 until an option sets it. */
-static void settle_format(layer_spec *format) {
-  const bool integer =
-      format->weights == INT2 || format->weights == INT4 || format->weights == INT8;
-  const bool square = format->weights == FP8_BLOCKS;
-  refuse_unless(integer, format->zp_types[0], "--zero-points", "integer");
-  refuse_unless(integer || square, format->scale_types[0], "--scale-type",
-                "integer and fp8-blocks");
-  refuse_unless(integer || square, format->block_size >= 0, "--block-size",
-                "integer and fp8-blocks");
-  refuse_unless(integer, format->block_size == 0, "--block-size 0", "integer");
-  if (format->block_size < 0) format->block_size = square ? 128 : 32;
-}
-
-static void parse(int argc, char **argv, options *chosen) {
-  static const struct option flags[] = {
-      {"csv", no_argument, NULL, 'c'},
-      {"backend", required_argument, NULL, 'b'},
-      {"models", required_argument, NULL, 'm'},
-      {"tokens", required_argument, NULL, 't'},
-      {"weights", required_argument, NULL, 'w'},
-      {"type", required_argument, NULL, 'T'},
-      {"scale-type", required_argument, NULL, 'S'},
-      {"logit-type", required_argument, NULL, 'L'},
-      {"block-size", required_argument, NULL, 'B'},
-      {"zero-points", required_argument, NULL, 'z'},
-      {"bias", no_argument, NULL, 'a'},
-      {"fc3", no_argument, NULL, '3'},
-      {"skewed", no_argument, NULL, 's'},
-      {"batch-invariant", no_argument, NULL, 'I'},
-      {"repeat", required_argument, NULL, 'r'},
-      {"decoder", required_argument, NULL, 'd'},
-      {"prefill", required_argument, NULL, 'P'},
-      {"context", required_argument, NULL, 'C'},
-      {"help", no_argument, NULL, 'h'},
-      {"version", no_argument, NULL, 'v'},
-      {0},
-  };
-  const char *for_layers = NULL, *for_decoder = NULL;
-  for (int flag, index = 0; (flag = getopt_long(argc, argv, "h", flags, &index)) != -1;) {
-    if (strchr("PC", flag))
-      for_decoder = flags[index].name;
-    else if (!strchr("cbrdI", flag))
-      for_layers = flags[index].name;
-    switch (flag) {
-    case 'c':
-      chosen->csv = true;
-      break;
-    case 'b':
-      chosen->backend = optarg;
-      break;
-    case 'm':
-      parse_models(optarg, chosen);
-      break;
-    case 't':
-      parse_tokens(optarg, chosen);
-      break;
-    case 'w':
-      chosen->format.weights = parse_choice("--weights", optarg, weight_formats);
-      break;
-    case 'T':
-      chosen->format.type = parse_choice("--type", optarg, float_types);
-      break;
-    case 'S':
-      set_for_each_fc(chosen->format.scale_types,
-                      parse_choice("--scale-type", optarg, float_types));
-      break;
-    case 'L':
-      chosen->format.logit_type = parse_choice("--logit-type", optarg, float_types);
-      break;
-    case 'B':
-      chosen->format.block_size = parse_number("--block-size", optarg, 0, RT_MAX_MATRIX_SIDE);
-      break;
-    case 'z':
-      set_for_each_fc(chosen->format.zp_types,
-                      parse_choice("--zero-points", optarg, zero_point_kinds));
-      break;
-    case 'a':
-      chosen->format.bias = true;
-      break;
-    case '3':
-      chosen->format.fc3 = true;
-      chosen->format.activation = RT_ACTIVATION_SILU;
-      break;
-    case 's':
-      chosen->skewed = true;
-      break;
-    case 'I':
-      chosen->batch_invariant = true;
-      break;
-    case 'r':
-      chosen->repeats = (int32_t)parse_number("--repeat", optarg, 1, 100000);
-      break;
-    case 'd':
-      chosen->decoder = optarg;
-      break;
-    case 'P':
-      chosen->prefill = parse_number("--prefill", optarg, 1, MOST_TOKENS);
-      break;
-    case 'C':
-      chosen->context = parse_number("--context", optarg, 1, MOST_TOKENS);
-      break;
-    case 'h':
-      fputs(usage, stdout);
-      exit(0);
-    case 'v':
-      puts("hip-bench " ONNX_TO_HIP_VERSION);
-      exit(0);
-    default:
-      exit(1);
-    }
-  }
-  if (optind < argc) refuse("an argument", argv[optind], "only options");
-  const char *misplaced = chosen->decoder ? for_layers : for_decoder;
-  if (!misplaced) return;
-  fprintf(stderr, "hip-bench: --%s applies only %s --decoder\n", misplaced,
-          chosen->decoder ? "without" : "with");
-  exit(1);
+  const bool integer = format.weights == INT2 || format.weights == INT4 || format.weights == INT8;
+  const bool square = format.weights == FP8_BLOCKS;
+  format.block_size = option_number("--block-size", 0, RT_MAX_MATRIX_SIDE, square ? 128 : 32);
+  if (format.zp_types[0]) require_format(integer, "--zero-points", "integer");
+  if (format.scale_types[0])
+    require_format(integer || square, "--scale-type", "integer and fp8-blocks");
+  if (has_option("--block-size"))
+    require_format(integer || square, "--block-size", "integer and fp8-blocks");
+  if (!format.block_size) require_format(integer, "--block-size 0", "integer");
+  return format;
 }
 
 options parse_options(int argc, char **argv) {
-  options chosen = {.format.block_size = -1,
-                    .context = 512,
-                    .prefill = 2048,
+  read_command_line(argc, argv, usage, rows, "hip-bench " ONNX_TO_HIP_VERSION);
+  if (has_option("")) refuse("an argument is '%s', expected only options", option_text("", NULL));
+  const bool decodes = has_option("--decoder");
+  for (size_t i = COMMON_ROWS; rows[i].name; i++)
+    if (has_option(rows[i].name) && decodes == (i + DECODER_ROWS + 1 < sizeof rows / sizeof *rows))
+      refuse("%s applies only %s --decoder", rows[i].name, decodes ? "without" : "with");
+  options chosen = {.backend = option_text("--backend", NULL),
+                    .decoder = option_text("--decoder", NULL),
+                    .context = option_number("--context", 1, MOST_TOKENS, 512),
+                    .prefill = option_number("--prefill", 1, MOST_TOKENS, 2048),
+                    .csv = has_option("--csv"),
+                    .skewed = has_option("--skewed"),
+                    .batch_invariant = has_option("--batch-invariant"),
+                    .format = parse_format(),
+                    .repeats = (int32_t)option_number("--repeat", 1, 100000, decodes ? 5 : 15),
                     .models = {known_models[0], known_models[1], known_models[2]},
                     .model_count = 3,
                     .tokens = {1, 8, 64, 512, 4096},
                     .token_count = 5};
-  parse(argc, argv, &chosen);
-  settle_format(&chosen.format);
-  if (!chosen.repeats) chosen.repeats = chosen.decoder ? 5 : 15;
+  char *list = NULL;
+  for (int at = 0; (list = next_value("--models", &at));) parse_models(list, &chosen);
+  for (int at = 0; (list = next_value("--tokens", &at));) parse_tokens(list, &chosen);
   return chosen;
 }

@@ -20,26 +20,16 @@ static fc_tensors tensors_of(rt_fc *fc) {
 static int32_t type_or(int32_t type, int32_t fallback) { return type ? type : fallback; }
 
 static rt_fc empty_fc(const fc_spec *spec) {
-  static const rt_fc formats[] = {
-      [INT2] = {.bits = 2},
-      [INT4] = {.bits = 4},
-      [INT8] = {.bits = 8},
-      [MXFP4] = {.bits = 4,
-                 .code_type = RT_TYPE_FLOAT4E2M1,
-                 .block_size = 32,
-                 .scale_type = RT_TYPE_FLOAT8E8M0},
-      [NVFP4] = {.bits = 4,
-                 .code_type = RT_TYPE_FLOAT4E2M1,
-                 .block_size = 16,
-                 .scale_type = RT_TYPE_FLOAT8E4M3FN},
-      [FP8] = {.bits = 8, .code_type = RT_TYPE_FLOAT8E4M3FN},
-      [FP8_BLOCKS] = {.bits = 8, .code_type = RT_TYPE_FLOAT8E4M3FN, .square_blocks = 1},
-  };
-  rt_fc fc = formats[spec->weights];
-  fc.struct_size = sizeof fc;
-  fc.n = spec->n;
-  fc.k = spec->k;
-  if (!fc.code_type || fc.square_blocks) {
+  const rt_weight_format *format = &rt_weight_formats[spec->weights];
+  rt_fc fc = {sizeof fc,
+              format->bits,
+              spec->n,
+              spec->k,
+              format->block_size,
+              format->scale_type,
+              .code_type = format->code_type,
+              .square_blocks = format->square_blocks};
+  if (format->block_size == RT_ANY_BLOCK) {
     fc.block_size = spec->block_size;
     fc.scale_type = type_or(spec->scale_type, RT_TYPE_FLOAT16);
   }

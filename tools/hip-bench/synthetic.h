@@ -9,9 +9,11 @@
 #include "numbers.h"
 #include "onnx-to-hip/limits.h"
 #include "random.h"
+#include "tables/formats.h"
 
 /* MXFP4, NVFP4 and FP8 fix their own block size and scale type. */
-typedef enum weight_format { INT4, INT2, INT8, MXFP4, NVFP4, FP8, FP8_BLOCKS } weight_format;
+#define FORMAT_ID(id, ...) id,
+typedef enum weight_format { RT_WEIGHT_FORMATS(FORMAT_ID) } weight_format;
 
 typedef struct fc_spec {
   int64_t groups, n, k, block_size;

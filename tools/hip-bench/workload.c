@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/types.h"
-#include "core/timing.h"
+#include "core/profile.h"
 
 typedef struct replay {
   rt_context *context;

@@ -10,7 +10,6 @@
 #include "mlir/Transforms/Passes.h"
 #include "llvm/Config/llvm-config.h"
 #include "llvm/Support/CommandLine.h"
-#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
 
 using namespace onnx_to_hip;
@@ -57,9 +56,9 @@ int main(int argc, char **argv) {
   auto file = orExit(llvm::errorOrToExpected(llvm::MemoryBuffer::getFileOrSTDIN(input)));
   auto text = llvm::MemoryBuffer::getMemBuffer(orExit(mlirText(file->getBuffer())),
                                                file->getBufferIdentifier());
-  if (llvm::sys::fs::is_regular_file(output))
-    orExit(
-        checkOutput(output, dataFilesOfMlir(text->getBuffer(), config.inputSplitMarker(), input)));
+  orExit(checkOutput(output,
+                     orExit(dataFilesOfMlir(text->getBuffer(), config.inputSplitMarker(), input))));
+
   std::string result;
   llvm::raw_string_ostream stream(result);
   if (failed(mlir::MlirOptMain(stream, std::move(text), registry, config))) return EXIT_FAILURE;

@@ -1,6 +1,7 @@
 #include "convert.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/floats.h"
 #include "base/types.h"

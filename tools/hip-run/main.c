@@ -1,6 +1,7 @@
 /* hip-run: runs a compiled model on .npy files. */
 #include <fnmatch.h>
 #include <inttypes.h>
+#include <math.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,7 +10,7 @@
 #include "base/error.h"
 #include "base/floats.h"
 #include "base/types.h"
-#include "core/timing.h"
+#include "core/profile.h"
 #include "model_file.h"
 #include "npy.h"
 #include "options.h"
@@ -55,22 +56,22 @@ static bool open_context(invocation *run, const options *given) {
   return true;
 }
 
-static bool open_side(side *side, const assignments *given, const char *role,
-                      const rt_tensor_info *declared, int32_t count) {
+static bool open_side(side *side, const char *option, const rt_tensor_info *declared,
+                      int32_t count) {
   side->files = (const char **)calloc((size_t)count + 1, sizeof *side->files);
   side->tensors = calloc((size_t)count + 1, sizeof *side->tensors);
   if (!side->files || !side->tensors) return FAIL("out of memory");
   side->count = count;
   for (int32_t i = 0; i < count; i++) side->tensors[i].memory = RT_MEMORY_DEVICE;
-  return match_assignments(given, role, declared, count, side->files);
+  return match_assignments(option, declared, count, side->files);
 }
 
-static bool assign_files(invocation *run, const options *options) {
+static bool assign_files(invocation *run) {
   rt_model_info *info = &run->info;
   info->struct_size = sizeof *info;
   if (!succeeded(run, rt_model_describe(run->context, run->file.program, info)) ||
-      !open_side(&run->inputs, &options->inputs, "input", info->inputs, info->input_count) ||
-      !open_side(&run->outputs, &options->outputs, "output", info->outputs, info->output_count))
+      !open_side(&run->inputs, "--input", info->inputs, info->input_count) ||
+      !open_side(&run->outputs, "--output", info->outputs, info->output_count))
     return false;
   bool complete = true;
   for (int32_t i = 0; i < info->input_count; i++)
@@ -173,10 +174,6 @@ static bool stage_tensor(const invocation *run, int32_t index) {
   return done;
 }
 
-static bool flush_standard_output(void) {
-  return (fflush(stdout) == 0 && !ferror(stdout)) || FAIL("cannot write to standard output");
-}
-
 static bool print_times(const invocation *run, const options *options) {
   if (options->repeat) printf("median %.1f us\n", run->median);
   if (options->profile) {
@@ -265,10 +262,10 @@ static void close_side(rt_context *context, const side *side) {
 
 static bool run_model(const options *options) {
   invocation run = {0};
-  const bool done =
-      open_context(&run, options) && open_model_file(run.context, options->model, &run.file) &&
-      assign_files(&run, options) && locate_targets(&run, options->trace) && prepare(&run) &&
-      succeeded(&run, execute(&run, options)) && write_results(&run, options);
+  const bool done = open_context(&run, options) &&
+                    open_model_file(run.context, options->model, &run.file) && assign_files(&run) &&
+                    locate_targets(&run, options->trace) && prepare(&run) &&
+                    succeeded(&run, execute(&run, options)) && write_results(&run, options);
   rt_model_destroy(run.model);
   close_side(run.context, &run.inputs);
   close_side(run.context, &run.outputs);
@@ -283,9 +280,6 @@ int main(int argc, char **argv) {
   /* A closed pipe or a file size limit is then a failed write, which we report and clean up. */
   signal(SIGPIPE, SIG_IGN);
   signal(SIGXFSZ, SIG_IGN);
-  options options;
-  const bool done = parse_options(argc, argv, &options) &&
-                    (options.answered ? flush_standard_output() : run_model(&options));
-  free_options(&options);
-  return done ? EXIT_SUCCESS : EXIT_FAILURE;
+  const options options = parse_options(argc, argv);
+  return run_model(&options) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

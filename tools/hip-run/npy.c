@@ -1,13 +1,14 @@
 #include "npy.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/floats.h"
 #include "base/types.h"
 #include "convert.h"
-#include "read_file.h"
 #include "report.h"
 
 /* -1 if it overflows. */
@@ -68,10 +69,26 @@ bool npy_decode(const char *path, const uint8_t *file, size_t size, const rt_ten
   return true;
 }
 
+/* The caller frees the contents, after a failure too. Pipes work. */
+static bool read_all(FILE *file, uint8_t **contents, size_t *size) {
+  for (size_t room = 1 << 16; !feof(file); room *= 2) {
+    uint8_t *grown = realloc(*contents, room);
+    if (!grown) return false;
+    *contents = grown;
+    *size += fread(grown + *size, 1, room - *size, file);
+    if (ferror(file)) return false;
+  }
+  return true;
+}
+
 bool npy_read(const char *path, const rt_tensor_info *input, rt_tensor *tensor) {
   uint8_t *file = NULL;
   size_t size = 0;
-  const bool done = read_file(path, &file, &size) && npy_decode(path, file, size, input, tensor);
+  FILE *stream = fopen(path, "rb");
+  const bool done = stream && read_all(stream, &file, &size)
+                        ? npy_decode(path, file, size, input, tensor)
+                        : FAIL("cannot read %s: %s", path, strerror(errno));
+  if (stream) fclose(stream);
   free(file);
   return done;
 }

@@ -2,9 +2,9 @@
  * {'descr': '<f2', 'fortran_order': False, 'shape': (5, 128), }. */
 #include "npy_header.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static const char magic[] = "\x93NUMPY";
@@ -12,88 +12,61 @@ static const char malformed[] = "its header is malformed";
 static const char cut_short[] = "it ends inside its header";
 
 enum { MAGIC_BYTES = sizeof magic - 1, LENGTH_OFFSET = MAGIC_BYTES + 2, DATA_ALIGNMENT = 64 };
+enum { MOST_TEXT = 10000 }; /* As in NumPy. Only padding may follow. */
 
-typedef struct cursor {
-  const uint8_t *at, *end;
-} cursor;
-
-static void skip_spaces(cursor *text) {
-  while (text->at < text->end && isspace(*text->at)) text->at++;
+/* Moves past the text that a scanf pattern matches. That ends in %n, and converts nothing else. */
+static bool accept(const char **text, const char *pattern) {
+  int used = 0;
+  (void)sscanf(*text, pattern, &used);
+  *text += used;
+  return used;
 }
 
-static bool accept(cursor *text, const char *token) {
-  skip_spaces(text);
-  const size_t length = strlen(token);
-  if ((size_t)(text->end - text->at) < length || memcmp(text->at, token, length) != 0) return false;
-  text->at += length;
-  return true;
-}
+#define QUOTE "%*1['\"]"
+#define KEY(name) " " QUOTE name QUOTE " : %n"
 
-static bool accept_quote(cursor *text) { return accept(text, "'") || accept(text, "\""); }
-
-static bool accept_key(cursor *text, const char *key) {
-  cursor ahead = *text;
-  if (!(accept_quote(&ahead) && accept(&ahead, key) && accept_quote(&ahead) && accept(&ahead, ":")))
-    return false;
-  *text = ahead;
-  return true;
-}
-
-static bool accept_number(cursor *text, int64_t *value) {
-  skip_spaces(text);
-  const uint8_t *start = text->at;
-  for (*value = 0; text->at < text->end && isdigit(*text->at); text->at++)
-    if (__builtin_mul_overflow(*value, 10, value) ||
-        __builtin_add_overflow(*value, *text->at - '0', value))
-      return false;
-  return text->at > start;
-}
-
-static const char *parse_element(cursor *text, npy_element *element) {
-  const char *unsupported = "its elements are not float16, float32, float64, integers or raw bytes";
-  if (!accept_quote(text)) return unsupported;
-  element->big_endian = accept(text, ">");
-  if (!element->big_endian && !accept(text, "<") && !accept(text, "|")) accept(text, "=");
-  if (!accept(text, "f") && !accept(text, "i") && !accept(text, "u") && !accept(text, "V"))
-    return unsupported;
-  element->kind = (char)text->at[-1];
-  int64_t size = 0;
-  if (!accept_number(text, &size) || !accept_quote(text)) return unsupported;
-  if (size != 2 && size != 4 && size != 8 && (size != 1 || element->kind == 'f'))
-    return unsupported;
-  element->size = (int)size;
+static const char *parse_element(const char **text, npy_element *element) {
+  const bool is_string = accept(text, QUOTE "%n");
+  element->big_endian = **text == '>';
+  accept(text, "%*1[<>|=]%n");
+  const char *code = *text;
+  if (!is_string || !accept(text, "%*1[fiuV]%*1[1248]" QUOTE "%n") || !strncmp(code, "f1", 2))
+    return "its elements are not float16, float32, float64, integers or raw bytes";
+  element->kind = code[0];
+  element->size = code[1] - '0';
   return NULL;
 }
 
-static const char *parse_shape(cursor *text, npy_header *header) {
-  if (!accept(text, "(")) return malformed;
-  for (header->rank = 0; !accept(text, ")");) {
+static const char *parse_shape(const char **text, npy_header *header) {
+  if (!accept(text, "(%n")) return malformed;
+  for (header->rank = 0; !accept(text, " )%n");) {
     if (header->rank == RT_MAX_RANK) return "it has more dimensions than any model takes";
-    if (!accept_number(text, &header->shape[header->rank++])) return malformed;
-    accept(text, "L"); /* Python 2 wrote long integers so. */
-    if (!accept(text, ",")) return accept(text, ")") ? NULL : malformed;
+    const uint64_t size = strtoull(*text, NULL, 10);
+    if (!accept(text, " %*[0-9]%n") || size > INT64_MAX) return malformed;
+    header->shape[header->rank++] = (int64_t)size;
+    accept(text, "L%n"); /* Python 2 wrote long integers so. */
+    if (!accept(text, " ,%n")) return accept(text, " )%n") ? NULL : malformed;
   }
   return NULL;
 }
 
-static const char *parse_dictionary(cursor *text, npy_header *header) {
-  if (!accept(text, "{")) return malformed;
-  bool has_element = false, has_order = false, has_shape = false;
+static const char *parse_dictionary(const char *text, npy_header *header) {
+  if (!accept(&text, " {%n")) return malformed;
+  bool has_order = false, has_shape = false;
   do {
     const char *problem = NULL;
-    if (accept_key(text, "descr")) {
-      problem = parse_element(text, &header->element);
-      has_element = true;
-    } else if (accept_key(text, "fortran_order")) {
-      header->fortran_order = accept(text, "True");
-      has_order = header->fortran_order || accept(text, "False");
-    } else if (accept_key(text, "shape")) {
-      problem = parse_shape(text, header);
+    if (accept(&text, KEY("descr"))) {
+      problem = parse_element(&text, &header->element);
+    } else if (accept(&text, KEY("fortran_order"))) {
+      header->fortran_order = accept(&text, "True%n");
+      has_order = header->fortran_order || accept(&text, "False%n");
+    } else if (accept(&text, KEY("shape"))) {
+      problem = parse_shape(&text, header);
       has_shape = true;
     }
     if (problem) return problem;
-  } while (accept(text, ","));
-  return accept(text, "}") && has_element && has_order && has_shape ? NULL : malformed;
+  } while (accept(&text, " ,%n"));
+  return accept(&text, " }%n") && header->element.kind && has_order && has_shape ? NULL : malformed;
 }
 
 const char *npy_parse_header(const uint8_t *file, size_t size, npy_header *header) {
@@ -107,7 +80,9 @@ const char *npy_parse_header(const uint8_t *file, size_t size, npy_header *heade
   for (size_t at = start; at > LENGTH_OFFSET; at--) length = length << 8 | file[at - 1];
   if (length > size - start) return cut_short;
   header->data_offset = start + length;
-  return parse_dictionary(&(cursor){file + start, file + header->data_offset}, header);
+  char text[MOST_TEXT];
+  snprintf(text, sizeof text, "%.*s", (int)(length < MOST_TEXT ? length : MOST_TEXT), file + start);
+  return parse_dictionary(text, header);
 }
 
 size_t npy_format_header(npy_element element, int32_t rank, const int64_t *shape,

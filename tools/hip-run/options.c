@@ -1,102 +1,37 @@
 #include "options.h"
 
-#include <getopt.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "command_line.h"
 #include "report.h"
 
 enum { MOST_REPEATS = 1000000 };
 
-static const char help[] =
+static const char usage[] =
     "Usage: hip-run MODEL.so -i NAME=IN.npy... -o NAME=OUT.npy... [OPTION]...\n"
-    "Run a model that onnx-to-hip compiled.\n"
-    "\n"
-    "  -i, --input NAME=FILE   read this input from a .npy file; every input needs one\n"
-    "  -o, --output NAME=FILE  write this output to a .npy file; the others are dropped\n"
-    "      --backend NAME      auto (the default), amd, nvidia or cpu\n"
-    "      --batch-invariant   give each token the same bits whatever else is in the batch\n"
-    "      --repeat N          time N more runs on device buffers, and print their median\n"
-    "      --profile           print each operator's time, bytes and GB/s (medians with --repeat)\n"
-    "      --trace FILE        profile, and write a JSON trace that Perfetto opens\n"
-    "  -h, --help              print this text\n"
-    "      --version           print the version\n";
+    "Run a model that onnx-to-hip compiled.\n";
 
-static bool parse_repeat(const char *text, int32_t *repeat) {
-  char *end = NULL;
-  const long value = strtol(text, &end, 10);
-  if (*end || value < 1 || value > MOST_REPEATS)
-    return FAIL("--repeat is '%s', expected a number from 1 to %d", text, MOST_REPEATS);
-  *repeat = (int32_t)value;
-  return true;
-}
+static const option_row rows[] = {
+    {"--input", "NAME=FILE", "read this input from a .npy file; every input needs one", 'i'},
+    {"--output", "NAME=FILE", "write this output to a .npy file; the others are dropped", 'o'},
+    {"--backend", "NAME", "auto (the default), amd, nvidia or cpu", 0},
+    {"--batch-invariant", NULL, "give each token the same bits whatever else is in the batch", 0},
+    {"--repeat", "N", "time N more runs on device buffers, and print their median", 0},
+    {"--profile", NULL, "print each operator's time, bytes and GB/s (medians with --repeat)", 0},
+    {"--trace", "FILE", "profile, and write a JSON trace that Perfetto opens", 0},
+    {0}};
 
-bool parse_options(int argc, char **argv, options *parsed) {
-  enum { BACKEND = 256, BATCH_INVARIANT, REPEAT, PROFILE, TRACE, VERSION };
-  static const struct option known[] = {{"input", required_argument, NULL, 'i'},
-                                        {"output", required_argument, NULL, 'o'},
-                                        {"backend", required_argument, NULL, BACKEND},
-                                        {"batch-invariant", no_argument, NULL, BATCH_INVARIANT},
-                                        {"repeat", required_argument, NULL, REPEAT},
-                                        {"profile", no_argument, NULL, PROFILE},
-                                        {"trace", required_argument, NULL, TRACE},
-                                        {"help", no_argument, NULL, 'h'},
-                                        {"version", no_argument, NULL, VERSION},
-                                        {0}};
-  *parsed = (options){.backend = "auto",
-                      .inputs.texts = (const char **)calloc((size_t)argc, sizeof(char *)),
-                      .outputs.texts = (const char **)calloc((size_t)argc, sizeof(char *))};
-  if (!parsed->inputs.texts || !parsed->outputs.texts) return FAIL("out of memory");
-  for (int found; (found = getopt_long(argc, argv, ":i:o:h", known, NULL)) != -1;) {
-    switch (found) {
-    case 'i':
-      parsed->inputs.texts[parsed->inputs.count++] = optarg;
-      break;
-    case 'o':
-      parsed->outputs.texts[parsed->outputs.count++] = optarg;
-      break;
-    case BACKEND:
-      parsed->backend = optarg;
-      break;
-    case BATCH_INVARIANT:
-      parsed->batch_invariant = true;
-      break;
-    case REPEAT:
-      if (!parse_repeat(optarg, &parsed->repeat)) return false;
-      break;
-    case PROFILE:
-      parsed->profile = true;
-      break;
-    case TRACE:
-      if (!*optarg) return FAIL("--trace has an empty file name");
-      parsed->trace = optarg;
-      parsed->profile = true;
-      break;
-    case 'h':
-    case VERSION:
-      fputs(found == VERSION ? "hip-run " ONNX_TO_HIP_VERSION "\n" : help, stdout);
-      parsed->answered = true;
-      return true;
-    case ':':
-      return FAIL("%s needs a value", argv[optind - 1]);
-    default:
-      if (optopt > 0 && optopt < BACKEND) return FAIL("unknown option -%c; see --help", optopt);
-      return FAIL("unknown option %s; see --help", argv[optind - 1]);
-    }
-  }
-  if (optind == argc) return FAIL("no model is given; see --help");
-  if (optind + 1 < argc)
-    return FAIL(
-        "expected one model, but found '%s' and '%s'; each NAME=FILE needs its own -i or -o",
-        argv[optind], argv[optind + 1]);
-  parsed->model = argv[optind];
-  return true;
-}
-
-void free_options(options *parsed) {
-  free((void *)parsed->inputs.texts);
-  free((void *)parsed->outputs.texts);
+options parse_options(int argc, char **argv) {
+  read_command_line(argc, argv, usage, rows, "hip-run " ONNX_TO_HIP_VERSION);
+  options given = {.backend = option_text("--backend", "auto"),
+                   .trace = option_text("--trace", NULL),
+                   .repeat = (int32_t)option_number("--repeat", 1, MOST_REPEATS, 0),
+                   .batch_invariant = has_option("--batch-invariant"),
+                   .profile = has_option("--profile") || has_option("--trace")};
+  if (given.trace && !*given.trace) refuse("--trace has an empty file name");
+  given.model = sole_model("; each NAME=FILE needs its own -i or -o");
+  return given;
 }
 
 /* Names and paths may both hold '=', so the longest of the model's names that fits wins. */
@@ -110,10 +45,10 @@ static int32_t find_tensor(const char *text, const rt_tensor_info *tensors, int3
   return best;
 }
 
-bool match_assignments(const assignments *given, const char *role, const rt_tensor_info *tensors,
-                       int32_t count, const char **files) {
-  for (int at = 0; at < given->count; at++) {
-    const char *text = given->texts[at];
+bool match_assignments(const char *option, const rt_tensor_info *tensors, int32_t count,
+                       const char **files) {
+  const char *role = option + strlen("--"), *text = NULL;
+  for (int at = 0; (text = next_value(option, &at));) {
     const int32_t index = find_tensor(text, tensors, count);
     if (index < 0) {
       report_error("'%s' is not NAME=FILE for an %s of the model, which has:", text, role);

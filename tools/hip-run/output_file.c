@@ -1,7 +1,9 @@
 #include "output_file.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <fnmatch.h>
+#include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,6 +11,7 @@
 #include <unistd.h>
 
 #include "report.h"
+#include "whole_file.h"
 
 enum { MOST_LINKS = 40 }; /* As in Linux. */
 
@@ -79,29 +82,28 @@ bool would_overwrite(const output_file *file, const char *path) {
   return file->exists && stat(path, &facts) == 0 && is_same_node(&file->facts, &facts);
 }
 
-static int write_and_close(FILE *stream, const rt_span *pieces, int count) {
-  int failure = 0;
-  for (int i = 0; i < count && !failure; i++)
-    if (pieces[i].bytes && fwrite(pieces[i].data, pieces[i].bytes, 1, stream) != 1) failure = errno;
-  /* Some file systems tell of a full disk only here. EINVAL is for what cannot be synchronized. */
-  if (!failure && (fflush(stream) != 0 || (fsync(fileno(stream)) != 0 && errno != EINVAL)))
-    failure = errno;
-  if (fclose(stream) != 0 && !failure) failure = errno;
-  return failure;
+typedef struct contents {
+  const output_file *file;
+  const rt_span *pieces;
+  int count;
+} contents;
+
+static int write_pieces(int descriptor, const contents *all) {
+  for (const rt_span *piece = all->pieces; piece < all->pieces + all->count; piece++)
+    for (uint64_t done = 0; done < piece->bytes;) {
+      const ssize_t count =
+          write(descriptor, (const char *)piece->data + done, piece->bytes - done);
+      if (count < 0) return errno;
+      done += (uint64_t)count;
+    }
+  return 0;
 }
 
-static int write_descriptor_and_close(int descriptor, const rt_span *pieces, int count) {
-  FILE *stream = fdopen(descriptor, "wb");
-  if (stream) return write_and_close(stream, pieces, count);
-  const int failure = errno;
-  close(descriptor);
-  return failure;
-}
-
-static mode_t mode_of(const output_file *file) {
-  const mode_t mask = umask(0);
-  umask(mask);
-  return file->exists ? file->facts.st_mode & 0777 : 0666 & ~mask;
+static int fill_replacement(int descriptor, void *argument) {
+  const contents *all = argument;
+  /* Some file systems have no modes, which is no failure. */
+  if (all->file->exists) fchmod(descriptor, all->file->facts.st_mode & 0777);
+  return write_pieces(descriptor, all);
 }
 
 /* A path under /proc may also lead to a regular file that has no name any more. */
@@ -116,22 +118,21 @@ static bool is_standard_output(const output_file *file) {
 }
 
 static int stage(output_file *file, const rt_span *pieces, int count) {
-  if (is_standard_output(file)) {
-    const int descriptor = dup(STDOUT_FILENO);
-    return descriptor < 0 ? errno : write_descriptor_and_close(descriptor, pieces, count);
-  }
+  contents all = {file, pieces, count};
+  if (is_standard_output(file)) return write_pieces(STDOUT_FILENO, &all);
   if (!is_replaceable(file)) {
-    FILE *stream = fopen(file->path, "wb");
-    return stream ? write_and_close(stream, pieces, count) : errno;
+    const int descriptor = open(file->path, O_WRONLY | O_TRUNC | O_CLOEXEC);
+    if (descriptor < 0) return errno;
+    const int failure = write_pieces(descriptor, &all);
+    return close(descriptor) == 0 || failure ? failure : errno;
   }
-  const int failure = beside(file->target, ".hip-run-XXXXXX", file->temporary);
-  const int descriptor = failure ? -1 : mkstemp(file->temporary);
-  if (descriptor < 0) {
-    *file->temporary = '\0';
-    return failure ? failure : errno;
-  }
-  fchmod(descriptor, mode_of(file)); /* Some file systems have no modes, which is no failure. */
-  return write_descriptor_and_close(descriptor, pieces, count);
+  char name[32];
+  uint64_t random = 0;
+  if (getentropy(&random, sizeof random) != 0) return errno;
+  snprintf(name, sizeof name, ".hip-run-%016" PRIx64, random);
+  const int failure = beside(file->target, name, file->temporary);
+  if (failure) *file->temporary = '\0';
+  return failure ? failure : create_whole_file(file->temporary, fill_replacement, &all);
 }
 
 bool stage_output(output_file *file, const rt_span *pieces, int count) {

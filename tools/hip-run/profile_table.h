@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "ops/profile.h"
+#include "core/profile.h"
 
 /* Prints the calls on standard output, and then their totals by operator. */
 bool print_profile(const rt_profile *profile);

@@ -2,7 +2,7 @@
 #ifndef HIP_RUN_TRACE_H
 #define HIP_RUN_TRACE_H
 
-#include "ops/profile.h"
+#include "core/profile.h"
 #include "output_file.h"
 
 /* The calls lie end to end, on one track that is named after the device. */

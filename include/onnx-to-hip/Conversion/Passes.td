@@ -6,11 +6,14 @@ include "mlir/Pass/PassBase.td"
 def ConvertOnnxToHip : Pass<"convert-onnx-to-hip", "::mlir::ModuleOp"> {
   let summary = "Lower ONNX operators to destination-style hip ops on tensors";
   let description = [{
-    Unused nodes are dropped, arithmetic on shapes becomes `index` arithmetic, and a bias Add joins
-    the MatMulNBits before it.
+    Arithmetic on shapes becomes `index` arithmetic. Unused and repeated nodes are dropped.
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::tensor::TensorDialect",
                            "::onnx_to_hip::hip::HipDialect"];
+}
+
+def Fuse : Pass<"hip-fuse"> {
+  let summary = "Join hip ops on tensors that can share a launch";
 }
 
 def PlanMemory : Pass<"hip-plan-memory", "::mlir::func::FuncOp"> {

@@ -5,6 +5,7 @@
 include "mlir/IR/BuiltinAttributeInterfaces.td"
 include "mlir/IR/OpBase.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
+include "onnx-to-hip/Dialect/Tables.td"
 
 // Written like I64Attr, but read as a signed number.
 def Int64Attr : TypedSignlessIntegerAttrBase<I64, "int64_t", "64-bit integer"> {

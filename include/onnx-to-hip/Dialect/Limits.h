@@ -23,6 +23,9 @@ constexpr int64_t kMaxSplatBytes = 1 << 29;
 llvm::LogicalResult checkAtMost(mlir::Location loc, const llvm::Twine &what, int64_t found,
                                 int64_t most);
 
+/// For MLIR that has just been parsed. Its printer recurses without a limit, and expands aliases.
+llvm::LogicalResult checkNesting(mlir::Operation *root, size_t textBytes);
+
 /// For a verified module in either dialect.
 llvm::LogicalResult checkLimits(mlir::ModuleOp module);
 

@@ -2,15 +2,15 @@
 #define ONNX_TO_HIP_DIALECT_QUANTIZEDMATRIX_H
 
 #include "onnx-to-hip/program.h"
+#include "tables/formats.h"
 
+#include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/MathExtras.h"
 
 #include <cstdint>
 #include <string>
 
 namespace onnx_to_hip {
-
-constexpr int64_t kSmallestBlockSize = 16, kMxfp4BlockSize = 32, kNvfp4BlockSize = 16;
 
 /// The sizes and format of `count` quantized [n, k] matrices. Once Checker::matrix has accepted
 /// them, no product of these sizes overflows.
@@ -24,8 +24,18 @@ struct QuantizedMatrix {
   /// As in rt_fc: RT_TYPE_NONE for integers.
   rt_type codeType = RT_TYPE_NONE;
 
-  bool hasScales() const { return codeType != RT_TYPE_FLOAT8E4M3FN || blockSize; }
-  bool hasSquareBlocks() const { return codeType == RT_TYPE_FLOAT8E4M3FN && blockSize; }
+  /// Its row of formats.def, or the closest one with its type of codes.
+  const rt_weight_format &format() const {
+    auto likeness = [&](const rt_weight_format &row) {
+      return std::tuple(row.code_type == codeType, rt_takes_block_size(&row, blockSize),
+                        row.bits == bits);
+    };
+    return *llvm::max_element(rt_weight_formats,
+                              [&](auto &a, auto &b) { return likeness(a) < likeness(b); });
+  }
+
+  bool hasScales() const { return format().scale_type != RT_TYPE_NONE; }
+  bool hasSquareBlocks() const { return format().square_blocks; }
   bool hasGlobalScales() const { return codeType != RT_TYPE_NONE && !hasSquareBlocks(); }
 
   int64_t blocks() const { return blockSize ? llvm::divideCeilSigned(k, blockSize) : 1; }

@@ -21,9 +21,10 @@ llvm::LogicalResult recordDigests(mlir::ModuleOp module);
 void makeDataFilesRelative(mlir::ModuleOp module, const std::filesystem::path &output);
 
 /// The data files that MLIR text names. It is read in parts if `splitMarker` is not empty, and a
-/// part that does not parse names none.
-std::set<std::filesystem::path> dataFilesOfMlir(llvm::StringRef text, llvm::StringRef splitMarker,
-                                                const std::filesystem::path &model);
+/// part that does not parse names none. One that nests too deeply is an error.
+llvm::Expected<std::set<std::filesystem::path>> dataFilesOfMlir(llvm::StringRef text,
+                                                                llvm::StringRef splitMarker,
+                                                                const std::filesystem::path &model);
 
 } // namespace onnx_to_hip
 

@@ -7,7 +7,7 @@ namespace onnx_to_hip {
 
 /// Describes the model on standard output, as far as it can be read, and writes no file. Then it
 /// prints a compile's diagnostics on standard error, and fails if a compile would.
-llvm::LogicalResult inspect(const CompileOptions &options);
+llvm::LogicalResult inspect(const CompileOptions &options, bool asJson);
 
 } // namespace onnx_to_hip
 

@@ -6,8 +6,7 @@
 
 namespace onnx_to_hip {
 
-/// Gives the text of an MLIR file without its byte-order mark. Refuses what MLIR's parser and
-/// printer would not survive: they recurse without a limit, and expand every alias.
+/// Gives the text of an MLIR file without its byte-order mark.
 llvm::Expected<llvm::StringRef> mlirText(llvm::StringRef bytes);
 
 } // namespace onnx_to_hip

@@ -37,6 +37,17 @@ OpPassManager memoryPipeline() {
   return pipeline;
 }
 
+/// CSE merges empty tensors, whose writers would then share one buffer.
+void separateEmptyTensors(func::FuncOp function) {
+  function.walk([](DestinationStyleOpInterface writer) {
+    for (OpOperand &output : writer.getDpsInitsMutable())
+      if (auto empty = output.get().getDefiningOp<tensor::EmptyOp>()) {
+        output.set(OpBuilder(writer).clone(*empty)->getResult(0));
+        if (empty->use_empty()) empty.erase();
+      }
+  });
+}
+
 /// Whether each op writes only into empty tensors of its own, as in all that we lower ourselves.
 bool writesOnlyFreshTensors(func::FuncOp function) {
   auto isFresh = [](Value tensor) {
@@ -133,7 +144,9 @@ private:
     if (!function) return emitError(module.getLoc(), "expected a module of exactly one func.func");
 
     OpPassManager pipeline = memoryPipeline();
-    if (failed(checkLimits(module)) || failed(bufferizeIfFreeOfConflicts(module, function)) ||
+    if (failed(checkLimits(module))) return failure();
+    separateEmptyTensors(function);
+    if (failed(bufferizeIfFreeOfConflicts(module, function)) ||
         failed(runPipeline(pipeline, module)))
       return failure();
     ProgramState state(module);

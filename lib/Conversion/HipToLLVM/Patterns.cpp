@@ -1,8 +1,7 @@
 #include "Lowering.h"
 
-#include "onnx-to-hip/Dialect/Hip/HipOps.h"
+#include "Dialect/Hip/Calls.h"
 #include "onnx-to-hip/Dialect/Tensors.h"
-#include "onnx-to-hip/program_ops.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -12,6 +11,10 @@ using namespace mlir;
 
 namespace onnx_to_hip {
 namespace {
+
+#define OWN_CALL(name, symbol, ...) constexpr StringLiteral kSymbolOf_##name = #symbol;
+#define CALL(...)
+#include "tables/calls.def"
 
 /// Lowers one op. Each `lower` returns the values that replace its results.
 class OpLowering : ProgramBuilder {
@@ -38,7 +41,7 @@ public:
     const Field fields[] = {RT_FIELD(rt_qmoe_args, fc1), RT_FIELD(rt_qmoe_args, fc2),
                             RT_FIELD(rt_qmoe_args, fc3)};
     for (auto [field, fc] : llvm::zip(fields, op.getFcs())) args.set(field, describe(fc));
-    callOperator("wrap_qmoe", args);
+    callOperator(kSymbolOf_qmoe, args);
     return {};
   }
 
@@ -47,62 +50,15 @@ public:
     args.set(RT_FIELD(rt_matmul_nbits_args, input), in.getInput())
         .set(RT_FIELD(rt_matmul_nbits_args, rows), in.getRows())
         .set(RT_FIELD(rt_matmul_nbits_args, fc), describe(op.getFc()));
-    callOperator("wrap_matmul_nbits", args);
+    callOperator(kSymbolOf_matmul_nbits, args);
     return {};
   }
 
-  SmallVector<Value> lower(hip::AttentionOp op, hip::AttentionOpAdaptor) {
-    CStruct args = operatorArgs<rt_attention_args>(op);
-    args.set(RT_FIELD(rt_attention_args, batch), size(op.getBatch()))
-        .set(RT_FIELD(rt_attention_args, length), size(op.getLength()))
-        .set(RT_FIELD(rt_attention_args, past_length), size(op.getPastLength()))
-        .set(RT_FIELD(rt_attention_args, heads), op.getHeads())
-        .set(RT_FIELD(rt_attention_args, kv_heads), op.getKvHeads())
-        .set(RT_FIELD(rt_attention_args, head_size), op.getHeadSize())
-        .set(RT_FIELD(rt_attention_args, query), address(op.getQuery()))
-        .set(RT_FIELD(rt_attention_args, key), address(op.getKey()))
-        .set(RT_FIELD(rt_attention_args, value), address(op.getValue()))
-        .set(RT_FIELD(rt_attention_args, past_key), address(op.getPastKey()))
-        .set(RT_FIELD(rt_attention_args, past_value), address(op.getPastValue()))
-        .set(RT_FIELD(rt_attention_args, present_key), address(op.getPresentKey()))
-        .set(RT_FIELD(rt_attention_args, present_value), address(op.getPresentValue()))
-        .set(RT_FIELD(rt_attention_args, last_positions), address(op.getLastPositions()))
-        .set(RT_FIELD(rt_attention_args, total_length), address(op.getTotalLength()))
-        .set(RT_FIELD(rt_attention_args, cosines), address(op.getCosines()))
-        .set(RT_FIELD(rt_attention_args, sines), address(op.getSines()))
-        .set(RT_FIELD(rt_attention_args, rotary_positions), size(op.getRotaryPositions()))
-        .set(RT_FIELD(rt_attention_args, rotary_width), op.getRotaryWidth())
-        .set(RT_FIELD(rt_attention_args, sinks), address(op.getSinks()))
-        .set(RT_FIELD(rt_attention_args, window), op.getWindow())
-        .set(RT_FIELD(rt_attention_args, scale), nonzero(op.getScale()))
-        .set(RT_FIELD(rt_attention_args, softcap), real(op.getSoftcap()))
-        .set(RT_FIELD(rt_attention_args, rotary_interleaved), op.getRotaryInterleaved())
-        .set(RT_FIELD(rt_attention_args, smooth_softmax), op.getSmoothSoftmax())
-        .set(RT_FIELD(rt_attention_args, mask), address(op.getMask()))
-        .set(RT_FIELD(rt_attention_args, mask_rows), size(op.getMaskRows()))
-        .set(RT_FIELD(rt_attention_args, mask_width), size(op.getMaskWidth()))
-        .set(RT_FIELD(rt_attention_args, mask_type), runtimeTypeOf(op.getMask()));
-    callOperator("rt_op_attention", args);
-    return {};
+#define CALL(name, Stem, ...)                                                                      \
+  SmallVector<Value> lower(hip::Stem##Op op, hip::Stem##OpAdaptor) {                               \
+    return lowerCall(op, hip::callOf(op));                                                         \
   }
-
-  SmallVector<Value> lower(hip::NormOp op, hip::NormOpAdaptor) {
-    CStruct args = operatorArgs<rt_norm_args>(op);
-    args.set(RT_FIELD(rt_norm_args, rows), size(op.getRows()))
-        .set(RT_FIELD(rt_norm_args, width), op.getWidth())
-        .set(RT_FIELD(rt_norm_args, skip_rows), size(op.getSkipRows()))
-        .set(RT_FIELD(rt_norm_args, input), address(op.getInput()))
-        .set(RT_FIELD(rt_norm_args, skip), address(op.getSkip()))
-        .set(RT_FIELD(rt_norm_args, bias), address(op.getBias()))
-        .set(RT_FIELD(rt_norm_args, gain), address(op.getGain()))
-        .set(RT_FIELD(rt_norm_args, shift), address(op.getShift()))
-        .set(RT_FIELD(rt_norm_args, sum), address(op.getSum()))
-        .set(RT_FIELD(rt_norm_args, gain_type), runtimeTypeOf(op.getGain()))
-        .set(RT_FIELD(rt_norm_args, centered), op.getCentered())
-        .set(RT_FIELD(rt_norm_args, epsilon), real(op.getEpsilon()));
-    callOperator("rt_op_norm", args);
-    return {};
-  }
+#include "tables/calls.def"
 
   SmallVector<Value> lower(hip::MapOp op, hip::MapOpAdaptor in) {
     int64_t rank = op.getOutput().getType().getRank();
@@ -115,70 +71,35 @@ public:
       sizes = sizes.drop_front(type.getNumDynamicDims());
       return result;
     };
-    CStruct args = commonArgs<rt_map_args>(op);
-    for (auto [index, input] : llvm::enumerate(op.getInputs()))
-      args.set(RT_FIELD(rt_map_args, inputs).element(index, sizeof(void *)), address(input))
-          .set(RT_FIELD(rt_map_args, input_shapes).element(index, sizeof(void *)),
-               nextShape(input));
-    args.set(RT_FIELD(rt_map_args, function), static_cast<int64_t>(op.getFunction()))
-        .set(RT_FIELD(rt_map_args, input_type), runtimeTypeOf(op.getInputs().front()))
-        .set(RT_FIELD(rt_map_args, output_type), runtimeTypeOf(op.getOutput()))
+    // The first step's fields are in the arguments themselves.
+    auto setStep = [&](CStruct &to, size_t offset, const hip::MapStep &step, auto model) {
+      using Step = decltype(model);
+      const Field place{offset, 0};
+      to.set(RT_FIELD(Step, function).within(place), static_cast<int64_t>(step.function))
+          .set(RT_FIELD(Step, output_type).within(place), runtimeType(step.outputType));
+      int64_t previous = 0;
+      for (auto [i, input] : llvm::enumerate(step.operands)) {
+        previous |= int64_t{!input} << i;
+        if (input)
+          to.set(RT_FIELD(Step, inputs).element(i, sizeof(void *)).within(place), address(input))
+              .set(RT_FIELD(Step, input_shapes).element(i, sizeof(void *)).within(place),
+                   nextShape(input));
+      }
+      if (previous) to.set(RT_FIELD(rt_map_step, previous).within(place), previous);
+    };
+    SmallVector<hip::MapStep> steps = op.getSteps();
+    CStruct args = commonArgs<rt_map_args>(op),
+            more(*this, (steps.size() - 1) * sizeof(rt_map_step));
+    setStep(args, 0, steps.front(), rt_map_args());
+    for (auto [i, step] : llvm::enumerate(llvm::drop_begin(steps)))
+      setStep(more, i * sizeof(rt_map_step), step, rt_map_step());
+    if (steps.size() > 1)
+      args.set(RT_FIELD(rt_map_args, more_steps), onStack(more.build()))
+          .set(RT_FIELD(rt_map_args, more_step_count), steps.size() - 1);
+    args.set(RT_FIELD(rt_map_args, input_type), runtimeType(steps.front().inputType))
         .set(RT_FIELD(rt_map_args, rank), rank)
         .set(RT_FIELD(rt_map_args, output_shape), nextShape(op.getOutput()));
-    callOperator("rt_op_map", args);
-    return {};
-  }
-
-  SmallVector<Value> lower(hip::AxisOp op, hip::AxisOpAdaptor) {
-    CStruct args = operatorArgs<rt_axis_args>(op);
-    args.set(RT_FIELD(rt_axis_args, function), static_cast<int64_t>(op.getFunction()))
-        .set(RT_FIELD(rt_axis_args, outer), size(op.getOuter()))
-        .set(RT_FIELD(rt_axis_args, length), size(op.getLength()))
-        .set(RT_FIELD(rt_axis_args, inner), size(op.getInner()))
-        .set(RT_FIELD(rt_axis_args, input), address(op.getInput()));
-    callOperator("rt_op_axis", args);
-    return {};
-  }
-
-  SmallVector<Value> lower(hip::GatherOp op, hip::GatherOpAdaptor) {
-    CStruct args = operatorArgs<rt_gather_args>(op);
-    args.set(RT_FIELD(rt_gather_args, outer), size(op.getOuter()))
-        .set(RT_FIELD(rt_gather_args, length), size(op.getLength()))
-        .set(RT_FIELD(rt_gather_args, inner), size(op.getInner()))
-        .set(RT_FIELD(rt_gather_args, index_count), size(op.getIndexCount()))
-        .set(RT_FIELD(rt_gather_args, table), address(op.getTable()))
-        .set(RT_FIELD(rt_gather_args, indices), address(op.getIndices()))
-        .set(RT_FIELD(rt_gather_args, index_type), runtimeTypeOf(op.getIndices()))
-        .set(RT_FIELD(rt_gather_args, bits), op.getBits())
-        .set(RT_FIELD(rt_gather_args, is_signed), op.getIsSigned())
-        .set(RT_FIELD(rt_gather_args, default_zero_point), op.getDefaultZeroPoint())
-        .set(RT_FIELD(rt_gather_args, row_width), op.getRowWidth())
-        .set(RT_FIELD(rt_gather_args, block_size), op.getBlockSize())
-        .set(RT_FIELD(rt_gather_args, zp_pitch), op.getZpPitch())
-        .set(RT_FIELD(rt_gather_args, scales), address(op.getScales()))
-        .set(RT_FIELD(rt_gather_args, zero_points), address(op.getZeroPoints()));
-    callOperator("rt_op_gather", args);
-    return {};
-  }
-
-  SmallVector<Value> lower(hip::DenseOp op, hip::DenseOpAdaptor) {
-    CStruct args = operatorArgs<rt_dense_args>(op);
-    args.set(RT_FIELD(rt_dense_args, batch), size(op.getBatch()))
-        .set(RT_FIELD(rt_dense_args, rows), size(op.getRows()))
-        .set(RT_FIELD(rt_dense_args, k), size(op.getK()))
-        .set(RT_FIELD(rt_dense_args, n), size(op.getN()))
-        .set(RT_FIELD(rt_dense_args, left), address(op.getLeft()))
-        .set(RT_FIELD(rt_dense_args, right), address(op.getRight()));
-    callOperator("rt_op_dense", args);
-    return {};
-  }
-
-  SmallVector<Value> lower(hip::FillOp op, hip::FillOpAdaptor in) {
-    SmallVector<Value> values = in.getValues();
-    CStruct args = operatorArgs<rt_fill_args>(op);
-    args.set(RT_FIELD(rt_fill_args, count), static_cast<int64_t>(values.size()))
-        .set(RT_FIELD(rt_fill_args, values), onStack(array(rewriter.getI64Type(), values)));
-    callOperator("rt_op_fill", args);
+    callOperator(kSymbolOf_map, args);
     return {};
   }
 
@@ -233,8 +154,53 @@ private:
 
   Value address(Value memref) { return memref ? rewriter.getRemappedValue(memref) : null(); }
 
-  Value size(Value index) {
-    return index ? rewriter.getRemappedValue(index) : integer(0, sizeof(int64_t));
+  /// Null if the field stays zero.
+  Value valueOf(Operation *op, const hip::Call &call, const hip::CallField &field) {
+    using Kind = hip::CallField::Kind;
+    Value operand = call.operand(field.name);
+    Attribute attribute = op->getAttr(field.name);
+    switch (field.kind) {
+    case Kind::Input:
+    case Kind::Output:
+    case Kind::Int32s:
+    case Kind::Size:
+      return operand ? rewriter.getRemappedValue(operand) : nullptr;
+    case Kind::Type:
+      for (const hip::CallField &tensor : call.fields)
+        if (tensor.argument == field.name && call.operand(tensor.name))
+          return int32(runtimeTypeOf(call.operand(tensor.name)));
+      return nullptr;
+    case Kind::Sizes:
+      return onStack(array(rewriter.getI64Type(),
+                           llvm::map_to_vector(call.operands.lookup(field.name), [&](Value size) {
+                             return rewriter.getRemappedValue(size);
+                           })));
+    case Kind::Count:
+      return integer(call.operands.lookup(field.argument).size(), field.bytes);
+    case Kind::Int64:
+    case Kind::Int32:
+    case Kind::Enum:
+      return attribute ? integer(cast<IntegerAttr>(attribute).getInt(), field.bytes) : nullptr;
+    case Kind::Flag:
+      return attribute ? int32(1) : nullptr;
+    case Kind::Float:
+      return real(cast<FloatAttr>(attribute).getValue());
+    case Kind::NonzeroFloat:
+      return nonzero(cast<FloatAttr>(attribute).getValue());
+    case Kind::Name:
+      return string(nodeName(op));
+    case Kind::Reserved:
+      return nullptr;
+    }
+    llvm_unreachable("every kind returns");
+  }
+
+  SmallVector<Value> lowerCall(Operation *op, const hip::Call &call) {
+    CStruct args = CStruct(*this, call.bytes).set({0, sizeof(uint32_t)}, call.bytes);
+    for (const hip::CallField &field : call.fields)
+      if (Value value = valueOf(op, call, field)) args.set({field.offset, field.bytes}, value);
+    callOperator(call.symbol, args);
+    return {};
   }
 
   /// The members that every operator's argument struct has.

@@ -63,26 +63,6 @@ Value ProgramBuilder::array(Type element, ArrayRef<Value> elements) {
   return aggregate(LLVM::LLVMArrayType::get(element, elements.size()), elements);
 }
 
-Value ProgramBuilder::record(size_t size, ArrayRef<std::pair<Field, Value>> members) {
-  SmallVector<Type> types;
-  SmallVector<Value> elements;
-  size_t end = 0;
-  auto padTo = [&](size_t offset) {
-    if (offset == end) return;
-    types.push_back(LLVM::LLVMArrayType::get(builder.getI8Type(), offset - end));
-    elements.emplace_back();
-  };
-  for (auto [field, value] : members) {
-    padTo(field.offset);
-    types.push_back(value.getType());
-    elements.push_back(value);
-    end = field.offset + field.size;
-  }
-  padTo(size);
-  return aggregate(LLVM::LLVMStructType::getLiteral(builder.getContext(), types, /*isPacked=*/true),
-                   elements);
-}
-
 void ProgramBuilder::defineBytes(StringRef symbol, ElementsAttr bytes) {
   Type type = LLVM::LLVMArrayType::get(builder.getI8Type(), bytes.getNumElements());
   createGlobal(builder, state.module, loc, symbol, type, bytes, kAlignment);
@@ -130,14 +110,26 @@ void ProgramBuilder::call(StringRef function, ValueRange arguments) {
   LLVM::CallOp::create(builder, loc, type, callee, arguments);
 }
 
-CStruct &CStruct::set(Field field, Value value) {
-  members.emplace_back(field, value);
-  return *this;
-}
-
 Value CStruct::build() {
   llvm::sort(members, [](const auto &a, const auto &b) { return a.first.offset < b.first.offset; });
-  return builder.record(size, members);
+  SmallVector<Type> types;
+  SmallVector<Value> elements;
+  Type byte = IntegerType::get(builder.pointerType().getContext(), 8);
+  size_t end = 0;
+  auto padTo = [&](size_t offset) {
+    if (offset == end) return;
+    types.push_back(LLVM::LLVMArrayType::get(byte, offset - end));
+    elements.emplace_back();
+  };
+  for (auto [field, value] : members) {
+    padTo(field.offset);
+    types.push_back(value.getType());
+    elements.push_back(value);
+    end = field.offset + field.size;
+  }
+  padTo(size);
+  return builder.aggregate(
+      LLVM::LLVMStructType::getLiteral(byte.getContext(), types, /*isPacked=*/true), elements);
 }
 
 } // namespace onnx_to_hip

@@ -45,8 +45,8 @@ public:
   mlir::Value addressOf(llvm::StringRef symbol);
   mlir::Value string(llvm::StringRef text);
   mlir::Value array(mlir::Type element, llvm::ArrayRef<mlir::Value> elements);
-  /// A packed struct of `size` bytes that is zero between its members, which are sorted by offset.
-  mlir::Value record(size_t size, llvm::ArrayRef<std::pair<Field, mlir::Value>> members);
+  /// A null element is zero.
+  mlir::Value aggregate(mlir::Type type, llvm::ArrayRef<mlir::Value> elements);
 
   /// Defines a global that holds `bytes`.
   void defineBytes(llvm::StringRef symbol, mlir::ElementsAttr bytes);
@@ -62,8 +62,6 @@ public:
   void call(llvm::StringRef function, mlir::ValueRange arguments);
 
 private:
-  mlir::Value aggregate(mlir::Type type, llvm::ArrayRef<mlir::Value> elements);
-
   mlir::OpBuilder &builder;
   mlir::Location loc;
   ProgramState &state;
@@ -74,7 +72,10 @@ class CStruct {
 public:
   CStruct(ProgramBuilder &builder, size_t size) : builder(builder), size(size) {}
 
-  CStruct &set(Field field, mlir::Value value);
+  CStruct &set(Field field, mlir::Value value) {
+    members.emplace_back(field, value);
+    return *this;
+  }
   CStruct &set(Field field, int64_t value) {
     return set(field, builder.integer(value, field.size));
   }

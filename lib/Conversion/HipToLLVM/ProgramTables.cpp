@@ -58,7 +58,7 @@ SmallVector<rt_program_cache> collectCaches(Block &body) {
           {static_cast<int32_t>(input.getIndex()), static_cast<int32_t>(output.getIndex())});
   };
   for (auto attention : body.getOps<hip::AttentionOp>()) {
-    if (!attention.getKeepsCache()) continue;
+    if (!attention->hasAttr(hip::kKeepsCacheAttr)) continue;
     add(attention.getPastKey(), attention.getPresentKey());
     add(attention.getPastValue(), attention.getPresentValue());
   }

@@ -1,7 +1,8 @@
 // Exports hand attention only the sums of a mask's rows. So the mask must be checked as it runs,
 // and a decoder may feed one that is as wide as its caches, with zeros after the tokens.
-#include "Lowering.h"
+#include "DecoderMask.h"
 
+#include "onnx-to-hip/Dialect/Hip/HipOps.h"
 #include "onnx-to-hip/Dialect/Tensors.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -98,7 +99,8 @@ void withdrawCachesIfMaskWidthMatters(Block &block) {
   for (Value input : block.getArguments())
     if (isa<RankedTensorType>(input.getType()) && tensorName(input) == "attention_mask" &&
         !ignoresZerosAtTheEnd(block, input))
-      for (auto attention : block.getOps<hip::AttentionOp>()) attention.setKeepsCache(false);
+      for (auto attention : block.getOps<hip::AttentionOp>())
+        attention->removeAttr(hip::kKeepsCacheAttr);
 }
 
 } // namespace onnx_to_hip

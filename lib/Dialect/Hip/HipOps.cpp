@@ -1,10 +1,11 @@
 #include "onnx-to-hip/Dialect/Hip/HipOps.h"
 
-#include "../Checker.h"
+#include "Calls.h"
+#include "Dialect/Checker.h"
 #include "onnx-to-hip/limits.h"
-#include "onnx-to-hip/program_ops.h"
 
 #include "mlir/IR/Builders.h"
+#include "mlir/IR/PatternMatch.h"
 #include "llvm/Support/CheckedArithmetic.h"
 
 using namespace mlir;
@@ -27,10 +28,6 @@ static_assert(matches(Activation::SwigluInterleaved, RT_ACTIVATION_SWIGLU_INTERL
 static_assert(matches(LoadKind::Fp4AlongN, RT_LOAD_FP4_ALONG_N) &&
               matches(LoadKind::Sm80, RT_LOAD_SM80) && matches(LoadKind::Sm90, RT_LOAD_SM90) &&
               matches(LoadKind::BlockIndices, RT_LOAD_BLOCK_INDICES));
-static_assert(matches(MapFunction::Cast, RT_MAP_CAST) && matches(MapFunction::Add, RT_MAP_ADD) &&
-              matches(MapFunction::Sub, RT_MAP_SUB) && matches(MapFunction::Mul, RT_MAP_MUL) &&
-              matches(MapFunction::Sigmoid, RT_MAP_SIGMOID) &&
-              matches(MapFunction::GatedAdd, RT_MAP_GATED_ADD));
 static_assert(matches(AxisFunction::Sum, RT_AXIS_SUM) &&
               matches(AxisFunction::Softmax, RT_AXIS_SOFTMAX));
 
@@ -43,12 +40,6 @@ rt_type codeType(TypeAttr stated) {
   return isa<Float4E2M1FNType>(stated.getValue()) ? RT_TYPE_FLOAT4E2M1 : RT_TYPE_FLOAT8E4M3FN;
 }
 
-std::string describeFormat(const QuantizedMatrix &matrix) {
-  if (matrix.codeType == RT_TYPE_NONE) return kIntegerWeights.str();
-  if (matrix.codeType == RT_TYPE_FLOAT4E2M1) return "the weights are FP4";
-  return matrix.blockSize ? "the weights are FP8 in blocks" : "the weights are FP8 without blocks";
-}
-
 void checkFc(Checker &check, const std::string &prefix, const Fc &fc) {
   FcOperands named{{prefix + "weights", fc.weights},
                    {prefix + "scales", fc.scales},
@@ -56,20 +47,26 @@ void checkFc(Checker &check, const std::string &prefix, const Fc &fc) {
                    {prefix + "bias", fc.bias},
                    {prefix + "global_scales", fc.globalScales}};
   const QuantizedMatrix &matrix = fc.matrix;
-  check.bits("bits", matrix, describeFormat(matrix));
+  std::string because = matrix.codeType == RT_TYPE_NONE
+                            ? kIntegerWeights.str()
+                            : "the weights are " + std::string(matrix.format().label);
+  check.bits("bits", matrix, because);
   check.matrix(named.weights.name, matrix);
-  check.fcTypes(named, matrix, describeFormat(matrix));
+  check.fcTypes(named, matrix, because);
   if (check.failed()) return;
 
   check.oneOf(prefix + "zp_elem_size", fc.zpElemSize, {zeroPointElemSize(fc.zeroPoints)});
-  int64_t rows = matrix.count * matrix.n;
-  int64_t scaleCount = matrix.count * matrix.scaleRows() * matrix.blocks();
-  int64_t packedZeroPoints = matrix.blockSize ? rows * matrix.packedBytes(matrix.blocks())
-                                              : matrix.count * matrix.packedBytes(matrix.n);
-  check.elementCount(named.weights, rows * matrix.packedBytes(matrix.storedColumns()));
-  check.elementCount(named.scales, scaleCount);
-  check.elementCount(named.zeroPoints, fc.zpElemSize == 1 ? packedZeroPoints : scaleCount);
-  check.elementCount(named.bias, rows);
+  // Scales of one byte make its strides count elements.
+  rt_fc stated{};
+  stated.bits = matrix.bits, stated.n = matrix.n, stated.k = matrix.k,
+  stated.block_size = matrix.blockSize;
+  stated.square_blocks = matrix.hasSquareBlocks(), stated.scale_type = RT_TYPE_UINT8;
+  stated.zp_type = runtimeTypeOf(fc.zeroPoints), stated.zp_elem_size = 1;
+  rt_matrix layout = rt_lay_out(&stated, matrix.paddedRows ? RT_ROWS_PADDED : RT_ROWS_TIGHT);
+  check.elementCount(named.weights, matrix.count * layout.weight_stride);
+  check.elementCount(named.scales, matrix.count * layout.scale_stride);
+  check.elementCount(named.zeroPoints, matrix.count * layout.zp_stride);
+  check.elementCount(named.bias, matrix.count * matrix.n);
   check.elementCount(named.globalScales, matrix.count);
 }
 
@@ -98,7 +95,7 @@ void checkLoad(Checker &check, ConstantOp op, LoadKind kind) {
   check.rearrangeable(constant.name, matrix, order);
   check.inRange("padded_k", op.getPaddedK(), matrix.k,
                 kind == LoadKind::Fp4AlongN ? matrix.k : RT_MAX_MATRIX_SIDE);
-  check.multipleOf("padded_k", op.getPaddedK(), kSmallestBlockSize, "it counts whole blocks");
+  check.multipleOf("padded_k", op.getPaddedK(), RT_SMALLEST_BLOCK, "it counts whole blocks");
   if (check.failed()) return;
   check.multipleOf("the size of " + constant.name, op.getType().getNumElements(),
                    matrix.n * matrix.packedBytes(op.getPaddedK()), "it holds whole matrices");
@@ -141,7 +138,61 @@ LogicalResult verifyFrameOp(Operation *op, int64_t index, size_t sizeCount) {
   return check.result();
 }
 
+ArrayRef<rt_type> typesNamed(StringRef name) {
+  if (name == "Floats") return kFloatTypes;
+  if (name == "Integers") return kIndexTypes;
+  return name == "Numbers" ? ArrayRef<rt_type>(kNumberTypes) : kTensorTypes;
+}
+
+/// These check only what the lowering drops. libruntime checks the rest.
+void checkTypes(Checker &check, const Call &call) {
+  for (const CallField &field : call.fields) {
+    if (field.kind == CallField::Int32s)
+      check.type({field.name.str(), call.operand(field.name)}, {RT_TYPE_INT32});
+    SmallVector<Operand> tensors;
+    for (const CallField &tensor : call.fields)
+      if (field.kind == CallField::Type && tensor.argument == field.name &&
+          call.operand(tensor.name))
+        tensors.push_back({tensor.name.str(), call.operand(tensor.name)});
+    if (!tensors.empty()) checkOneType(check, typesNamed(field.argument), tensors);
+  }
+}
+
+void checkSizes(Checker &, Operation *) {}
+
+void checkSizes(Checker &check, AttentionOp op) {
+  check.elementCount({"sinks", op.getSinks()}, op.getHeads());
+}
+
+void checkSizes(Checker &check, NormOp op) {
+  for (const Operand &vector : {Operand{"bias", op.getBias()}, Operand{"gain", op.getGain()},
+                                Operand{"shift", op.getShift()}})
+    check.elementCount(vector, op.getWidth());
+}
+
+void checkSizes(Checker &check, GatherOp op) {
+  Operand table{"table", op.getTable()};
+  check.oneOf("bits", op.getBits(), {0, 2, 4, 8});
+  if (!op.getBits()) return check.sameType(table, {"output", op.getOutput()});
+  check.present({"scales", op.getScales()});
+  checkOneType(check, {RT_TYPE_UINT8}, {table, {"zero_points", op.getZeroPoints()}});
+}
+
+void checkSizes(Checker &check, FillOp op) {
+  check.elementCount({"output", op.getOutput()}, static_cast<int64_t>(op.getValues().size()));
+}
+
 } // namespace
+
+void addEffectsOnMemRefs(Operation *op, SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  for (OpOperand &operand : op->getOpOperands()) {
+    if (!isa<MemRefType>(operand.get().getType())) continue;
+    if (cast<DestinationStyleOpInterface>(op).isDpsInit(&operand))
+      effects.emplace_back(MemoryEffects::Write::get(), &operand);
+    else
+      effects.emplace_back(MemoryEffects::Read::get(), &operand);
+  }
+}
 
 SmallVector<Fc, 3> QMoEOp::getFcs() {
   auto matrix = [&](int64_t n, int64_t k, int64_t blockSize) {
@@ -205,92 +256,74 @@ LogicalResult MatMulNBitsOp::verify() {
   return check.result();
 }
 
-// The verifiers of program_ops.h's calls check what the lowering drops. libruntime checks the rest.
+#define CALL(name, Stem, ...)                                                                      \
+  LogicalResult Stem##Op::verify() {                                                               \
+    Checker check(*this);                                                                          \
+    checkTypes(check, callOf(*this));                                                              \
+    checkSizes(check, *this);                                                                      \
+    return check.result();                                                                         \
+  }
+#include "tables/calls.def"
 
-LogicalResult AttentionOp::verify() {
-  Checker check(*this);
-  checkOneType(check, kFloatTypes,
-               {{"query", getQuery()},
-                {"key", getKey()},
-                {"value", getValue()},
-                {"past_key", getPastKey()},
-                {"past_value", getPastValue()},
-                {"cosines", getCosines()},
-                {"sines", getSines()},
-                {"sinks", getSinks()},
-                {"output", getOutput()},
-                {"present_key", getPresentKey()},
-                {"present_value", getPresentValue()}});
-  checkOneType(check, {RT_TYPE_INT32},
-               {{"last_positions", getLastPositions()}, {"total_length", getTotalLength()}});
-  check.type({"mask", getMask()}, kNumberTypes);
-  check.inRange("heads", getHeads(), 1, RT_MAX_HEADS);
-  check.elementCount({"sinks", getSinks()}, getHeads());
-  return check.result();
-}
-
-LogicalResult NormOp::verify() {
-  Checker check(*this);
-  Operand bias{"bias", getBias()}, gain{"gain", getGain()}, shift{"shift", getShift()};
-  checkOneType(check, kFloatTypes,
-               {{"input", getInput()},
-                {"skip", getSkip()},
-                bias,
-                {"output", getOutput()},
-                {"sum", getSum()}});
-  checkOneType(check, kFloatTypes, {gain, shift});
-  for (const Operand &vector : {bias, gain, shift}) check.elementCount(vector, getWidth());
-  return check.result();
+SmallVector<MapStep> MapOp::getSteps() {
+  ValueRange inputs = getInputs();
+  SmallVector<MapStep> steps;
+  auto add = [&](std::optional<MapFunction> function, Type type, int64_t previous) {
+    if (!function) return false;
+    if (!steps.empty()) steps.back().outputType = type;
+    MapStep &step =
+        steps.emplace_back(MapStep{*function, type, shapedType(getOutput()).getElementType(), {}});
+    for (int i = 0; i < rt_map_functions[static_cast<int>(*function)].inputs; ++i) {
+      bool takesInput = !(previous >> i & 1);
+      if (takesInput && inputs.empty()) return false;
+      step.operands.push_back(takesInput ? inputs.front() : nullptr);
+      inputs = inputs.drop_front(takesInput);
+    }
+    return true;
+  };
+  if (inputs.empty() || !add(getFunction(), shapedType(inputs.front()).getElementType(), 0))
+    return {};
+  for (Attribute stated : getThen() ? getThenAttr().getValue() : ArrayRef<Attribute>()) {
+    auto step = dyn_cast<ArrayAttr>(stated);
+    if (!step || step.size() != 3 || !isa<StringAttr>(step[0]) || !isa<TypeAttr>(step[1]) ||
+        !isa<IntegerAttr>(step[2]) ||
+        !add(symbolizeMapFunction(cast<StringAttr>(step[0])), cast<TypeAttr>(step[1]).getValue(),
+             cast<IntegerAttr>(step[2]).getValue().getLimitedValue()))
+      return {};
+  }
+  return inputs.empty() ? steps : SmallVector<MapStep>();
 }
 
 LogicalResult MapOp::verify() {
   Checker check(*this);
-  MapFunction function = getFunction();
-  bool isUnary = function == MapFunction::Cast || function == MapFunction::Sigmoid;
-  check.oneOf("the number of inputs", static_cast<int64_t>(getInputs().size()),
-              {function == MapFunction::GatedAdd ? 3 : 2 - isUnary});
-  if (check.failed()) return failure();
+  SmallVector<MapStep> steps = getSteps();
+  if (steps.empty())
+    return check.refuse("the number of inputs is " + Twine(getInputs().size()),
+                        "one for each operand of its well-formed steps");
   Operand output{"output", getOutput()};
-  auto inputs = llvm::map_to_vector(getInputs(), [](Value v) { return Operand{"an input", v}; });
-  checkOneType(check, kNumberTypes, inputs);
   check.type(output, kNumberTypes);
-  if (function != MapFunction::Cast) check.sameType(output, inputs.front());
-  for (const Operand &input : inputs) check.rank(input, 0, output.rank());
+  for (const MapStep &step : steps)
+    for (Value input : step.operands) {
+      check.type({"an input", input}, {runtimeType(step.inputType)});
+      check.rank({"an input", input}, 0, output.rank());
+    }
   checkSizeCount(check, getSizes().size(), getOperands().drop_front(getSizes().size()));
   return check.result();
 }
 
-LogicalResult AxisOp::verify() {
-  Checker check(*this);
-  checkOneType(check, kNumberTypes, {{"input", getInput()}, {"output", getOutput()}});
-  return check.result();
+LogicalResult RequireEqualOp::canonicalize(RequireEqualOp op, PatternRewriter &rewriter) {
+  auto comesFirst = [&](Operation *other) {
+    return isa<RequireEqualOp>(other) && other->getOperands() == op->getOperands() &&
+           other->getBlock() == op->getBlock() && other->isBeforeInBlock(op);
+  };
+  if (op.getFound() != op.getExpected() && llvm::none_of(op.getFound().getUsers(), comesFirst))
+    return failure();
+  rewriter.eraseOp(op);
+  return success();
 }
 
-LogicalResult GatherOp::verify() {
-  Checker check(*this);
-  Operand table{"table", getTable()}, scales{"scales", getScales()}, output{"output", getOutput()};
-  check.type({"indices", getIndices()}, kIndexTypes);
-  check.oneOf("bits", getBits(), {0, 2, 4, 8});
-  checkOneType(check, kNumberTypes, {output, getBits() ? scales : table});
-  if (!getBits()) return check.result();
-  check.present(scales);
-  checkOneType(check, {RT_TYPE_UINT8}, {table, {"zero_points", getZeroPoints()}});
-  return check.result();
-}
-
-LogicalResult DenseOp::verify() {
-  Checker check(*this);
-  checkOneType(check, kFloatTypes,
-               {{"left", getLeft()}, {"right", getRight()}, {"output", getOutput()}});
-  return check.result();
-}
-
-LogicalResult FillOp::verify() {
-  Checker check(*this);
-  Operand output{"output", getOutput()};
-  check.type(output, kIndexTypes);
-  check.elementCount(output, static_cast<int64_t>(getValues().size()));
-  return check.result();
+OpFoldResult ViewOp::fold(FoldAdaptor) {
+  return getSource().getType() == getType() && getSizes().empty() ? getSource() : nullptr;
 }
 
 LogicalResult ViewOp::verify() {

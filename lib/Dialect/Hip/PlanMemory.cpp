@@ -6,6 +6,7 @@
 #include "mlir/Dialect/Bufferization/Transforms/BufferViewFlowAnalysis.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -137,8 +138,8 @@ struct PlanMemory final : impl::PlanMemoryBase<PlanMemory> {
     bindOutputs(function);
     assignSlots(function);
     resolveDimensions(function);
-    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(function.front())))
-      if (isOpTriviallyDead(&op)) op.erase();
+    IRRewriter rewriter(&getContext());
+    (void)runRegionDCE(rewriter, function.getBody());
 
     function.front().eraseArguments(0, function.getNumArguments());
     function.removeArgAttrsAttr();

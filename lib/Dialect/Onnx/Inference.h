@@ -1,7 +1,7 @@
 #ifndef ONNX_TO_HIP_LIB_DIALECT_ONNX_INFERENCE_H
 #define ONNX_TO_HIP_LIB_DIALECT_ONNX_INFERENCE_H
 
-#include "../Checker.h"
+#include "Dialect/Checker.h"
 #include "onnx-to-hip/Dialect/Onnx/OnnxOps.h"
 
 namespace onnx_to_hip::onnx {

@@ -1,6 +1,6 @@
 #include "onnx-to-hip/Dialect/Onnx/OnnxOps.h"
 
-#include "../Checker.h"
+#include "Dialect/Checker.h"
 
 #include "mlir/IR/Builders.h"
 

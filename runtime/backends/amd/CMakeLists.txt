@@ -1,10 +1,8 @@
-set(ONNX_TO_HIP_AMD_TARGETS gfx1100 gfx1151 gfx1201 gfx90a gfx942 gfx950
-  CACHE STRING "AMD GPUs to build kernels for; empty leaves the back end out")
 set(ONNX_TO_HIP_AMD_COMPILER ""
   CACHE STRING "hipcc or clang++ for the AMD kernels; empty chooses ROCm's hipcc or clang++-22")
 
-if(NOT ONNX_TO_HIP_AMD_TARGETS)
-  message(NOTICE "Skipping the amd back end: ONNX_TO_HIP_AMD_TARGETS is empty")
+if(NOT amd_targets)
+  message(NOTICE "Skipping the amd back end: there is no GPU to build it for")
   return()
 endif()
 
@@ -22,7 +20,7 @@ endif()
 include(${CMAKE_CURRENT_SOURCE_DIR}/Probe.cmake)
 set(most 0)
 foreach(candidate IN LISTS candidates)
-  probe_amd_compiler(${candidate} "${ONNX_TO_HIP_AMD_TARGETS}" known line)
+  probe_amd_compiler(${candidate} "${amd_targets}" known line)
   list(LENGTH known count)
   if(count GREATER most)
     set(most ${count})
@@ -33,13 +31,13 @@ foreach(candidate IN LISTS candidates)
 endforeach()
 if(most EQUAL 0 AND ONNX_TO_HIP_AMD_COMPILER)
   message(FATAL_ERROR "ONNX_TO_HIP_AMD_COMPILER is ${ONNX_TO_HIP_AMD_COMPILER}, "
-    "which builds none of ${ONNX_TO_HIP_AMD_TARGETS}")
+    "which builds none of ${amd_targets}")
 elseif(most EQUAL 0)
   message(NOTICE "Skipping the amd back end: it needs ROCm's hipcc or clang++-22, "
-    "recent enough for one of ${ONNX_TO_HIP_AMD_TARGETS}")
+    "recent enough for one of ${amd_targets}")
   return()
 endif()
-foreach(target IN LISTS ONNX_TO_HIP_AMD_TARGETS)
+foreach(target IN LISTS amd_targets)
   if(NOT target IN_LIST targets)
     message(NOTICE "Skipping AMD target ${target}: ${compiler} cannot build it")
   endif()

@@ -74,7 +74,9 @@ rt_status rt_driver_open(rt_gpu *gpu) {
                    "; add %s to the CMake option ONNX_TO_HIP_AMD_TARGETS",
                    gpu->device.name, architecture);
 
-  gpu->flushes_subnormals = strcmp(architecture, "gfx90a") == 0;
+#define TARGET(chip, family, wave, lds, registers, flushes, ...)                                   \
+  gpu->flushes_subnormals |= (flushes) && strcmp(architecture, #chip) == 0;
+#include "tables/targets.def"
   RT_TRY(read_attribute(gpu, RT_HIP_ATTRIBUTE_LANES, &gpu->lanes));
   RT_TRY(read_attribute(gpu, RT_HIP_ATTRIBUTE_COMPUTE_UNITS, &gpu->compute_units));
   RT_TRY(read_attribute(gpu, RT_HIP_ATTRIBUTE_LDS_BYTES, &gpu->lds_bytes));

@@ -104,17 +104,6 @@ static bool is_capturing(rt_device *device) {
   return false;
 }
 
-static rt_status time_work(rt_device *device, rt_work *work, void *argument, int32_t count,
-                           double *microseconds) {
-  (void)device;
-  for (int32_t i = 0; i < count; i++) {
-    const int64_t start = rt_host_nanoseconds();
-    RT_TRY(work(argument));
-    microseconds[i] = rt_microseconds_since(start);
-  }
-  return RT_OK;
-}
-
 typedef struct lap_timer {
   rt_lap_clock clock; /* First, so that its function can find the rest. */
   const rt_laps *laps;
@@ -133,7 +122,8 @@ static rt_status time_laps(rt_device *device, const rt_laps *laps) {
   (void)device;
   for (int32_t run = 0; run < laps->runs; run++) {
     lap_timer timer = {{end_lap}, laps, run, .start = rt_host_nanoseconds()};
-    RT_TRY(laps->work(laps->argument, &timer.clock));
+    RT_TRY(laps->work(laps->argument, laps->whole ? NULL : &timer.clock));
+    if (laps->whole) end_lap(&timer.clock);
   }
   return RT_OK;
 }
@@ -154,21 +144,11 @@ const rt_backend rt_cpu_backend = {
     .copy = copy,
     .synchronize = synchronize,
     .is_capturing = is_capturing,
-    .time = time_work,
     .time_laps = time_laps,
     .record = record,
     .plan = rt_cpu_plan,
-    .group = rt_cpu_group,
     .matmul = rt_cpu_matmul,
-    .combine = rt_cpu_combine,
-    .norm = rt_cpu_norm,
-    .map = rt_cpu_map,
-    .axis = rt_cpu_axis,
-    .gather = rt_cpu_gather,
-    .check_blocks = rt_cpu_check_blocks,
-    .dense = rt_cpu_dense,
-    .fill = rt_cpu_fill,
-    .best = rt_cpu_best,
     .attention_workspace = rt_cpu_attention_workspace,
-    .attention = rt_cpu_attention,
+#define JOB(name, Job) .name = rt_cpu_##name,
+#include "tables/calls.def"
 };

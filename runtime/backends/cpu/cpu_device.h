@@ -14,9 +14,9 @@ typedef struct rt_cpu_device {
 } rt_cpu_device;
 
 rt_plan rt_cpu_plan(const rt_device *device, const rt_problem *problem);
-rt_status rt_cpu_group(rt_device *device, const rt_group_job *job);
 rt_status rt_cpu_matmul(rt_device *device, int32_t kernel, const rt_matmul_job *job);
-rt_status rt_cpu_combine(rt_device *device, const rt_combine_job *job);
+/* Sets a token's top_k experts, best first, and their routing weights. */
+void rt_cpu_route(const rt_routing *routing, int64_t token, int32_t *chosen, float *mix);
 
 /* The threads that are worth waking for this many multiply-adds. */
 static inline int32_t rt_cpu_seats(const rt_cpu_device *cpu, double multiply_adds) {

@@ -2,7 +2,9 @@
 #ifndef RUNTIME_BACKENDS_CPU_CPU_KERNELS_H
 #define RUNTIME_BACKENDS_CPU_CPU_KERNELS_H
 
+#include <math.h>
 #include <stdbool.h>
+#include <string.h>
 
 #include "base/arithmetic.h"
 #include "base/floats.h"

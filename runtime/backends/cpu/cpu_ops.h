@@ -2,27 +2,25 @@
 #ifndef RUNTIME_BACKENDS_CPU_CPU_OPS_H
 #define RUNTIME_BACKENDS_CPU_CPU_OPS_H
 
-#include "backends/interface/backend.h"
-#include "base/arithmetic.h"
-#include "base/floats.h"
-#include "base/integers.h"
-#include "base/types.h"
+#include <math.h>
+#include <stdatomic.h>
+#include <string.h>
 
-rt_status rt_cpu_norm(rt_device *device, const rt_norm_args *job);
-rt_status rt_cpu_map(rt_device *device, const rt_map_job *job);
-rt_status rt_cpu_fill(rt_device *device, const rt_fill_job *job);
-rt_status rt_cpu_axis(rt_device *device, const rt_axis_args *job);
-rt_status rt_cpu_best(rt_device *device, const rt_best_job *job);
-rt_status rt_cpu_gather(rt_device *device, const rt_gather_job *job);
-rt_status rt_cpu_check_blocks(rt_device *device, const rt_block_check_job *job);
-rt_status rt_cpu_dense(rt_device *device, const rt_dense_args *job);
+#include "backends/interface/backend.h"
+
+#define JOB(name, Job) rt_status rt_cpu_##name(rt_device *device, const Job *job);
+#include "tables/calls.def"
 size_t rt_cpu_attention_workspace(const rt_device *device, const rt_attention_job *job);
-rt_status rt_cpu_attention(rt_device *device, const rt_attention_job *job);
 
 enum {
   RT_CPU_RUN = 256,         /* The elements that are converted at a time. */
   RT_CPU_ELEMENT_COST = 32, /* Loading, converting and storing one, in vector multiply-adds. */
 };
+
+typedef struct rt_cpu_watched {
+  const void *job;
+  atomic_bool *has_failed;
+} rt_cpu_watched;
 
 typedef void rt_cpu_task(const void *job, int64_t index);
 

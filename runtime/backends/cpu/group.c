@@ -1,7 +1,6 @@
 /* The group job: has each token routed, and lists the rows by group. */
 #include "cpu_device.h"
 #include "onnx-to-hip/limits.h"
-#include "route.h"
 
 static bool is_in_a_group(const rt_group_job *job, int32_t row) {
   return job->row_groups[row] >= 0 && job->row_groups[row] < job->routing.experts;

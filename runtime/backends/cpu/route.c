@@ -1,5 +1,5 @@
 /* Chooses a token's experts, and weighs them. */
-#include "route.h"
+#include "cpu_device.h"
 
 #include <stdbool.h>
 

@@ -1,5 +1,3 @@
-#include <stdatomic.h>
-
 #include "cpu_device.h"
 #include "cpu_ops.h"
 
@@ -30,3 +28,21 @@ rt_status rt_cpu_spread(rt_device *device, rt_cpu_task *task, const void *job, i
   rt_pool_run(cpu->pool, rt_min(seats, count), run_tasks, &list);
   return RT_OK;
 }
+
+/* After a fault, one thread looks for the first, so that the message is the same in every run. */
+#define PORTABLE_JOB(name)                                                                         \
+  static void name##_run(const void *argument, int64_t run) {                                      \
+    const rt_cpu_watched *watched = argument;                                                      \
+    const rt_##name##_job *job = watched->job;                                                     \
+    for (int64_t i = run * RT_CPU_RUN; i < rt_min((run + 1) * RT_CPU_RUN, job->count); i++)        \
+      if (rt_##name##_element(job, i).kind) *watched->has_failed = true;                           \
+  }                                                                                                \
+  rt_status rt_cpu_##name(rt_device *device, const rt_##name##_job *job) {                         \
+    atomic_bool has_failed = false;                                                                \
+    RT_TRY(rt_cpu_spread(device, name##_run, &(rt_cpu_watched){job, &has_failed},                  \
+                         rt_ceil_div(job->count, RT_CPU_RUN), RT_CPU_RUN * RT_CPU_ELEMENT_COST));  \
+    for (int64_t i = 0; has_failed && i < job->count && !job->fault->kind; i++)                    \
+      *job->fault = rt_##name##_element(job, i);                                                   \
+    return RT_OK;                                                                                  \
+  }
+#include "tables/calls.def"

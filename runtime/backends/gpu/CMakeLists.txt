@@ -14,7 +14,7 @@ endfunction()
 
 # Sets result to the names of the modules that this build has.
 function(list_kernel_modules result)
-  set(table ${PROJECT_SOURCE_DIR}/runtime/tables/fast_formats.h)
+  set(table ${PROJECT_SOURCE_DIR}/runtime/tables/formats.def)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${table})
   file(READ ${table} text)
   string(REGEX MATCHALL "\n  X\\([a-z0-9_]+" formats "${text}")
@@ -32,11 +32,12 @@ endfunction()
 function(add_kernels name)
   set(runtime ${PROJECT_SOURCE_DIR}/runtime)
   file(GLOB headers CONFIGURE_DEPENDS ${runtime}/kernels/arch/* ${runtime}/kernels/common/*
-    ${runtime}/tables/jobs.h ${runtime}/tables/matmul_launch.h)
+    ${runtime}/tables/targets.def ${runtime}/tables/jobs.h ${runtime}/tables/matmul_launch.h)
   file(GLOB headers_of_matmul CONFIGURE_DEPENDS ${runtime}/kernels/matmul/* ${runtime}/kernels/moe/*
-    ${runtime}/tables/tiles.h ${runtime}/tables/fast_formats.h)
+    ${runtime}/tables/tiles.h ${runtime}/tables/formats.def)
   file(GLOB headers_of_ops CONFIGURE_DEPENDS ${runtime}/kernels/attention/*
-    ${runtime}/kernels/pointwise/* ${runtime}/tables/* ${PROJECT_SOURCE_DIR}/include/*/*.h)
+    ${runtime}/kernels/pointwise/* ${runtime}/base/*.h ${runtime}/tables/*
+    ${PROJECT_SOURCE_DIR}/include/*/*.h)
   list_kernel_modules(modules)
   foreach(module IN LISTS modules)
     set(source ${runtime}/kernels/fast.hip)

@@ -1,7 +1,6 @@
 #include <stdlib.h>
 
 #include "gpu.h"
-#include "graph.h"
 
 rt_status rt_gpu_check(const rt_gpu *gpu, int code, const char *what) {
   if (code == RT_HIP_SUCCESS) return RT_OK;
@@ -107,31 +106,23 @@ static bool is_capturing(rt_device *device) {
          state != RT_HIP_NOT_CAPTURING;
 }
 
-const rt_backend rt_loadable_backend = {.version = RT_BACKEND_VERSION,
-                                        .open = open_gpu,
-                                        .close = close_gpu,
-                                        .alloc = allocate,
-                                        .free = release,
-                                        .copy = copy,
-                                        .synchronize = synchronize,
-                                        .is_capturing = is_capturing,
-                                        .time = rt_gpu_time,
-                                        .time_laps = rt_gpu_time_laps,
-                                        .record = rt_gpu_record,
-                                        .replay = rt_gpu_replay,
-                                        .discard = rt_gpu_discard,
-                                        .plan = rt_gpu_plan,
-                                        .group = rt_gpu_group,
-                                        .matmul = rt_gpu_matmul,
-                                        .level = rt_gpu_level,
-                                        .combine = rt_gpu_combine,
-                                        .norm = rt_gpu_norm,
-                                        .map = rt_gpu_map,
-                                        .axis = rt_gpu_axis,
-                                        .gather = rt_gpu_gather,
-                                        .check_blocks = rt_gpu_check_blocks,
-                                        .dense = rt_gpu_dense,
-                                        .fill = rt_gpu_fill,
-                                        .best = rt_gpu_best,
-                                        .attention_workspace = rt_gpu_attention_workspace,
-                                        .attention = rt_gpu_attention};
+const rt_backend rt_loadable_backend = {
+    .version = RT_BACKEND_VERSION,
+    .open = open_gpu,
+    .close = close_gpu,
+    .alloc = allocate,
+    .free = release,
+    .copy = copy,
+    .synchronize = synchronize,
+    .is_capturing = is_capturing,
+    .time_laps = rt_gpu_time_laps,
+    .record = rt_gpu_record,
+    .replay = rt_gpu_replay,
+    .discard = rt_gpu_discard,
+    .plan = rt_gpu_plan,
+    .matmul = rt_gpu_matmul,
+    .level = rt_gpu_level,
+    .attention_workspace = rt_gpu_attention_workspace,
+#define JOB(name, Job) .name = rt_gpu_##name,
+#include "tables/calls.def"
+};

@@ -72,26 +72,15 @@ rt_status rt_gpu_launch(const rt_gpu *gpu, int32_t kernel, int64_t groups_x, int
                 &(rt_##name##_call){*(job), {RT_OP_GROUPS(groups), threads}})
 
 rt_plan rt_gpu_plan(const rt_device *device, const rt_problem *problem);
-rt_status rt_gpu_group(rt_device *device, const rt_group_job *job);
 rt_status rt_gpu_matmul(rt_device *device, int32_t row, const rt_matmul_job *job);
 rt_status rt_gpu_level(rt_device *device, const rt_level_job *job);
-rt_status rt_gpu_combine(rt_device *device, const rt_combine_job *job);
-rt_status rt_gpu_norm(rt_device *device, const rt_norm_args *job);
-rt_status rt_gpu_map(rt_device *device, const rt_map_job *job);
-rt_status rt_gpu_axis(rt_device *device, const rt_axis_args *job);
-rt_status rt_gpu_gather(rt_device *device, const rt_gather_job *job);
-rt_status rt_gpu_check_blocks(rt_device *device, const rt_block_check_job *job);
-rt_status rt_gpu_dense(rt_device *device, const rt_dense_args *job);
-rt_status rt_gpu_fill(rt_device *device, const rt_fill_job *job);
-rt_status rt_gpu_best(rt_device *device, const rt_best_job *job);
 size_t rt_gpu_attention_workspace(const rt_device *device, const rt_attention_job *job);
-rt_status rt_gpu_attention(rt_device *device, const rt_attention_job *job);
-rt_status rt_gpu_time(rt_device *device, rt_work *work, void *argument, int32_t count,
-                      double *microseconds);
-rt_status rt_gpu_time_laps(rt_device *device, const rt_laps *laps);
+#define JOB(name, Job) rt_status rt_gpu_##name(rt_device *device, const Job *job);
+#include "tables/calls.def"
 
-/* Gives the device a new stream while work runs, and waits for that stream. */
-rt_status rt_gpu_on_own_stream(rt_gpu *gpu, rt_work *work, void *argument);
-rt_status rt_gpu_elapsed(const rt_gpu *gpu, void *start, void *stop, double *microseconds);
+rt_status rt_gpu_time_laps(rt_device *device, const rt_laps *laps);
+rt_status rt_gpu_record(rt_device *device, rt_work *work, void *argument, void **graph);
+rt_status rt_gpu_replay(rt_device *device, void *graph);
+void rt_gpu_discard(rt_device *device, void *graph);
 
 #endif

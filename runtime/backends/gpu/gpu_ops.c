@@ -26,16 +26,6 @@ rt_status rt_gpu_axis(rt_device *device, const rt_axis_args *job) {
   return RT_LAUNCH_OP(device, along_axis, job, job->outer * job->inner, threads);
 }
 
-rt_status rt_gpu_gather(rt_device *device, const rt_gather_job *job) {
-  const int64_t count = job->args.outer * job->args.index_count * job->args.inner;
-  const int32_t threads = threads_for(device, count, RT_OP_THREADS);
-  return RT_LAUNCH_OP(device, gather, job, rt_ceil_div(count, threads), threads);
-}
-
-rt_status rt_gpu_check_blocks(rt_device *device, const rt_block_check_job *job) {
-  return RT_LAUNCH_OP(device, check_blocks, job, rt_ceil_div(job->k, RT_OP_THREADS), RT_OP_THREADS);
-}
-
 rt_status rt_gpu_dense(rt_device *device, const rt_dense_args *job) {
   /* A few tiles would leave most of the device idle, each with the whole of k to go through. */
   const int64_t few_outputs = THIN_OUTPUTS_PER_UNIT * ((const rt_gpu *)device)->compute_units;
@@ -49,11 +39,18 @@ rt_status rt_gpu_dense(rt_device *device, const rt_dense_args *job) {
   return RT_LAUNCH_OP(device, dense, job, blocks, RT_OP_THREADS);
 }
 
-rt_status rt_gpu_fill(rt_device *device, const rt_fill_job *job) {
-  return RT_LAUNCH_OP(device, fill, job, 1, threads_for(device, 1, RT_OP_THREADS));
-}
-
 rt_status rt_gpu_best(rt_device *device, const rt_best_job *job) {
   const int32_t threads = threads_for(device, rt_ceil_div(job->width, RT_RUN), RT_OP_MOST_THREADS);
   return RT_LAUNCH_OP(device, best, job, job->rows, threads);
 }
+
+static rt_status launch_portable(rt_device *device, const rt_portable_job *job) {
+  const int32_t threads = threads_for(device, job->any.count, RT_OP_THREADS);
+  return RT_LAUNCH_OP(device, each_element, job, rt_ceil_div(job->any.count, threads), threads);
+}
+
+#define PORTABLE_JOB(name)                                                                         \
+  rt_status rt_gpu_##name(rt_device *device, const rt_##name##_job *job) {                         \
+    return launch_portable(device, &(rt_portable_job){RT_EACH_##name, .name = *job});              \
+  }
+#include "tables/calls.def"

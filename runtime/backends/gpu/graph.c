@@ -1,5 +1,4 @@
-#include "graph.h"
-
+/* Recording work once, to replay it with one launch. */
 #include "gpu.h"
 
 static rt_status capture(const rt_gpu *gpu, rt_work *work, void *argument, void **graph) {

@@ -11,7 +11,7 @@
 #include "tables/op_jobs.h"
 
 /* Rises with any change to this header or to those it includes. */
-#define RT_BACKEND_VERSION 10
+#define RT_BACKEND_VERSION 11
 
 /* A back end's own state starts with this. The core owns the error, and sets the next two. */
 typedef struct rt_device {
@@ -56,6 +56,7 @@ typedef struct rt_laps {
   void *argument;
   int32_t count, runs;
   double *microseconds; /* [count, runs] */
+  bool whole;           /* The work is one lap, and gets no clock. */
 } rt_laps;
 
 static inline double *rt_lap_time(const rt_laps *laps, int32_t lap, int32_t run) {
@@ -78,9 +79,6 @@ typedef struct rt_backend {
                     rt_direction direction);
   rt_status (*synchronize)(rt_device *device);
   bool (*is_capturing)(rt_device *device);
-  /* Runs work, which has run before and only enqueues, and fills in count timings of it. */
-  rt_status (*time)(rt_device *device, rt_work *work, void *argument, int32_t count,
-                    double *microseconds);
   rt_status (*time_laps)(rt_device *device, const rt_laps *laps);
 
   /* Records work, which has run before and only enqueues. Without a graph, *graph is NULL. */
@@ -89,24 +87,12 @@ typedef struct rt_backend {
   void (*discard)(rt_device *device, void *graph);
 
   rt_plan (*plan)(const rt_device *device, const rt_problem *problem);
-  rt_status (*group)(rt_device *device, const rt_group_job *job);
   rt_status (*matmul)(rt_device *device, int32_t kernel, const rt_matmul_job *job);
   rt_status (*level)(rt_device *device, const rt_level_job *job); /* Only if a plan asks. */
-  rt_status (*combine)(rt_device *device, const rt_combine_job *job);
-
-  rt_status (*norm)(rt_device *device, const rt_norm_args *job);
-  rt_status (*map)(rt_device *device, const rt_map_job *job);
-  /* A sum's length may be 0. */
-  rt_status (*axis)(rt_device *device, const rt_axis_args *job);
-  rt_status (*gather)(rt_device *device, const rt_gather_job *job);
-  rt_status (*check_blocks)(rt_device *device, const rt_block_check_job *job);
-  /* Its k may be 0. */
-  rt_status (*dense)(rt_device *device, const rt_dense_args *job);
-  rt_status (*fill)(rt_device *device, const rt_fill_job *job);
-  rt_status (*best)(rt_device *device, const rt_best_job *job);
   /* Goes by sizes alone, since a dry pass has no addresses. */
   size_t (*attention_workspace)(const rt_device *device, const rt_attention_job *job);
-  rt_status (*attention)(rt_device *device, const rt_attention_job *job);
+#define JOB(name, Job) rt_status (*name)(rt_device * device, const Job *job);
+#include "tables/calls.def" // NOLINT(bugprone-macro-parentheses)
 } rt_backend;
 
 /* Built into libruntime. */

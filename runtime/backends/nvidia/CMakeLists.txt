@@ -1,13 +1,10 @@
-set(ONNX_TO_HIP_NVIDIA_TARGETS 80 90a
-  CACHE STRING "NVIDIA GPUs to build kernels for; empty leaves the back end out")
-
 find_package(CUDAToolkit 12.8 QUIET)
-if(NOT CUDAToolkit_FOUND OR NOT ONNX_TO_HIP_NVIDIA_TARGETS)
+if(NOT CUDAToolkit_FOUND OR NOT nvidia_targets)
   message(NOTICE "Skipping the nvidia back end: it needs CUDA 12.8 or later, and a target")
   return()
 endif()
 
-list(TRANSFORM ONNX_TO_HIP_NVIDIA_TARGETS REPLACE "(.+)" "-gencode=arch=compute_\\1,code=sm_\\1"
+list(TRANSFORM nvidia_targets REPLACE "(.+)" "-gencode=arch=compute_\\1,code=sm_\\1"
   OUTPUT_VARIABLE flags)
 if(ONNX_TO_HIP_WERROR)
   list(APPEND flags -Werror=all-warnings)

@@ -10,11 +10,11 @@ constexpr bool kPairsOfBFloat16 = false, kConvertsE4m3 = false;
 /* Products may keep float16 subnormals or read them as zero. Only gfx90a's behavior is documented.
  */
 constexpr bool kKeepsSubnormals = false;
-#ifdef __gfx90a__
-constexpr bool kFlushesSubnormals = true;
-#else
-constexpr bool kFlushesSubnormals = false;
-#endif
+constexpr bool kFlushesSubnormals =
+#define TARGET(chip, family, wave, lds, registers, flushes, ...)                                   \
+  ((flushes) && __builtin_strcmp(#chip, __amdgcn_processor__) == 0) ||
+#include "tables/targets.def"
+    false;
 __device__ Pair halvesOfE4m3(uint32_t codes); /* Named only in code that is left out here. */
 
 /* Bytes 0 to 3 are the first operand's. */

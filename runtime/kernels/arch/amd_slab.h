@@ -78,8 +78,9 @@ private:
   template <class Half>
   RT_DEVICE Tile::Acc mmaKeepingSubnormals(const Words (&a)[Tile::kWords],
                                            const Words (&b)[Tile::kWords], Tile::Acc sums) {
-#ifdef __gfx90a__
-    if (Half::kBias == Float16::kBias && anyLane(hasSubnormal(a[0]) || hasSubnormal(b[0])))
+#ifdef __GFX9__
+    if (kFlushesSubnormals && Half::kBias == Float16::kBias &&
+        anyLane(hasSubnormal(a[0]) || hasSubnormal(b[0])))
       return Tile::mmaInFloat32(a[0], b[0], sums);
 #endif
     return Tile::mma(Half(), a, b, sums);

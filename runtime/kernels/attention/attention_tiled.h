@@ -18,8 +18,8 @@ public:
     for (int64_t item = arch::groupX(); item < caches * tiles * launch.splits;
          item += grid.groups) {
       int64_t tile = item;
-      const auto split = static_cast<int>(takeRemainder(tile, launch.splits));
-      const int64_t cache = takeRemainder(tile, caches);
+      const auto split = static_cast<int>(rt_take_remainder(&tile, launch.splits));
+      const int64_t cache = rt_take_remainder(&tile, caches);
       /* Later rows see more keys, so they start first. */
       const int64_t firstRow = (tiles - 1 - tile) * kRows;
       Attention wave(launch, cache, firstRow,
@@ -77,8 +77,8 @@ private:
       }
     }
     int64_t sequence = cache, token = rowInCache;
-    takeRemainder(sequence, args.kv_heads);
-    const auto member = static_cast<uint32_t>(takeRemainder(token, launch.group));
+    rt_take_remainder(&sequence, args.kv_heads);
+    const auto member = static_cast<uint32_t>(rt_take_remainder(&token, launch.group));
     firstPosition = startOf(args, sequence) + static_cast<int>(token);
     const auto positionOf = [&](int row) RT_LAMBDA {
       return firstPosition + static_cast<int>((member + least(row, rowCount - 1)) / launch.group);

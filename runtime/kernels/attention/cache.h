@@ -34,7 +34,7 @@ RT_DEVICE void checkMask(const rt_attention_job &job, int64_t sequence) {
   bool isOdd = false;
   for (uint32_t column = arch::lane(); column < width; column += arch::kLanes) {
     const Elements at(args.mask, args.mask_type, sequence * width + column);
-    const float value = isInteger(at.type) ? static_cast<float>(at.loadInteger()) : at.load();
+    const float value = rt_is_integer(at.type) ? static_cast<float>(at.loadInteger()) : at.load();
     if (value != 1) afterGap = most(afterGap, width - column);
     if (value != 0) toLastToken = column + 1;
     isOdd |= value != 0 && value != 1;
@@ -83,9 +83,9 @@ RT_DEVICE void copyHead(const rt_attention_args &args, const Elements &to, const
 RT_DEVICE void rotateQuery(const rt_attention_launch &launch, int64_t row) {
   const rt_attention_args &args = launch.job.args;
   int64_t sequence = row;
-  const int64_t member = takeRemainder(sequence, launch.group),
-                token = takeRemainder(sequence, args.length);
-  const int64_t head = takeRemainder(sequence, args.kv_heads) * launch.group + member;
+  const int64_t member = rt_take_remainder(&sequence, launch.group),
+                token = rt_take_remainder(&sequence, args.length);
+  const int64_t head = rt_take_remainder(&sequence, args.kv_heads) * launch.group + member;
   if (head == 0 && token == 0 && args.mask && sequence < args.mask_rows)
     checkMask(launch.job, sequence);
   if (head == 0 && token == 0 && arch::lane() == 0) checkSequence(launch.job, sequence);
@@ -100,10 +100,10 @@ RT_DEVICE void rotateQuery(const rt_attention_launch &launch, int64_t row) {
 RT_DEVICE void fillCache(const rt_attention_launch &launch, int64_t item) {
   const rt_attention_args &args = launch.job.args;
   int64_t cache = item;
-  const bool isValue = takeRemainder(cache, 2);
-  const int64_t visited = takeRemainder(cache, launch.cache_rows), size = args.head_size;
+  const bool isValue = rt_take_remainder(&cache, 2);
+  const int64_t visited = rt_take_remainder(&cache, launch.cache_rows), size = args.head_size;
   int64_t sequence = cache;
-  const int64_t head = takeRemainder(sequence, args.kv_heads), start = startOf(args, sequence);
+  const int64_t head = rt_take_remainder(&sequence, args.kv_heads), start = startOf(args, sequence);
   const int64_t position = launch.cache_rows == totalLength(args) ? visited : start + visited;
   const void *past = isValue ? args.past_value : args.past_key;
   void *present = isValue ? args.present_value : args.present_key;

@@ -52,10 +52,10 @@ struct AttentionRow {
   int64_t sequence, cache, token, head;
 
   RT_METHOD AttentionRow(const rt_attention_launch &launch, int64_t row) : cache(row) {
-    const int64_t member = takeRemainder(cache, launch.group);
-    token = takeRemainder(cache, launch.job.args.length);
+    const int64_t member = rt_take_remainder(&cache, launch.group);
+    token = rt_take_remainder(&cache, launch.job.args.length);
     sequence = cache;
-    head = takeRemainder(sequence, launch.job.args.kv_heads) * launch.group + member;
+    head = rt_take_remainder(&sequence, launch.job.args.kv_heads) * launch.group + member;
   }
 
   RT_METHOD Elements output(const rt_attention_args &args) const {

@@ -1,4 +1,4 @@
-/* What this folder's kernels share: the grid, reductions, runs of elements and faults. */
+/* What the operators' kernels share: the grid, reductions, runs of elements and faults. */
 #ifndef RUNTIME_KERNELS_COMMON_WORKGROUP_H
 #define RUNTIME_KERNELS_COMMON_WORKGROUP_H
 
@@ -17,14 +17,6 @@ struct Grid : rt_grid {
   RT_METHOD int64_t allWaves() const { return int64_t{groups} * waves(); }
   RT_METHOD int waves() const { return threads / arch::kLanes; }
 };
-
-/* 64-bit division is a long subroutine, and seldom needed. The value becomes the quotient. */
-RT_DEVICE int64_t takeRemainder(int64_t &value, int64_t divisor) {
-  const int64_t whole = value;
-  value = (whole | divisor) >> 32 ? whole / divisor
-                                  : static_cast<uint32_t>(whole) / static_cast<uint32_t>(divisor);
-  return whole - value * divisor;
-}
 
 struct Add {
   template <class T>
@@ -76,8 +68,6 @@ RT_DEVICE int sizeOf(int32_t type) {
   return type == RT_TYPE_INT64 ? 8 : type == RT_TYPE_FLOAT32 || type == RT_TYPE_INT32 ? 4 : 1;
 }
 
-RT_DEVICE bool isInteger(int32_t type) { return type == RT_TYPE_INT32 || type == RT_TYPE_INT64; }
-
 /* A tensor from some element on. */
 struct Elements {
   char *bytes;
@@ -90,17 +80,8 @@ struct Elements {
   RT_METHOD float load(uint32_t i = 0) const { return loadFloat(bytes, i, type); }
   RT_METHOD void store(uint32_t i, float value) const { storeFloat(bytes, i, type, value); }
 
-  RT_METHOD int64_t loadInteger() const {
-    return type == RT_TYPE_INT64 ? *reinterpret_cast<const int64_t *>(bytes)
-                                 : *reinterpret_cast<const int32_t *>(bytes);
-  }
-
-  RT_METHOD void storeInteger(int64_t value) const {
-    if (type == RT_TYPE_INT64)
-      *reinterpret_cast<int64_t *>(bytes) = value;
-    else
-      *reinterpret_cast<int32_t *>(bytes) = static_cast<int32_t>(value);
-  }
+  RT_METHOD int64_t loadInteger() const { return rt_load_integer(bytes, type, 0); }
+  RT_METHOD void storeInteger(int64_t value) const { rt_store_integer(bytes, type, 0, value); }
 
   RT_METHOD bool isUnit(int64_t count) const {
     return count >= RT_RUN && sizeOf(type) == 2 &&
@@ -151,7 +132,7 @@ struct Run {
 };
 
 /* The thread that claims the record fills it in. */
-RT_DEVICE void raiseFault(rt_fault *fault, rt_fault_kind kind, const char *name, int64_t found,
+RT_DEVICE void raiseFault(rt_fault *fault, int32_t kind, const char *name, int64_t found,
                           int64_t limit) {
   if (!arch::claim(&fault->kind, kind)) return;
   fault->name = name;

@@ -1,9 +1,9 @@
-/* A row of fast_formats.h as a type. */
+/* A fast row of formats.def as a type. */
 #ifndef RUNTIME_KERNELS_MATMUL_CODE_FORMAT_H
 #define RUNTIME_KERNELS_MATMUL_CODE_FORMAT_H
 
 #include "kernels/common/elements.h"
-#include "tables/fast_formats.h"
+#include "tables/formats.def"
 
 template <int kOwnBits, int kOwnCodeType, int kOwnActivationType, int kOwnScaleType, int kOwnZpType>
 struct Format {

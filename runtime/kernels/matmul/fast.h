@@ -1,4 +1,4 @@
-/* Turns a row of fast_formats.h and a row of tiles.h into a kernel. */
+/* Turns a fast row of formats.def and a row of tiles.h into a kernel. */
 #ifndef RUNTIME_KERNELS_MATMUL_FAST_H
 #define RUNTIME_KERNELS_MATMUL_FAST_H
 

@@ -13,7 +13,7 @@ constexpr float kNoOutliers = __builtin_huge_valf();
 
 template <class Format, int kRows>
 class Outliers {
-  using Weights = Decoder<Format>;
+  using Weights = Unpacker<Format>;
   using Sums = TileSums<kRows, Float16>;
 
 public:

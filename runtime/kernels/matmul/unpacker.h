@@ -10,7 +10,7 @@
 #include "scales.h"
 
 template <class Format>
-class Decoder {
+class Unpacker {
   using Activation = typename Format::Activation;
   static constexpr bool kThroughFloat32 = Format::kBFloat16 && !arch::kPairsOfBFloat16;
   /* Scaling lifts small codes out of the subnormals, unless the scale may itself be that small. */
@@ -78,10 +78,10 @@ public:
     return {ratio(kTop, power), globalScale * power * (Codes::kShortfall / kTop)};
   }
 
-  Decoder() = default;
+  Unpacker() = default;
 
   /* A zero point's remainder never exceeds the difference that it corrects, so nothing cancels. */
-  RT_METHOD Decoder(const rt_matrix &matrix, const BlockValues &values, float gain)
+  RT_METHOD Unpacker(const rt_matrix &matrix, const BlockValues &values, float gain)
       : codes(values.wholeZero) {
     RT_UNROLL
     for (int block = 0; block < Format::kChunkBlocks; block++) {

@@ -47,7 +47,7 @@ private:
   static constexpr int kChunkUnits = Format::kBits / 4;
   using Codes = CodeBuffer<4 * kBatch, kChunkUnits, kAhead>;
   using Window = ScaleWindow<Shape::kSpan, Format, true>;
-  using Weights = Decoder<Format>;
+  using Weights = Unpacker<Format>;
 
   static constexpr int kWaveBytes = Codes::kBytes + Window::kBytes;
 
@@ -276,17 +276,17 @@ private:
   template <int kUsedRows, class After>
   RT_METHOD void multiplyChunk(const Chunk (&rows)[kOwnRows], const char *tokens, int chunk,
                                After afterWord) {
-    Weights decoders[kOwnRows];
+    Weights unpackers[kOwnRows];
     RT_UNROLL
     for (int row = 0; row < kOwnRows; row++)
-      decoders[row] = {launch.job.matrix, rows[row].values, gains[row]};
+      unpackers[row] = {launch.job.matrix, rows[row].values, gains[row]};
     RT_UNROLL
     for (int word = 0; word < 4; word += Tile::kWords) {
       Words weights[kOwnRows * Tile::kWords];
       RT_UNROLL
       for (int i = 0; i < kOwnRows * Tile::kWords; i++) {
         const int row = i / Tile::kWords;
-        weights[i] = decoders[row](rows[row].codes, word + i % Tile::kWords);
+        weights[i] = unpackers[row](rows[row].codes, word + i % Tile::kWords);
       }
       Tile::template multiply<typename Format::Activation, kUsedRows / Tile::kTokens>(
           sums.tiles, weights, tokens, chunk, word);

@@ -6,7 +6,7 @@
 
 RT_DEVICE void alongLine(const rt_axis_args &job, const Grid &grid, int64_t line) {
   int64_t outer = line;
-  const int64_t inner = takeRemainder(outer, job.inner),
+  const int64_t inner = rt_take_remainder(&outer, job.inner),
                 first = outer * job.length * job.inner + inner;
   const auto forEach = [&](auto visit) RT_LAMBDA {
     RT_UNROLL_4
@@ -29,7 +29,7 @@ RT_DEVICE void alongLine(const rt_axis_args &job, const Grid &grid, int64_t line
     forEach([&](const Elements &element, int64_t at) RT_LAMBDA {
       Elements(job.output, job.type, at).store(0, power(element) * factor);
     });
-  } else if (isInteger(job.type)) {
+  } else if (rt_is_integer(job.type)) {
     const uint64_t sum = reduce(uint64_t{0}, Add(), [](const Elements &element) RT_LAMBDA {
       return static_cast<uint64_t>(element.loadInteger());
     });

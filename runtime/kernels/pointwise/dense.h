@@ -16,8 +16,8 @@ RT_DEVICE void forEachDenseBlock(const rt_dense_args &job, const Grid &grid, Mul
   const int64_t across = (job.n + kColumns - 1) / kColumns, down = (job.rows + kRows - 1) / kRows;
   for (int64_t block = arch::groupX(); block < job.batch * down * across; block += grid.groups) {
     int64_t batch = block;
-    const int64_t column = takeRemainder(batch, across) * kColumns,
-                  row = takeRemainder(batch, down) * kRows;
+    const int64_t column = rt_take_remainder(&batch, across) * kColumns,
+                  row = rt_take_remainder(&batch, down) * kRows;
     multiply(DenseBlock{{job.left, job.type, (batch * job.rows + row) * job.k},
                         {job.right, job.type, batch * job.k * job.n + column},
                         {job.output, job.type, (batch * job.rows + row) * job.n + column},

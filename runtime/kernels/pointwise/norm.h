@@ -8,7 +8,7 @@
 RT_DEVICE void normalizeRow(const rt_norm_args &job, const Grid &grid, int64_t row) {
   const int64_t width = job.width, own = int64_t{arch::thread()} * RT_RUN;
   int64_t repeats = row;
-  const int64_t skipRow = job.skip ? takeRemainder(repeats, job.skip_rows) : 0;
+  const int64_t skipRow = job.skip ? rt_take_remainder(&repeats, job.skip_rows) : 0;
   const auto sumAt = [&](int64_t column) RT_LAMBDA {
     Run sum = Run::load({job.input, job.type, row * width + column}, width - column);
     if (job.skip)

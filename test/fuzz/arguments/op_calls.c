@@ -1,4 +1,4 @@
-/* The calls of program_ops.h. */
+/* The calls of calls.def. */
 #include "base/types.h"
 #include "calls.h"
 
@@ -31,9 +31,10 @@ rt_status call_norm(rt_context *context) {
 }
 
 rt_status call_map(rt_context *context) {
-  rt_map_args args = {.function = (int32_t)draw_size(RT_MAP_CAST, RT_MAP_GATED_ADD)};
+  const int64_t last = sizeof rt_map_functions / sizeof *rt_map_functions - 1;
+  rt_map_args args = {.function = (int32_t)draw_size(RT_MAP_Cast, last)};
   args.input_type = draw_number_type();
-  args.output_type = args.function == RT_MAP_CAST ? draw_number_type() : draw_type(args.input_type);
+  args.output_type = args.function == RT_MAP_Cast ? draw_number_type() : draw_type(args.input_type);
   args.rank = (int32_t)draw_size(0, RT_MAX_RANK);
   const size_t rank = args.rank >= 0 && args.rank <= RT_MAX_RANK ? (size_t)args.rank : 0;
   /* The shapes end where their arrays do. */
@@ -41,13 +42,21 @@ rt_status call_map(rt_context *context) {
   int64_t *output_shape = output_room + RT_MAX_RANK - rank;
   for (size_t axis = 0; axis < rank; axis++) output_shape[axis] = draw_size(1, rank > 3 ? 3 : 20);
   args.output_shape = draw_usually(1) ? output_shape : NULL;
-  args.output = draw_tensor(args.output_type, product_of(output_shape, rank));
+  const int32_t between = args.output_type;
+  rt_map_step step = {(int32_t)draw_size(RT_MAP_Cast, last), .previous = (int32_t)draw_size(0, 7)};
+  step.output_type = step.function == RT_MAP_Cast ? draw_number_type() : draw_type(between);
+  args.more_steps = &step;
+  args.more_step_count = draw_flag();
+  args.output = draw_tensor(args.more_step_count ? step.output_type : between,
+                            product_of(output_shape, rank));
   for (int32_t i = 0; i < RT_MAP_INPUTS; i++) {
     int64_t *shape = shapes[i] + RT_MAX_RANK - rank;
     for (size_t axis = 0; axis < rank; axis++)
       shape[axis] = draw_usually(draw_flag() ? 1 : output_shape[axis]);
     args.input_shapes[i] = draw_usually(1) ? shape : NULL;
     args.inputs[i] = draw_tensor(args.input_type, product_of(shape, rank));
+    step.input_shapes[i] = args.input_shapes[i];
+    step.inputs[i] = draw_tensor(between, product_of(shape, rank));
   }
   return CALL(rt_op_map, context, args);
 }

@@ -29,6 +29,7 @@ struct Compiler {
       return failure();
     PassManager passes(&context);
     passes.addPass(createConvertOnnxToHip());
+    passes.addPass(createFuse());
     passes.addPass(createConvertHipToLLVM());
     return passes.run(*module);
   }

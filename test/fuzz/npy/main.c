@@ -6,7 +6,7 @@
 
 #include "base/types.h"
 #include "hip-run/convert.h"
-#include "hip-run/report.h"
+#include "report.h"
 
 static const int32_t types[] = {RT_TYPE_FLOAT32,      RT_TYPE_FLOAT16,   RT_TYPE_BFLOAT16,
                                 RT_TYPE_UINT8,        RT_TYPE_INT32,     RT_TYPE_INT64,

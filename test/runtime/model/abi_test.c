@@ -1,6 +1,6 @@
 /* Every struct that starts with struct_size, as callers of every age would pass it. */
 #include "assertions.h"
-#include "onnx-to-hip/program_ops.h"
+#include "tables/calls.h"
 #include "tour.h"
 
 enum { F32 = RT_TYPE_FLOAT32, SIDE = 16, NEWER_BYTES = 16 };
@@ -121,7 +121,7 @@ static void test_op_structs(void) {
              (rt_norm_args){0, F32, NULL, 1, SIDE, .input = ones, .gain = ones, .output = output,
                             .gain_type = F32});
   TEST_SIZES(96, rt_op_map, context,
-             (rt_map_args){0, RT_MAP_SIGMOID, NULL, F32, F32, .inputs = {ones}, .output = output});
+             (rt_map_args){0, RT_MAP_Sigmoid, NULL, F32, F32, .inputs = {ones}, .output = output});
   TEST_SIZES(64, rt_op_axis, context,
              (rt_axis_args){0, RT_AXIS_SUM, NULL, F32, 0, 1, SIDE, 1, ones, output});
   TEST_SIZES(128, rt_op_gather, context,

@@ -8,8 +8,8 @@
 #include "assertions.h"
 #include "mock_graphs.h"
 #include "onnx-to-hip/decoder.h"
-#include "onnx-to-hip/program_ops.h"
 #include "rig.h"
+#include "tables/calls.h"
 #include "toy_decoder.h"
 
 enum { NO_SUCH_DEVICE = 77, MOST_SEQUENCES = 3, LONGEST = TOY_POSITIONS + 1 };

@@ -4,7 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
-#include "onnx-to-hip/program_ops.h"
+#include "tables/calls.h"
 
 enum { F32 = RT_TYPE_FLOAT32, I32 = RT_TYPE_INT32, ANY = RT_DYNAMIC, QKV = 4 * TOY_HEAD };
 enum { TOKEN_ROWS, POSITION_ROWS, SUMS, LENGTHS, ONE, LAST_POSITIONS, SLOTS };
@@ -42,7 +42,7 @@ static rt_status find_last_positions(rt_frame *frame, void **last_positions) {
   const rt_fill_args one = {sizeof one, I32, "one", 1, &counts[1], terms[1]};
   RT_TRY(rt_op_axis(frame->context, &sum));
   RT_TRY(rt_op_fill(frame->context, &one));
-  return combine(frame, RT_MAP_SUB, I32, terms, counts, LAST_POSITIONS, last_positions);
+  return combine(frame, RT_MAP_Sub, I32, terms, counts, LAST_POSITIONS, last_positions);
 }
 
 static rt_status run(rt_frame *frame) {
@@ -55,7 +55,7 @@ static rt_status run(rt_frame *frame) {
   void *terms[2] = {0}, *qkv = 0, *last_positions = 0;
   RT_TRY(embed(frame, TOY_IDS, TOY_VOCABULARY, TOKEN_ROWS, &terms[0]));
   RT_TRY(embed(frame, TOY_POSITION_IDS, TOY_POSITIONS, POSITION_ROWS, &terms[1]));
-  RT_TRY(combine(frame, RT_MAP_ADD, F32, terms, (int64_t[]){count, count}, SUMS, &qkv));
+  RT_TRY(combine(frame, RT_MAP_Add, F32, terms, (int64_t[]){count, count}, SUMS, &qkv));
   RT_TRY(find_last_positions(frame, &last_positions));
 
   rt_attention_args args = {.struct_size = sizeof args,

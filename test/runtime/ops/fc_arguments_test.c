@@ -17,7 +17,7 @@ static void test_fc(operation which) {
                 "zp_type is int32");
   CHECK_REFUSED(which, (fc->zp_type = RT_TYPE_FLOAT32, fc->zp_elem_size = 2), INVALID,
                 "zp_elem_size is 2, expected 4 since zp_type is float32");
-  CHECK_REFUSED(which, fc->bits = 5, UNSUPPORTED, "bits is 5, expected 2, 4 or 8");
+  CHECK_REFUSED(which, fc->bits = 5, UNSUPPORTED, "bits is 5, expected 4 or 2 or 8");
   CHECK_REFUSED(which, fc->bits = 0, UNSUPPORTED, "bits is 0");
   CHECK_REFUSED(which, fc->bits = 8, INVALID, "weights has");
   CHECK_REFUSED(which, fc->code_type = RT_TYPE_UINT8, UNSUPPORTED, "code_type is uint8");
@@ -106,10 +106,12 @@ static void test_float_codes(operation which, weight_format weights) {
                                       : "block_size is 64, expected 16");
     CHECK_FC_REFUSED(valid, fc->k -= 8, "k is 88, expected a multiple of");
   } else if (weights == FP8) {
-    CHECK_FC_REFUSED(valid, fc->scale_type = HALF, "scale_type is float16, expected none");
+    CHECK_FC_REFUSED(valid, fc->scale_type = HALF,
+                     "block_size is 0, expected a power of two since scale_type is set");
     CHECK_FC_REFUSED(valid, fc->scales = fc->weights, "scales is set");
   } else {
-    CHECK_FC_REFUSED(valid, fc->scale_type = NONE, "scale_type is none, expected float16");
+    CHECK_FC_REFUSED(valid, fc->scale_type = NONE,
+                     "block_size is 32, expected 0 since scale_type is none");
     CHECK_FC_REFUSED(valid, fc->block_size = 24, "expected a power of two");
   }
   free_fc(NULL, &valid);

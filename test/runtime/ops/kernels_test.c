@@ -37,18 +37,12 @@ static bool open_context(void) {
 }
 
 static void name_case(const char *name, const fc_spec *fc, int32_t type) {
-  static const char *const formats[] = {[INT4] = "int4",
-                                        [INT2] = "int2",
-                                        [INT8] = "int8",
-                                        [MXFP4] = "mxfp4",
-                                        [NVFP4] = "nvfp4",
-                                        [FP8] = "fp8",
-                                        [FP8_BLOCKS] = "fp8-blocks"};
   char scales[32] = "", zero_points[32] = "";
   if (fc->scale_type) snprintf(scales, sizeof scales, " scales=%s", rt_type_name(fc->scale_type));
   if (fc->zp_type) snprintf(zero_points, sizeof zero_points, " zp=%s", rt_type_name(fc->zp_type));
-  snprintf(title, sizeof title, "%s, %s %" PRId64 "%s%s, %s, kernel %s", name, formats[fc->weights],
-           fc->block_size, scales, zero_points, rt_type_name(type ? type : F16), forced);
+  snprintf(title, sizeof title, "%s, %s %" PRId64 "%s%s, %s, kernel %s", name,
+           rt_weight_formats[fc->weights].name, fc->block_size, scales, zero_points,
+           rt_type_name(type ? type : F16), forced);
 }
 
 /* A new context has fresh scratch memory, exactly as large as asked, which sanitizers can watch. On
@@ -58,14 +52,9 @@ static bool begin_case(void) {
   return strcmp(backend, "amd") == 0 || strcmp(backend, "nvidia") == 0 || open_context();
 }
 
-/* The build option that left this format out, if one did. */
-static const char *missing_option(weight_format weights) {
-  if (!RT_WITH_FP4 && (weights == MXFP4 || weights == NVFP4)) return "ONNX_TO_HIP_FP4";
-  return !RT_WITH_FP8 && (weights == FP8 || weights == FP8_BLOCKS) ? "ONNX_TO_HIP_FP8" : NULL;
-}
-
 static void report(weight_format weights, outcome result) {
-  const char *option = missing_option(weights), *message = rt_context_error(context);
+  const char *option = rt_weight_formats[weights].missing_option,
+             *message = rt_context_error(context);
   const bool right = option ? result.status == RT_UNSUPPORTED && strstr(message, option)
                             : result.status == RT_OK && result.error <= result.tolerance;
   ++*(!right ? &failed : option ? &left_out : &passed);

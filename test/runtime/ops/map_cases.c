@@ -25,16 +25,6 @@ static const map_shape shapes[] = {
     {"no axes merge", 8, {2, 3, 2, 2, 3, 2, 2, 3}, {0x55, 0xAA, 0x0F}},
 };
 
-static const struct {
-  const char *name;
-  int32_t inputs, types;
-} functions[] = {[RT_MAP_CAST] = {"cast", 1, NUMBER_TYPES},
-                 [RT_MAP_ADD] = {"add", 2, NUMBER_TYPES},
-                 [RT_MAP_SUB] = {"sub", 2, NUMBER_TYPES},
-                 [RT_MAP_MUL] = {"mul", 2, NUMBER_TYPES},
-                 [RT_MAP_SIGMOID] = {"sigmoid", 1, FLOAT_TYPES},
-                 [RT_MAP_GATED_ADD] = {"gated add", 3, FLOAT_TYPES}};
-
 static int64_t count_of(const int64_t *shape, int32_t rank) {
   int64_t count = 1;
   for (int32_t axis = 0; axis < rank; axis++) count *= shape[axis];
@@ -51,17 +41,18 @@ static int64_t source_of(const map_shape *shape, const int64_t *own, int64_t ind
 }
 
 static double apply(int32_t function, const double *x) {
-  const double results[] = {[RT_MAP_CAST] = x[0],
-                            [RT_MAP_ADD] = x[0] + x[1],
-                            [RT_MAP_SUB] = x[0] - x[1],
-                            [RT_MAP_MUL] = x[0] * x[1],
-                            [RT_MAP_SIGMOID] = 0.5 + 0.5 * tanh(x[0] / 2),
-                            [RT_MAP_GATED_ADD] = x[0] + x[1] * x[2]};
+  const double results[] = {[RT_MAP_Cast] = x[0],
+                            [RT_MAP_Add] = x[0] + x[1],
+                            [RT_MAP_Sub] = x[0] - x[1],
+                            [RT_MAP_Mul] = x[0] * x[1],
+                            [RT_MAP_Sigmoid] = 0.5 + 0.5 * tanh(x[0] / 2),
+                            [RT_MAP_GatedAdd] = x[0] + x[1] * x[2]};
+  static_assert(COUNT(results) == COUNT(rt_map_functions), "each row needs a reference");
   return results[function];
 }
 
 static void test_function(int32_t function, int32_t type, const map_shape *shape) {
-  if (!begin_case(shape->unaligned, "map %s, %s, %s", functions[function].name, shape->name,
+  if (!begin_case(shape->unaligned, "map %s, %s, %s", rt_map_functions[function].name, shape->name,
                   rt_type_name(type)))
     return;
   const int64_t count = count_of(shape->output, shape->rank);
@@ -75,7 +66,7 @@ static void test_function(int32_t function, int32_t type, const map_shape *shape
                       .rank = shape->rank,
                       .output = as_output(output),
                       .output_shape = shape->output};
-  const int32_t input_count = functions[function].inputs;
+  const int32_t input_count = rt_map_functions[function].inputs;
   for (int32_t i = 0; i < input_count; i++) {
     for (int32_t axis = 0; axis < shape->rank; axis++)
       sizes[i][axis] = shape->repeats[i] >> axis & 1 ? 1 : shape->output[axis];
@@ -132,7 +123,7 @@ static void test_cast(int32_t from, int32_t to) {
     else if (!isnan(value))
       expected[i] = fmin(fmax(trunc(value), least), most);
   }
-  expect_equal("output", map_line(RT_MAP_CAST, input, from, to, count), expected);
+  expect_equal("output", map_line(RT_MAP_Cast, input, from, to, count), expected);
   end_case();
 }
 
@@ -142,19 +133,49 @@ static void test_far_sigmoids(int32_t type) {
   tensor *input = listed(type, hard_floats, count);
   double *expected = doubles(count);
   for (int64_t i = 0; i < count; i++)
-    expected[i] = apply(RT_MAP_SIGMOID, (double[RT_MAP_INPUTS]){get(input, i)});
-  expect_close("output", map_line(RT_MAP_SIGMOID, input, type, type, count), expected, 1e-6);
+    expected[i] = apply(RT_MAP_Sigmoid, (double[RT_MAP_INPUTS]){get(input, i)});
+  expect_close("output", map_line(RT_MAP_Sigmoid, input, type, type, count), expected, 1e-6);
   end_case();
 }
 
 static void test_long_integer(int32_t function, int32_t to, int64_t value, int64_t expected) {
-  if (!begin_case(false, "map %s, %" PRId64 " to %s", functions[function].name, value,
+  if (!begin_case(false, "map %s, %" PRId64 " to %s", rt_map_functions[function].name, value,
                   rt_type_name(to)))
     return;
   tensor *input = blank(I64, 1);
   *(int64_t *)host_data(input) = value;
   const int64_t found = rt_load_integer(host_data(map_line(function, input, I64, to, 1)), to, 0);
   expect(found == expected, "it gave %" PRId64 ", expected %" PRId64, found, expected);
+  end_case();
+}
+
+/* sigmoid(x) * x as another type, doubled: one call must give the bits of four. */
+static void test_chain(int32_t from, int32_t to, int64_t count) {
+  if (!begin_case(false, "map chain, %s to %s", rt_type_name(from), rt_type_name(to))) return;
+  tensor *x = noise(from, count, 9), *gate = blank(from, count), *product = blank(from, count);
+  tensor *output = blank(to, count);
+  const void *input = on_device(x);
+  rt_map_args args = {sizeof args, RT_MAP_Sigmoid,   "node",          from,  from, 1, 0,
+                      {input},     {&count, &count}, as_output(gate), &count};
+  finish(rt_op_map(context, &args), NULL);
+  rt_map_args times = args;
+  times.function = RT_MAP_Mul;
+  times.inputs[1] = on_device(gate);
+  times.output = as_output(product);
+  finish(rt_op_map(context, &times), NULL);
+  const tensor *apart =
+      map_line(RT_MAP_Add, map_line(RT_MAP_Cast, product, from, to, count), to, to, count);
+  double *expected = doubles(count);
+  for (int64_t i = 0; i < count; i++) expected[i] = get(apart, i);
+
+  const rt_map_step steps[] = {{RT_MAP_Mul, from, {input}, {&count}, .previous = 2},
+                               {RT_MAP_Cast, to, .previous = 1},
+                               {RT_MAP_Add, to, .previous = 3}};
+  args.output = as_output(output);
+  args.more_steps = steps;
+  args.more_step_count = COUNT(steps);
+  finish(rt_op_map(context, &args), NULL);
+  expect_equal("output", output, expected);
   end_case();
 }
 
@@ -176,17 +197,21 @@ static void test_fill(int32_t type, int64_t count) {
 }
 
 void test_maps(void) {
-  for (int32_t function = RT_MAP_CAST; function < COUNT(functions); function++)
-    for (int type = 0; type < functions[function].types; type++)
+  for (int32_t function = RT_MAP_Cast; function < COUNT(rt_map_functions); function++)
+    for (int type = 0; type < (rt_map_functions[function].only_floats ? FLOAT_TYPES : NUMBER_TYPES);
+         type++)
       for (int shape = 0; shape < COUNT(shapes); shape++)
         test_function(function, number_types[type], &shapes[shape]);
   for (int from = 0; from < NUMBER_TYPES; from++)
     for (int to = 0; to < NUMBER_TYPES; to++) test_cast(number_types[from], number_types[to]);
+  for (int from = 0; from < FLOAT_TYPES; from++)
+    for (int to = 0; to < NUMBER_TYPES; to++)
+      test_chain(number_types[from], number_types[to], 1031);
   for (int type = 0; type < FLOAT_TYPES; type++) test_far_sigmoids(number_types[type]);
-  test_long_integer(RT_MAP_CAST, I64, INT64_MAX - 1, INT64_MAX - 1);
-  test_long_integer(RT_MAP_CAST, I32, (INT64_C(1) << 40) - 5, -5);
-  test_long_integer(RT_MAP_ADD, I64, (INT64_C(1) << 60) + 1, (INT64_C(1) << 61) + 2);
-  test_long_integer(RT_MAP_MUL, I64, (INT64_C(1) << 32) + 1, (INT64_C(1) << 33) + 1);
+  test_long_integer(RT_MAP_Cast, I64, INT64_MAX - 1, INT64_MAX - 1);
+  test_long_integer(RT_MAP_Cast, I32, (INT64_C(1) << 40) - 5, -5);
+  test_long_integer(RT_MAP_Add, I64, (INT64_C(1) << 60) + 1, (INT64_C(1) << 61) + 2);
+  test_long_integer(RT_MAP_Mul, I64, (INT64_C(1) << 32) + 1, (INT64_C(1) << 33) + 1);
   for (int32_t type = I32; type <= I64; type++) {
     test_fill(type, 0);
     test_fill(type, 1);

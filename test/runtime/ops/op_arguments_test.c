@@ -13,7 +13,7 @@ static const int64_t shape[] = {2, 4};
 
 static const rt_norm_args norm = {sizeof norm, HALF,  "node", 4,     8,      2,      zeros,
                                   zeros,       zeros, zeros,  zeros, out[0], out[1], HALF};
-static const rt_map_args map = {sizeof map, RT_MAP_ADD,     "node",         HALF,   HALF, 2,
+static const rt_map_args map = {sizeof map, RT_MAP_Add,     "node",         HALF,   HALF, 2,
                                 0,          {zeros, zeros}, {shape, shape}, out[0], shape};
 static const rt_axis_args axis = {sizeof axis, RT_AXIS_SOFTMAX, "node", HALF, 0, 2, 3,
                                   4,           zeros,           out[0]};
@@ -113,10 +113,10 @@ static void test_map(void) {
   REFUSED(map, a.input_type = RT_TYPE_UINT8, UNSUPPORTED, "input_type is uint8");
   REFUSED(map, a.output_type = INT32, INVALID,
           "output_type is int32, expected the inputs' float16");
-  REFUSED(map, (a.function = RT_MAP_SIGMOID, a.input_type = INT32), UNSUPPORTED,
+  REFUSED(map, (a.function = RT_MAP_Sigmoid, a.input_type = INT32), UNSUPPORTED,
           "input_type is int32");
-  REFUSED(map, (a.function = RT_MAP_CAST, a.output_type = 0), INVALID, "output_type is none");
-  REFUSED(map, a.function = RT_MAP_GATED_ADD, INVALID, "the shape of input 2 is NULL");
+  REFUSED(map, (a.function = RT_MAP_Cast, a.output_type = 0), INVALID, "output_type is none");
+  REFUSED(map, a.function = RT_MAP_GatedAdd, INVALID, "the shape of input 2 is NULL");
   REFUSED(map, a.rank = RT_MAX_RANK + 1, UNSUPPORTED, "rank is 9");
   REFUSED(map, a.input_shapes[1] = narrow, INVALID,
           "axis 1 of input 1 has size 3, expected 1 or the output's 4");

@@ -1,10 +1,10 @@
-/* One call of an operator of program_ops.h, compared with what a case worked out in float64. */
+/* One call of an operator of calls.def, compared with what a case worked out in float64. */
 #ifndef TEST_RUNTIME_OPS_OP_TRIALS_H
 #define TEST_RUNTIME_OPS_OP_TRIALS_H
 
 #include "base/arithmetic.h"
 #include "base/types.h"
-#include "onnx-to-hip/program_ops.h"
+#include "tables/calls.h"
 #include "trials.h"
 
 enum { I32 = RT_TYPE_INT32, I64 = RT_TYPE_INT64, BYTES = RT_TYPE_UINT8 };

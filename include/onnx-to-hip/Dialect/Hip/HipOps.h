@@ -4,13 +4,31 @@
 #include "onnx-to-hip/Dialect/QuantizedMatrix.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/BuiltinAttributes.h"
 #include "mlir/IR/Dialect.h"
 #include "mlir/IR/OpImplementation.h"
 #include "mlir/Interfaces/DestinationStyleOpInterface.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 #include "mlir/Interfaces/ViewLikeInterface.h"
 
+#include "onnx-to-hip/Dialect/Hip/HipEnums.h.inc"
+
 namespace onnx_to_hip::hip {
+
+/// On an attention: each past is an input and each present an output, and nothing else uses them or
+/// their sizes. They are then listed in `rt_program.caches`.
+constexpr llvm::StringLiteral kKeepsCacheAttr = "keeps_cache";
+
+/// An operand that is null is the result of the step before.
+struct MapStep {
+  MapFunction function;
+  mlir::Type inputType, outputType;
+  llvm::SmallVector<mlir::Value, 3> operands;
+};
+
+/// An operator reads its inputs and writes its outputs. On tensors it has no effect.
+void addEffectsOnMemRefs(mlir::Operation *op,
+                         llvm::SmallVectorImpl<mlir::MemoryEffects::EffectInstance> &effects);
 
 /// The part of an op that becomes one rt_fc. An absent tensor is null.
 struct Fc {
@@ -25,7 +43,6 @@ void registerBufferization(mlir::DialectRegistry &registry);
 } // namespace onnx_to_hip::hip
 
 #include "onnx-to-hip/Dialect/Hip/HipDialect.h.inc"
-#include "onnx-to-hip/Dialect/Hip/HipEnums.h.inc"
 #define GET_OP_CLASSES
 #include "onnx-to-hip/Dialect/Hip/HipOps.h.inc"
 

@@ -31,13 +31,9 @@ def Hip_LoadKind : I32EnumAttr<"LoadKind", "an rt_load_kind", [
   let cppNamespace = "::onnx_to_hip::hip";
 }
 
-def Hip_MapFunction : I32EnumAttr<"MapFunction", "an rt_map_function", [
-    I32EnumAttrCase<"Cast", 1, "cast">,
-    I32EnumAttrCase<"Add", 2, "add">,
-    I32EnumAttrCase<"Sub", 3, "sub">,
-    I32EnumAttrCase<"Mul", 4, "mul">,
-    I32EnumAttrCase<"Sigmoid", 5, "sigmoid">,
-    I32EnumAttrCase<"GatedAdd", 6, "gated_add">]> {
+def Hip_MapFunction : I32EnumAttr<"MapFunction", "an rt_map_function",
+    !foreach(i, !range(Functions),
+             I32EnumAttrCase<Functions[i].type, !add(i, 1), Functions[i].name>)> {
   let cppNamespace = "::onnx_to_hip::hip";
 }
 
@@ -61,14 +57,19 @@ def Hip_Optional : Optional<Hip_Tensor>;
 class Hip_Operator<string mnemonic, dag inputs, dag attributes, string prefix = "",
                    dag moreOutputs = (ins),
                    dag operands = !con(inputs, (ins Hip_Tensor:$output), moreOutputs)>
-    : Op<Hip_Dialect, mnemonic, [DestinationStyleOpInterface] # NamedOperands<operands>.traits> {
+    : Op<Hip_Dialect, mnemonic, [DestinationStyleOpInterface, MemoryEffectsOpInterface] #
+                                NamedOperands<operands>.traits> {
   let arguments = !con(operands, attributes);
   let results = (outs Variadic<AnyRankedTensor>:$filled);
   let assemblyFormat =
       prefix # " " # NamedOperands<operands>.format # " attr-dict (`->` type($filled)^)?";
   let hasVerifier = 1;
   code accessors = "";
-  let extraClassDeclaration = accessors # [{
+  let extraClassDeclaration = accessors # "static constexpr ::llvm::StringRef kOperandNames[] = {\"" #
+      !interleave(NamedOperands<operands>.names, "\", \"") # "\"};" # [{
+    void getEffects(::llvm::SmallVectorImpl<::mlir::MemoryEffects::EffectInstance> &effects) {
+      addEffectsOnMemRefs(*this, effects);
+    }
     ::mlir::MutableOperandRange getDpsInitsMutable() {
       unsigned first = getOutputMutable().getOperandNumber();
       return {*this, first, (*this)->getNumOperands() - first};
@@ -114,65 +115,55 @@ def Hip_MatMulNBitsOp : Hip_Operator<"matmul_nbits",
   let accessors = "Fc getFc();";
 }
 
-def Hip_AttentionOp : Hip_Operator<"attention",
-    (ins Index:$batch, Index:$length, Index:$past_length, Optional<Index>:$rotary_positions,
-         Optional<Index>:$mask_rows, Optional<Index>:$mask_width,
-         Hip_Tensor:$query, Hip_Optional:$key, Hip_Optional:$value,
-         Hip_Optional:$past_key, Hip_Optional:$past_value,
-         Hip_Tensor:$last_positions, Hip_Optional:$total_length,
-         Hip_Optional:$cosines, Hip_Optional:$sines, Hip_Optional:$sinks, Hip_Optional:$mask),
-    (ins Int64Attr:$heads, Int64Attr:$kv_heads, Int64Attr:$head_size, ZeroByDefault:$rotary_width,
-         ZeroByDefault:$window, F32Attr:$scale, F32Attr:$softcap, UnitAttr:$rotary_interleaved,
-         UnitAttr:$smooth_softmax, UnitAttr:$keeps_cache),
-    "", (ins Hip_Tensor:$present_key, Hip_Tensor:$present_value)> {
-  let summary = "A call to rt_op_attention";
+def Hip_MapOp : Hip_Operator<"map", (ins Variadic<Index>:$sizes, Variadic<Hip_Tensor>:$inputs),
+    (ins Hip_MapFunction:$function, OptionalAttr<ArrayAttr>:$then), "$function"> {
+  let summary = "A call to rt_op_map";
   let description = [{
-    `keeps_cache` says that each past is an input and each present an output, and that nothing else
-    uses them or their sizes. They are then listed in `rt_program.caches`.
+    `sizes` has the dynamic dimensions of each input, and then of the output. Each of `then` is a
+    further step: its function, its operands' type, and a bit for each operand that is the result
+    before it. The other operands are the next inputs.
+  }];
+  let accessors = [{
+    /// Empty if `then` is malformed, or does not take just the inputs that there are.
+    ::llvm::SmallVector<MapStep> getSteps();
   }];
 }
 
-def Hip_NormOp : Hip_Operator<"norm",
-    (ins Index:$rows, Optional<Index>:$skip_rows, Hip_Tensor:$input, Hip_Optional:$skip,
-         Hip_Optional:$bias, Hip_Tensor:$gain, Hip_Optional:$shift),
-    (ins Int64Attr:$width, F32Attr:$epsilon, UnitAttr:$centered), "", (ins Hip_Optional:$sum)> {
-  let summary = "A call to rt_op_norm";
+class Hip_ConstraintOf<Field one> {
+  Constraint value = !if(!eq(one.kind, "Enum"), !cast<Constraint>("Hip_" # one.argument), !cond(
+      !eq(one.kind, "Size"): Index,
+      !eq(one.kind, "OptionalSize"): Optional<Index>,
+      !eq(one.kind, "Sizes"): Variadic<Index>,
+      !ge(!find(one.kind, "Optional"), 0): Hip_Optional,
+      !ge(!find("Input Output Int32s ", one.kind # " "), 0): Hip_Tensor,
+      !eq(one.kind, "Flag"): UnitAttr,
+      !ge(!find(one.kind, "Float"), 0): F32Attr,
+      true: ZeroByDefault));
 }
 
-def Hip_MapOp : Hip_Operator<"map", (ins Variadic<Index>:$sizes, Variadic<Hip_Tensor>:$inputs),
-    (ins Hip_MapFunction:$function), "$function"> {
-  let summary = "A call to rt_op_map";
-  let description = "`sizes` has the dynamic dimensions of each input, and then of the output.";
+// Those of a call's fields that have one of these kinds, but for its first output.
+class Hip_Fields<Call call, list<string> kinds> {
+  list<Field> fields = !filter(one, call.fields,
+      !and(!ne(one.name, "output"), !not(!empty(!filter(kind, kinds, !eq(kind, one.kind))))));
+  dag value = !dag(ins, !foreach(one, fields, Hip_ConstraintOf<one>.value),
+                   !foreach(one, fields, one.name));
 }
 
-def Hip_AxisOp : Hip_Operator<"axis",
-    (ins Index:$outer, Index:$length, Index:$inner, Hip_Tensor:$input),
-    (ins Hip_AxisFunction:$function), "$function"> {
-  let summary = "A call to rt_op_axis";
-}
-
-def Hip_GatherOp : Hip_Operator<"gather",
-    (ins Index:$outer, Index:$length, Index:$inner, Index:$index_count, Hip_Tensor:$table,
-         Hip_Tensor:$indices, Hip_Optional:$scales, Hip_Optional:$zero_points),
-    (ins ZeroByDefault:$bits, UnitAttr:$is_signed, ZeroByDefault:$default_zero_point,
-         ZeroByDefault:$row_width, ZeroByDefault:$block_size, ZeroByDefault:$zp_pitch)> {
-  let summary = "A call to rt_op_gather";
-}
-
-def Hip_DenseOp : Hip_Operator<"dense",
-    (ins Index:$batch, Index:$rows, Index:$k, Index:$n, Hip_Tensor:$left, Hip_Tensor:$right),
-    (ins)> {
-  let summary = "A call to rt_op_dense";
-}
-
-def Hip_FillOp : Hip_Operator<"fill", (ins Variadic<Index>:$values), (ins)> {
-  let summary = "A call to rt_op_fill";
+foreach call = Calls in
+def Hip_#call.op#Op : Hip_Operator<call.name,
+    !con(Hip_Fields<call, ["Size", "OptionalSize", "Sizes"]>.value,
+         Hip_Fields<call, ["Input", "OptionalInput", "Int32s", "OptionalInt32s"]>.value),
+    Hip_Fields<call, ["Int64", "Int32", "Flag", "Enum", "Float", "NonzeroFloat"]>.value,
+    !interleave(!foreach(one, Hip_Fields<call, ["Enum"]>.fields, "$" # one.name), " "),
+    Hip_Fields<call, ["Output", "OptionalOutput"]>.value> {
+  let summary = "A call to rt_op_" # call.name;
 }
 
 def Hip_RequireEqualOp : Op<Hip_Dialect, "require_equal"> {
   let summary = "Ends the run with an error unless two sizes are equal";
   let arguments = (ins Index:$found, Index:$expected, StrAttr:$what);
   let assemblyFormat = "$found `,` $expected `,` $what attr-dict";
+  let hasCanonicalizeMethod = 1;
 }
 
 //===--- Memory -----------------------------------------------------------------------------===//
@@ -226,6 +217,7 @@ def Hip_ViewOp : Op<Hip_Dialect, "view", [Pure, ViewLikeOpInterface]> {
   let results = (outs Hip_Tensor:$result);
   let assemblyFormat = "$source `(` $sizes `)` attr-dict `:` type($source) `to` type($result)";
   let hasVerifier = 1;
+  let hasFolder = 1;
   let extraClassDeclaration = "::mlir::Value getViewSource() { return getSource(); }";
 }
 

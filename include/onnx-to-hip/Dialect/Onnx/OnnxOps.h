@@ -11,6 +11,10 @@
 
 #include <cmath>
 
+namespace onnx_to_hip {
+class BlockLowering;
+} // namespace onnx_to_hip
+
 namespace onnx_to_hip::onnx {
 
 /// The module attribute that holds the user's --weights-layout: "raw" or "cuda".
@@ -35,6 +39,10 @@ struct Schema {
 llvm::LogicalResult refuseUncomputed(mlir::OpResult output);
 
 struct ExpertMatrices {
+  struct Operands {
+    mlir::Value weights, scales, zeroPoints, bias, globalScale;
+  };
+
   /// FC1, FC2, and FC3 if there is one.
   llvm::SmallVector<QuantizedMatrix, 3> fcs;
   StoredOrder order;
@@ -42,6 +50,7 @@ struct ExpertMatrices {
   bool isOrderUnstated = false;
   /// The weights are declared [E, K, N/pack].
   bool hasLegacyShape = false;
+  llvm::SmallVector<Operands, 3> operands = {};
 };
 
 } // namespace onnx_to_hip::onnx

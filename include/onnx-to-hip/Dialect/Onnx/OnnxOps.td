@@ -18,6 +18,8 @@ def Onnx_OperatorInterface : OpInterface<"Operator"> {
       Checks operands and attributes, and works out the results. It runs for their types, and again
       in the lowering, where the same steps build the arithmetic and checks of dynamic sizes.
     }], "::onnx_to_hip::onnx::Results", "infer", (ins "::onnx_to_hip::onnx::Inference &":$check)>,
+    InterfaceMethod<"Builds the calls for a node that runs on the device, once it has been inferred.",
+                    "void", "lower", (ins "::onnx_to_hip::BlockLowering &":$block)>,
   ];
 }
 
@@ -156,23 +158,20 @@ def Onnx_SkipSimplifiedLayerNormalizationOp
 
 //===--- Arithmetic -------------------------------------------------------------------------===//
 
-class Onnx_Binary<string type>
-    : Onnx_Operator<"", type, (ins Onnx_Input:$A, Onnx_Input:$B), (ins), (outs Onnx_Output:$C)>;
-
-def Onnx_AddOp : Onnx_Binary<"Add">;
-def Onnx_SubOp : Onnx_Binary<"Sub">;
-def Onnx_MulOp : Onnx_Binary<"Mul">;
+foreach function = !filter(row, Functions, !not(row.hasOwnSchema)) in
+def Onnx_#function.type#Op : Onnx_Operator<"", function.type,
+    !if(!eq(function.inputs, 1), (ins Onnx_Input:$X), (ins Onnx_Input:$A, Onnx_Input:$B)), (ins),
+    (outs Onnx_Output:$Y)>;
 
 def Onnx_GatedAddOp : Onnx_Operator<"com.microsoft", "GatedAdd",
     (ins Onnx_Input:$X, Onnx_Input:$Y, Onnx_Input:$gate, Onnx_Input:$gate_weight), (ins),
     (outs Onnx_Output:$output)>;
 
-def Onnx_SigmoidOp : Onnx_Operator<"", "Sigmoid", (ins Onnx_Input:$X), (ins),
-    (outs Onnx_Output:$Y)>;
-
 def Onnx_CastOp : Onnx_Operator<"", "Cast", (ins Onnx_Input:$input),
     (ins Onnx_Int<0>:$to, Onnx_Int<1>:$saturate, Onnx_String<"up">:$round_mode),
-    (outs Onnx_Output:$output)>;
+    (outs Onnx_Output:$output)> {
+  let hasFolder = 1;
+}
 
 def Onnx_MatMulOp : Onnx_Operator<"", "MatMul", (ins Onnx_Input:$A, Onnx_Input:$B), (ins),
     (outs Onnx_Output:$Y)>;
@@ -216,7 +215,9 @@ def Onnx_ConcatOp : Onnx_Operator<"", "Concat", (ins Variadic<AnyRankedTensor>:$
 }
 
 def Onnx_IdentityOp : Onnx_Operator<"", "Identity", (ins Onnx_Input:$input), (ins),
-    (outs Onnx_Output:$output)>;
+    (outs Onnx_Output:$output)> {
+  let hasFolder = 1;
+}
 
 def Onnx_ReshapeOp : Onnx_Operator<"", "Reshape", (ins Onnx_Input:$data, Onnx_Input:$shape),
     (ins Onnx_Int<0>:$allowzero), (outs Onnx_Output:$reshaped)>;

@@ -1,7 +1,7 @@
 // RUN: hip-opt %s --split-input-file --verify-diagnostics
 
 func.func @main(%a: memref<4xf16>) {
-  // expected-error @+1 {{map: the number of inputs is 1; expected 2}}
+  // expected-error @+1 {{map: the number of inputs is 1; expected one for each operand}}
   hip.map add inputs(%a : memref<4xf16>) output(%a : memref<4xf16>)
   return
 }

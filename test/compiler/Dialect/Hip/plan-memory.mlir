@@ -38,7 +38,8 @@ func.func @keeps_live_slots(%x: !x, %w: !w, %s: !s) -> (!x, !x) {
   %b = onnx.MatMulNBits A(%a : !x) B(%w : !w) scales(%s : !s) {K = 16, N = 16, block_size = 16} -> !x
   %c = onnx.MatMulNBits A(%b : !x) B(%w : !w) scales(%s : !s) {K = 16, N = 16, block_size = 16} -> !x
   %y = onnx.MatMulNBits A(%c : !x) B(%w : !w) scales(%s : !s) {K = 16, N = 16, block_size = 16} -> !x
-  %z = onnx.MatMulNBits A(%a : !x) B(%w : !w) scales(%s : !s) {K = 16, N = 16, block_size = 16} -> !x
+  %z = onnx.MatMulNBits A(%a : !x) B(%w : !w) scales(%s : !s) bias(%s : !s)
+    {K = 16, N = 16, block_size = 16} -> !x
   return %z, %y : !x, !x
 }
 
@@ -77,7 +78,7 @@ func.func @a_view_keeps_its_source_alive(%x: !x) -> (tensor<?xf16>, !x) {
   %flat = onnx.Constant "flat" {value = dense<-1> : tensor<1xi64>} : tensor<1xi64>
   %a = onnx.Sigmoid X(%x : !x) -> !x
   %view = onnx.Reshape data(%a : !x) shape(%flat : tensor<1xi64>) -> tensor<?xf16>
-  %b = onnx.Sigmoid X(%x : !x) -> !x
+  %b = onnx.Add A(%x : !x) B(%x : !x) -> !x
   %c = onnx.Sigmoid X(%b : !x) -> !x
   %d = onnx.Sigmoid X(%c : !x) -> !x
   %y = onnx.Sigmoid X(%view : tensor<?xf16>) -> tensor<?xf16>

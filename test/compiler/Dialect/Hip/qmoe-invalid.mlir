@@ -55,7 +55,7 @@ func.func @main(%n: index, %x: !input, %r: !logits, %y: !output,
 // RUN: %{edit} 's/bits = 4/&, code_type = f8E4M3FN/' \
 // RUN:   | %{refused} 'bits is 4; expected 8, as the weights are FP8'
 // RUN: %{edit} 's/bits = 4/&, code_type = f4E2M1FN/' \
-// RUN:   | %{refused} 'fc1_global_scales is missing; expected a tensor, as the weights are FP4'
+// RUN:   | %{refused} 'fc1_global_scales is missing; expected a tensor, as the weights are MXFP4'
 // RUN: %{edit} 's/bits = 4/&, code_type = f4E2M1FN/; s/size = 32/size = 64/' \
 // RUN:   | %{refused} 'the block size of fc1_weights is 64; expected 16 or 32'
 // RUN: %{edit} 's/ fc2_bias\(/ fc2_global_scales(/' \

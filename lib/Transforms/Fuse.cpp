@@ -1,0 +1,90 @@
+// Each pattern saves a launch.
+#include "onnx-to-hip/Conversion/Passes.h"
+#include "onnx-to-hip/Dialect/Hip/HipOps.h"
+#include "onnx-to-hip/Dialect/Tensors.h"
+#include "tables/calls.h"
+
+using namespace mlir;
+
+namespace onnx_to_hip {
+
+#define GEN_PASS_DEF_FUSE
+#include "onnx-to-hip/Passes.h.inc"
+
+namespace {
+
+/// A constant or input that adds one number to each column of `product`, and leaves its shape.
+bool isBias(Value bias, Value product) {
+  ArrayRef<int64_t> shape = shapedType(bias).getShape(), full = shapedType(product).getShape();
+  return (isa<BlockArgument>(bias) || bias.getDefiningOp<hip::ConstantOp>()) && !shape.empty() &&
+         shape.size() <= full.size() && shape.back() == full.back() &&
+         ShapedType::isStatic(full.back()) &&
+         llvm::all_of(shape.drop_back(), [](int64_t size) { return size == 1; });
+}
+
+LogicalResult addBiasInMatMul(hip::MapOp add, PatternRewriter &rewriter) {
+  if (add.getFunction() != hip::MapFunction::Add || add.getThen()) return failure();
+  for (int side : {0, 1}) {
+    Value product = add.getInputs()[side], bias = add.getInputs()[1 - side];
+    auto matmul = product.getDefiningOp<hip::MatMulNBitsOp>();
+    if (!matmul || matmul.getBias() || !product.hasOneUse() || !isBias(bias, product) ||
+        ValueRange(product).getTypes() != add->getResultTypes())
+      continue;
+    rewriter.moveOpBefore(matmul, add);
+    rewriter.modifyOpInPlace(matmul, [&] { matmul.getBiasMutable().assign(bias); });
+    rewriter.replaceOp(add, product);
+    return success();
+  }
+  return failure();
+}
+
+/// Makes `last` a further step of the chain whose result only it takes.
+LogicalResult extendChain(hip::MapOp last, PatternRewriter &rewriter) {
+  if (last.getThen() || last->getNumResults() != 1) return failure();
+  for (Value result : last.getInputs()) {
+    auto chain = result.getDefiningOp<hip::MapOp>();
+    if (!chain || !llvm::all_of(result.getUsers(), [&](Operation *user) { return user == last; }) ||
+        result == last.getOutput())
+      continue;
+    SmallVector<Value> inputs = chain.getInputs();
+    SmallVector<Value> sizes = chain.getSizes().drop_back(shapedType(result).getNumDynamicDims());
+    ValueRange lastSizes = last.getSizes();
+    int64_t previous = 0;
+    for (auto [index, input] : llvm::enumerate(last.getInputs())) {
+      size_t count = shapedType(input).getNumDynamicDims();
+      if (input == result) {
+        previous |= 1 << index;
+      } else {
+        inputs.push_back(input);
+        llvm::append_range(sizes, lastSizes.take_front(count));
+      }
+      lastSizes = lastSizes.drop_front(count);
+    }
+    llvm::append_range(sizes, lastSizes);
+    SmallVector<Attribute> steps(chain.getThen() ? chain.getThenAttr().getValue()
+                                                 : ArrayRef<Attribute>());
+    steps.push_back(
+        rewriter.getArrayAttr({rewriter.getStringAttr(stringifyEnum(last.getFunction())),
+                               TypeAttr::get(shapedType(result).getElementType()),
+                               rewriter.getI64IntegerAttr(previous)}));
+    if (steps.size() >= RT_MAP_STEPS || inputs.size() > RT_MAP_TENSORS) continue;
+    // A chain goes by the name of its last node, whose result it gives.
+    rewriter.replaceOpWithNewOp<hip::MapOp>(last, last->getResultTypes(), sizes, inputs,
+                                            last.getOutput(), chain.getFunctionAttr(),
+                                            rewriter.getArrayAttr(steps));
+    rewriter.eraseOp(chain);
+    return success();
+  }
+  return failure();
+}
+
+struct Fuse final : impl::FuseBase<Fuse> {
+  void runOnOperation() override {
+    RewritePatternSet patterns(&getContext());
+    patterns.add(addBiasInMatMul, /*benefit=*/2).add(extendChain);
+    rewriteInOrder(getOperation(), std::move(patterns));
+  }
+};
+
+} // namespace
+} // namespace onnx_to_hip

@@ -1,0 +1,86 @@
+/* The calls of calls.def as a compiled model sees them. Their structs follow runtime.h's rules. */
+#ifndef RUNTIME_TABLES_CALLS_H
+#define RUNTIME_TABLES_CALLS_H
+
+#include <stdbool.h>
+
+#include "onnx-to-hip/program.h"
+
+typedef enum rt_map_function {
+  RT_MAP_NONE,
+#define ELEMENTWISE(Name, ...) RT_MAP_##Name,
+#include "elementwise.def"
+} rt_map_function;
+
+typedef struct rt_map_traits {
+  const char *name;
+  int32_t inputs;
+  bool only_floats;
+} rt_map_traits;
+
+enum { RT_ONLY_Numbers, RT_ONLY_Floats };
+static const rt_map_traits rt_map_functions[] = {
+    {"", 0, false},
+#define ELEMENTWISE(Name, name, inputs, types, ...) {#Name, inputs, RT_ONLY_##types},
+#include "elementwise.def"
+};
+
+/* The most operands of a function, and the most functions and tensors of one call. */
+enum { RT_MAP_INPUTS = 3, RT_MAP_STEPS = 8, RT_MAP_TENSORS = 8 };
+
+/* A function whose operands have the type of the result before it. It gives the bits that a call of
+ * its own would. */
+typedef struct rt_map_step {
+  int32_t function, output_type;
+  const void *inputs[RT_MAP_INPUTS];
+  const int64_t *input_shapes[RT_MAP_INPUTS];
+  int32_t previous; /* Bit i makes that result its operand i. */
+  int32_t reserved;
+} rt_map_step;
+
+/* A chain of elementwise functions, whose inputs broadcast as NumPy's do. */
+typedef struct rt_map_args {
+  uint32_t struct_size;
+  int32_t function; /* The first rt_map_function. */
+  const char *name;
+  int32_t input_type, output_type; /* Of that function. They differ only in a cast. */
+  int32_t rank, reserved;
+  const void *inputs[RT_MAP_INPUTS];
+  const int64_t *input_shapes[RT_MAP_INPUTS]; /* [rank]. Each size is the output's, or 1. */
+  void *output;
+  const int64_t *output_shape;
+  const rt_map_step *more_steps;
+  int64_t more_step_count;
+} rt_map_args;
+
+typedef enum rt_axis_function {
+  RT_AXIS_SUM = 1,     /* Gives [outer, inner]. A float type, int32 or int64. */
+  RT_AXIS_SOFTMAX = 2, /* Gives the input's shape. A float type. */
+} rt_axis_function;
+
+typedef const void *rt_Input, *rt_OptionalInput;
+typedef void *rt_Output, *rt_OptionalOutput;
+typedef const int32_t *rt_Int32s, *rt_OptionalInt32s;
+typedef const int64_t *rt_Sizes;
+typedef const char *rt_Name;
+typedef int64_t rt_Size, rt_OptionalSize, rt_Count, rt_Int64;
+typedef int32_t rt_Type, rt_Int32, rt_Flag, rt_Enum, rt_Reserved;
+typedef float rt_Float, rt_NonzeroFloat;
+
+#define RT_MEMBER(kind, name, ...) rt_##kind name;
+#define F(...) RT_MEMBER(__VA_ARGS__, )
+#define CALL(name, Op, label, bytes, traffic, fields)                                              \
+  typedef struct rt_##name##_args {                                                                \
+    uint32_t struct_size;                                                                          \
+    fields                                                                                         \
+  } rt_##name##_args;
+#include "calls.def"
+
+#ifndef __cplusplus
+#define OWN_CALL(name, symbol, label, bytes, ...)                                                  \
+  static_assert(sizeof(rt_##name##_args) >= (bytes), "compiled models depend on this layout");     \
+  rt_status symbol(rt_context *context, const rt_##name##_args *args);
+#include "calls.def"
+#endif
+
+#endif
