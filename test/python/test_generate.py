@@ -187,11 +187,11 @@ def test_bad_config(generate, change, expected):
     ("name", "content", "expected"),
     [
         ("genai_config.json", None, "has no genai_config.json"),
-        ("genai_config.json", b"{", "not valid JSON"),
+        ("genai_config.json", b"{", "its JSON is not valid"),
         ("genai_config.json", b"[]", "expected an object"),
         ("tokenizer.json", None, "No such file"),
         ("tokenizer.json", b"{}", "not a tokenizer"),
-        ("tokenizer_config.json", b"\xff\xfe{\0", "byte 0xFF at offset 0, expected UTF-8"),
+        ("tokenizer_config.json", b'{"a": "\xe9"}', "can't decode byte 0xe9"),
         ("chat_template.jinja", b"\n{% if %}", "line 2"),
         ("chat_template.jinja", b"{{ raise_exception('No users!') }}", "No users!"),
         ("chat_template.jinja", b"{{ messages.pop() }}", "unsafe"),

@@ -1,9 +1,11 @@
 """hip-generate's cache of compiled models, and the layout that it compiles with."""
 
+import errno
 import os
 import shutil
 import subprocess
 from dataclasses import replace
+from pathlib import Path
 
 import onnx
 import pytest
@@ -13,7 +15,6 @@ from generate_runner import generate, original_export
 from tiny_export import CONFIG
 
 pytest.importorskip("onnx_to_hip", reason="the Python package is not built")
-from onnx_to_hip._compiler import CompileError, run_compiler
 
 __all__ = ["generate", "original_export"]
 
@@ -104,12 +105,12 @@ def test_place_of_the_cache(generate, tmp_path, monkeypatch):
 
 
 def test_full_disk(generate, monkeypatch):
-    def compile_outside_the_cache(source, output, options):
-        if output.is_relative_to(generate.cache):
-            raise CompileError(f"cannot write '{output}': No space left on device")
-        return run_compiler(source, output, options)
+    def write_outside_the_cache(path, content, write=Path.write_bytes):
+        if path.is_relative_to(generate.cache):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return write(path, content)
 
-    monkeypatch.setattr("onnx_to_hip._generate.loading.run_compiler", compile_outside_the_cache)
+    monkeypatch.setattr(Path, "write_bytes", write_outside_the_cache)
     assert "note: using a temporary folder in place of the cache" in generate().messages
 
 

@@ -33,25 +33,13 @@ class Foreign:
         return self.array.__dlpack__(**options)
 
 
-class Unversioned(Foreign):
-    def __dlpack__(self, stream=None):
-        return super().__dlpack__(stream)
-
-
 class Exported(Foreign):
     """Our capsule."""
 
-    versioned = True
-
-    def __dlpack__(self, max_version=None, **_):
+    def __dlpack__(self, **_):
         array, element = self.array, onnx_to_hip._types.TO_DLPACK[self.array.dtype.name]
         return onnx_to_hip._dlpack.export(
-            array,
-            array.ctypes.data,
-            self.device,
-            element,
-            array.shape,
-            self.versioned and bool(max_version),
+            array, array.ctypes.data, self.device, element, array.shape
         )
 
 
@@ -59,7 +47,7 @@ class Exported(Foreign):
     "tensor",
     [
         Foreign(VALUES.astype(np.float32)),
-        Unversioned(VALUES.astype(np.float16)),
+        Foreign(VALUES.astype(np.float16)),
         Foreign(np.asfortranarray(VALUES.astype(np.float64))),
         Exported(VALUES.astype(ml_dtypes.bfloat16)),
     ],
@@ -76,10 +64,9 @@ def test_a_negated_view_is_refused(echo):
         onnx_to_hip.load(echo.model, backend="cpu").run({**FEEDS, "half": tensor})
 
 
-@pytest.mark.parametrize("versioned", [False, True])
-def test_our_capsules_keep_their_owner_just_long_enough(versioned):
+def test_our_capsules_keep_their_owner_just_long_enough():
     tensor = Exported(VALUES.copy())
-    tensor.versioned, owner = versioned, weakref.ref(tensor.array)
+    owner = weakref.ref(tensor.array)
     tensor.__dlpack__(max_version=(1, 0))
     shared = np.from_dlpack(tensor)
     del tensor

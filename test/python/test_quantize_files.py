@@ -91,7 +91,7 @@ def test_interruption(tools, tmp_path, rng, number):
         text=True,
         preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
     ) as process:
-        while process.poll() is None and len(list(folder.iterdir())) < 3:
+        while process.poll() is None and not any(folder.glob(".*/data")):
             time.sleep(0.01)
         time.sleep(0.05)
         process.send_signal(number)

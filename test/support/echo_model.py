@@ -4,7 +4,7 @@ import numpy as np
 
 from toolchain import save_inputs
 
-# The inputs of test/runtime/model/echo_model.c. Each has shape [?, ?, 2], and an output "<name>.out".
+# The inputs of echo_model.c. Each has shape [?, ?, 2], and an output "<name>.out".
 TYPES = {
     "half": np.float16,
     "half=brain": np.float32,

@@ -13,8 +13,8 @@ import transformers
 from onnx_to_hip._evaluate.predictors import compiled_predictor
 from onnx_to_hip._evaluate.scores import Scores
 from onnx_to_hip._generate.export import read_export
-from onnx_to_hip._generate.files import read_users_text
 from onnx_to_hip._generate.loading import open_context
+from onnx_to_hip._text_files import read_users_text
 from onnx_to_hip._types import Array
 
 

@@ -17,11 +17,15 @@ _LIBRARY_MISSING = 127  # The dynamic loader's exit code.
 _ELSEWHERE = "or compile the model elsewhere and load() it here"
 
 
-def run_compiler(source: StrPath, output: StrPath, options: Iterable[str]) -> str:
-    """Returns the warnings."""
-    command = [COMPILER, *options, "-o", Path(output).absolute(), "--", source]
+def run_compiler(
+    source: StrPath, options: Iterable[str], folder: Path | None = None
+) -> tuple[bytes, str]:
+    """Returns what it printed when started in the folder, and its warnings."""
+    command = [COMPILER, *options, "--", source]
     try:
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, cwd=folder, check=False
+        )
     except FileNotFoundError:
         raise CompileError(
             f"this package has no compiler; build it with one, {_ELSEWHERE}"
@@ -31,7 +35,7 @@ def run_compiler(source: StrPath, output: StrPath, options: Iterable[str]) -> st
         raise CompileError(f"{message}\nInstall the compiler's libraries, {_ELSEWHERE}")
     if done.returncode:
         raise CompileError(message or f"onnx-to-hip ended with status {done.returncode}")
-    return message
+    return done.stdout, message
 
 
 def compile(
@@ -56,7 +60,8 @@ def compile(
     options += [f"--weights-layout={weights_layout}"] if weights_layout else []
     with tempfile.TemporaryDirectory(prefix="onnx-to-hip-") as scratch:
         library = Path(scratch, "model.so") if save_to is None else save_to
-        if message := run_compiler(path, library, options):
+        _, message = run_compiler(path, [*options, f"-o{Path(library).absolute()}"])
+        if message:
             warnings.warn(message, stacklevel=2)
         return load(
             library,

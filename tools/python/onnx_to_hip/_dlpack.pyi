@@ -1,7 +1,7 @@
 def view(
     capsule: object,
-) -> tuple[int, tuple[int, int, int], tuple[int, ...], tuple[int, ...] | None, bool]:
-    """The address, type, shape and strides of a capsule's tensor, and if it is read-only.
+) -> tuple[int, tuple[int, int, int], tuple[int, ...], tuple[int, ...] | None]:
+    """The address, type, shape and strides of a capsule's tensor.
 
     The capsule is not consumed, and keeps the memory alive.
     """
@@ -12,6 +12,5 @@ def export(
     device: tuple[int, int],
     element: tuple[int, int, int],
     shape: tuple[int, ...],
-    versioned: bool,
 ) -> object:
     """A capsule of a dense tensor, which keeps its owner alive."""

@@ -108,18 +108,8 @@ class DeviceArray:
         device = self.__dlpack_device__()
         if copy or dl_device not in (None, device):
             raise BufferError("a DeviceArray is handed over as it is; np.asarray copies it")
-        versioned = max_version is not None and max_version[0] >= 1
         address = self._address.value or 0
-        return _dlpack.export(
-            self, address, device, TO_DLPACK[self.dtype.name], self.shape, versioned
-        )
-
-
-def _capsule(tensor: SupportsDLPack, stream: int | None) -> object:
-    try:
-        return tensor.__dlpack__(stream=stream, max_version=(1, 1))
-    except TypeError:  # The producer is older than DLPack 1.
-        return tensor.__dlpack__(stream=stream)
+        return _dlpack.export(self, address, device, TO_DLPACK[self.dtype.name], self.shape)
 
 
 class _Borrowed:
@@ -130,11 +120,11 @@ class _Borrowed:
         if hasattr(tensor, "is_neg") and tensor.is_neg():
             raise Error("it is a negated view; pass its resolve_neg()")
         try:
-            self.capsule = _capsule(tensor, stream)
+            self.capsule = tensor.__dlpack__(stream=stream)
             found = _dlpack.view(self.capsule)
         except BufferError as failure:
             raise Error(str(failure)) from failure
-        self.address, element, self.shape, self.strides, self.read_only = found
+        self.address, element, self.shape, self.strides = found
         if element not in FROM_DLPACK:
             raise Error(f"its DLPack type {element} is not supported")
         self.dtype = named_type(FROM_DLPACK[element])
@@ -145,7 +135,7 @@ class _Borrowed:
         size = self.dtype.itemsize
         return {
             "version": 3,
-            "data": (self.address, self.read_only),
+            "data": (self.address, False),
             "typestr": f"|V{size}",
             "shape": self.shape,
             "strides": self.strides and tuple(stride * size for stride in self.strides),
@@ -161,7 +151,7 @@ class _Borrowed:
             matters = self.shape[axis] > 1 and 0 not in self.shape
             if matters and stride != math.prod(self.shape[axis + 1 :]):
                 raise Error(_NOT_DENSE)
-        return Memory(self, self.address, self.dtype, self.shape, True, not self.read_only)
+        return Memory(self, self.address, self.dtype, self.shape, on_device=True)
 
 
 def _borrow(context: Context, value: Any) -> Array | Memory:  # noqa: ANN401

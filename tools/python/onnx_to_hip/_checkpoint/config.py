@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from .._messages import InputError, about, one_of
+from .._text_files import read_json
 from .families import FAMILIES, Family
 from .fields import Fields
 from .layer import Attributes
 from .rotary import Rotary, read_rotary
-from .safetensors_files import read_json
 
 CONFIG = "config.json"
 

@@ -4,7 +4,6 @@ The safetensors library gives no offsets, and only maps files, which FileRange a
 """
 
 import functools
-import json
 import math
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -14,12 +13,12 @@ from typing import Any
 import numpy as np
 
 from .._messages import InputError, about, one_of
+from .._text_files import parse_json, read_json, regular_file_size
 from .._types import Array, DType, named_type
 from .tensors import (
     FileRange,
     Stack,
     Tensor,
-    regular_file_size,
     stack_in_file,
     tensor_in_file,
 )
@@ -29,22 +28,6 @@ _TYPE_NAMES = _FLOAT_CODES | {"U8": "uint8"}
 SINGLE_FILE, INDEX_FILE = "model.safetensors", "model.safetensors.index.json"
 _LENGTH_BYTES = 8
 _LARGEST_HEADER = 100_000_000  # The format's own limit.
-
-
-def _parse_object(text: bytes) -> dict[str, Any]:
-    try:
-        value = json.loads(text)  # Given bytes, it allows a byte-order mark.
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"its JSON is not valid: {error}") from None
-    if not isinstance(value, dict):
-        raise InputError(f"its JSON is a {type(value).__name__}; expected an object")
-    return value
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    with about(path):
-        regular_file_size(path)
-        return _parse_object(path.read_bytes())
 
 
 @dataclass
@@ -84,7 +67,7 @@ def _read_header(path: Path) -> _Header:
                 raise InputError(
                     f"its header claims {length} bytes of {size}; expected a safetensors file"
                 )
-            entries = _parse_object(file.read(length))
+            entries = parse_json(file.read(length))
     entries.pop("__metadata__", None)
     offset = _LENGTH_BYTES + length
     return _Header(entries, FileRange(path, offset, size - offset))

@@ -1,7 +1,6 @@
 """Tensors that stay in their files, and are read a slice at a time."""
 
 import math
-import stat
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,14 +11,6 @@ from .._messages import InputError, about
 from .._types import Array, DType
 
 _BAND_ELEMENTS = 1 << 24
-
-
-def regular_file_size(path: Path) -> int:
-    """Checked before opening, because a pipe would block."""
-    status = path.stat()
-    if not stat.S_ISREG(status.st_mode):
-        raise InputError("it is not a regular file")
-    return status.st_size
 
 
 @dataclass(frozen=True)

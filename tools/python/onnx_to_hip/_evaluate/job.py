@@ -4,12 +4,12 @@ import json
 from dataclasses import dataclass
 
 from .._errors import Error
-from .._generate.files import read_users_text
 from .._generate.loading import open_context
 from .._generate.model_source import ModelSource
 from .._generate.tokenizer import Tokenizer
 from .._messages import counted, progress_bar, write
 from .._model_options import ModelOptions
+from .._text_files import read_users_text
 from .predictors import Predictor, compiled_predictor, float_predictor
 from .scores import Scores
 

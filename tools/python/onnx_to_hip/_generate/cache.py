@@ -2,10 +2,8 @@
 
 import hashlib
 import json
-import mmap
 import os
 import platform
-import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,21 +13,6 @@ from .. import __version__
 from .._folders import locked
 from .._native_files import COMPILER
 from .export import Export
-
-# How protobuf writes an external tensor's {key: "location", value: ...}, up to the value's length.
-_LOCATION = re.compile(rb"\x0a\x08location\x12([\x80-\xff]?[\x00-\x7f])")
-
-
-def _data_files(model: Path) -> list[Path]:
-    """Found without parsing the model. A match inside a tensor's bytes would do no harm."""
-    if not model.stat().st_size:
-        return []  # An empty file cannot be mapped.
-    names = set()
-    with model.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        for match in _LOCATION.finditer(content):
-            length = sum((byte & 0x7F) << 7 * place for place, byte in enumerate(match[1]))
-            names.add(content[match.end() : match.end() + length])
-    return [model.parent / os.fsdecode(name) for name in sorted(names)]
 
 
 def identity(path: Path) -> str | None:
@@ -42,11 +25,11 @@ def identity(path: Path) -> str | None:
 
 
 def fingerprint(export: Export, layout: str | None) -> dict[str, object]:
-    """All that decides what the compiler writes, but for the compiler and the output's place."""
+    """All that decides what the compiler writes, but for itself, the data files and the place."""
     return {
         "version": __version__,
         "machine": platform.machine(),
-        "files": [identity(path) for path in (export.model, *_data_files(export.model))],
+        "model": identity(export.model),
         "layout": layout,
         "providers": export.providers,
     }
@@ -75,16 +58,19 @@ class Entry:
     @contextmanager
     def locked(self) -> Iterator[None]:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if os.statvfs(self.folder).f_flag & os.ST_NOEXEC:
+            raise OSError(f"{self.folder} is on a file system that runs no code")
         with locked(self.folder):
             yield
 
     def notes_if_current(self) -> list[str] | None:
         """None if the entry is absent, stale or damaged."""
-        with suppress(OSError, ValueError, LookupError, TypeError):
+        with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
             record = json.loads(self._record.read_bytes())
             if (
                 record["key"] == self._key
                 and self._compiler in (None, record["compiler"])
+                and all(identity(Path(file)) == was for file, was in record["data"].items())
                 and record["sha256"] == self._digest()
             ):
                 return list(record["notes"])
@@ -98,8 +84,8 @@ class Entry:
             elif path.is_symlink() or path not in (self.library, self._record):
                 path.unlink()
 
-    def record(self, notes: list[str]) -> None:
-        made = {"compiler": self._compiler, "sha256": self._digest(), "notes": notes}
+    def record(self, notes: list[str], data: dict[str, str | None]) -> None:
+        made = {"data": data, "compiler": self._compiler, "sha256": self._digest(), "notes": notes}
         self._record.write_text(json.dumps({"key": self._key, **made}, indent=2))
 
     def _digest(self) -> str:

@@ -12,7 +12,7 @@ from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from .._errors import Error
-from .files import read_json_if_present, read_text, unexpected
+from .._text_files import read_json_if_present, read_text, unexpected
 
 
 class _GenerationTag(ext.Extension):

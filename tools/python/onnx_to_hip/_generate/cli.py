@@ -13,7 +13,7 @@ from .._command_line import (
     whole_number_from,
 )
 from .._model_options import ModelOptions, add_model_options
-from .files import STANDARD_INPUT, read_users_text
+from .._text_files import STANDARD_INPUT, read_users_text
 from .settings import RULES
 
 PROGRAM = "hip-generate"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .files import read_json_object, unexpected
+from .._text_files import read_json, unexpected
 
 CONFIG = "genai_config.json"
 
@@ -32,7 +32,7 @@ def _is_integer_from(least: int, value: object) -> bool:
 
 def read_export(folder: Path) -> Export:
     path = folder / CONFIG
-    config = read_json_object(path)
+    config = read_json(path)
 
     filename = _at(config, name := "model.decoder.filename")
     if not isinstance(filename, str) or not (folder / filename).is_file():

@@ -1,5 +1,6 @@
 """From an export to a model on a device, through the cache if it can be used."""
 
+import json
 import tempfile
 import warnings
 from collections.abc import Callable
@@ -9,16 +10,10 @@ from pathlib import Path
 from .._command_line import describe
 from .._compiler import run_compiler
 from .._context import Context
-from .._errors import Error
 from .._messages import note, progress_bar, say
 from .._model import Model
-from .cache import Entry, fingerprint
+from .cache import Entry, fingerprint, identity
 from .export import Export
-
-
-def _is_the_caches_fault(failure: Exception, entry: Entry) -> bool:
-    """On a full, read-only or noexec disk, the compiler or the runtime names the library."""
-    return isinstance(failure, OSError) or str(entry.library) in str(failure)
 
 
 def open_context(backend: str) -> Context:
@@ -33,16 +28,15 @@ def open_context(backend: str) -> Context:
 class Loader:
     def __init__(self, export: Export, layout: str | None, context: Context) -> None:
         self._export, self._layout, self._context = export, layout, context
+        self._options = [f"--weights-layout={layout}"] if layout else []
         self._lock = ExitStack()
 
     def load(self) -> Model:
-        key, entry = fingerprint(self._export, self._layout), None
         try:
-            entry = Entry(self._export.folder, key)
-            return self._from_cache(entry)
-        except (OSError, Error) as failure:
-            if entry and not _is_the_caches_fault(failure, entry):
-                raise
+            return self._from_cache(
+                Entry(self._export.folder, fingerprint(self._export, self._layout))
+            )
+        except OSError as failure:
             note(f"using a temporary folder in place of the cache: {describe(failure)}")
         with tempfile.TemporaryDirectory(prefix="onnx-to-hip-") as folder:
             library = Path(folder, "model.so")
@@ -54,19 +48,25 @@ class Loader:
             notes = entry.notes_if_current()
             if notes is None:
                 entry.remove_debris()
-                try:
-                    notes = self._compile(entry.library)
-                finally:
-                    entry.remove_debris()  # An interrupted compiler leaves its temporary files.
-                entry.record(notes)
+                data = self._identify_data_files()
+                notes = self._compile(entry.library)
+                entry.record(notes, data)
             else:
                 say(f"using the compiled model in {entry.folder}")
             return self._open(entry.library, notes)
 
+    def _identify_data_files(self) -> dict[str, str | None]:
+        """Before compiling, so that one which changes meanwhile does not pass for current."""
+        printed, _ = run_compiler(self._export.model, [*self._options, "--inspect", "--json"])
+        return {file: identity(Path(file)) for file in json.loads(printed)["data_files"]}
+
     def _compile(self, library: Path) -> list[str]:
         say(f"compiling {self._export.model} into {library.parent}")
-        options = [f"--weights-layout={self._layout}"] if self._layout else []
-        warnings = run_compiler(self._export.model, library, options)
+        code, warnings = run_compiler(
+            self._export.model.absolute(), [*self._options, "-o-"], library.parent
+        )
+        library.unlink(missing_ok=True)  # Other runs may have it mapped.
+        library.write_bytes(code)
         return [warnings] if warnings else []
 
     def _open(self, library: Path, notes: list[str]) -> Model:

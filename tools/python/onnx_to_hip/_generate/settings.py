@@ -8,8 +8,8 @@ from typing import Any
 
 from .._checkpoint.hub import GENERATION_CONFIG
 from .._messages import note
+from .._text_files import read_json_if_present, unexpected
 from .export import CONFIG
-from .files import read_json_if_present, unexpected
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any, Self
 import tokenizers
 
 from .._errors import Error
-from .files import read_text
+from .._text_files import read_text
 
 AddedToken = dict[str, Any]
 """As tokenizer.json has it."""

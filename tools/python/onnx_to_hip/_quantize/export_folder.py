@@ -11,11 +11,11 @@ import numpy as np
 
 from .._checkpoint.decoder import read_decoder
 from .._checkpoint.hub import TEXT_FILES, TOKENIZER
-from .._checkpoint.tensors import regular_file_size
 from .._folders import STAGING, own_folder, remove_staging
 from .._generate.export import CONFIG as GENAI_CONFIG
 from .._interrupts import on_stop_signals
 from .._messages import InputError, about, progress_bar, size_text
+from .._text_files import regular_file_size
 from .decoder_graph import PRODUCER, DecoderGraph
 from .genai_config import MODEL_FILE, genai_config
 from .output import Output

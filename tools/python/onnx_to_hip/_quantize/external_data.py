@@ -8,8 +8,9 @@ import ml_dtypes
 import onnx
 from onnx import helper
 
-from .._checkpoint.tensors import FileRange, regular_file_size
+from .._checkpoint.tensors import FileRange
 from .._messages import InputError, about
+from .._text_files import regular_file_size
 from .rounding import float_limits
 
 

@@ -7,8 +7,8 @@ from typing import Any
 from .._checkpoint.config import CONFIG, DecoderConfig
 from .._checkpoint.fields import Fields
 from .._checkpoint.hub import GENERATION_CONFIG
-from .._checkpoint.safetensors_files import read_json
 from .._messages import about
+from .._text_files import read_json
 from .decoder_graph import PAST, PRESENT
 
 MODEL_FILE = "model.onnx"

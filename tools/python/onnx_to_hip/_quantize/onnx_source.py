@@ -9,11 +9,11 @@ from onnx import TensorProto, helper, numpy_helper
 
 from .._checkpoint.tensors import (
     Stack,
-    regular_file_size,
     stack_in_file,
     stack_in_memory,
 )
 from .._messages import InputError, about, one_of, size_text
+from .._text_files import regular_file_size
 from .._types import ACTIVATION_TYPES, Array, DType, named_type
 from .conversion import Site
 from .external_data import ExternalData, is_external

@@ -3,13 +3,23 @@
 import io
 import json
 import os
+import stat
 from pathlib import Path
 from typing import Any
 
-from .._errors import Error
+from ._errors import Error
+from ._messages import InputError, about
 
 STANDARD_INPUT = "-"
 _LARGEST_TEXT = 16 << 20
+
+
+def regular_file_size(path: Path) -> int:
+    """Checked before opening, because a pipe would block."""
+    status = path.stat()
+    if not stat.S_ISREG(status.st_mode):
+        raise InputError("it is not a regular file")
+    return status.st_size
 
 
 def _decoded(content: bytes, name: object) -> str:
@@ -46,19 +56,25 @@ def read_users_text(name: str) -> str:
     return text
 
 
-def read_json_object(path: Path) -> dict[str, Any]:
+def parse_json(content: bytes) -> dict[str, Any]:
     try:
-        content = json.loads(read_text(path))
-    except ValueError as failure:
-        raise Error(f"{path}: not valid JSON: {failure}") from None
-    if not isinstance(content, dict):
-        raise unexpected(path, "the content", content, "an object")
-    return content
+        value = json.loads(content)  # Given bytes, it allows a byte-order mark.
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"its JSON is not valid: {error}") from None
+    if not isinstance(value, dict):
+        raise InputError(f"its JSON is a {type(value).__name__}; expected an object")
+    return value
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    with about(path):
+        regular_file_size(path)
+        return parse_json(path.read_bytes())
 
 
 def read_json_if_present(path: Path) -> dict[str, Any]:
     """A broken link is a file that should be there."""
-    return read_json_object(path) if os.path.lexists(path) else {}
+    return read_json(path) if os.path.lexists(path) else {}
 
 
 def unexpected(path: Path, name: str, value: object, expected: str) -> Error:
