@@ -227,7 +227,8 @@ def test_a_chain_is_one_call_with_the_same_bits(tools, tmp_path, rng, backend, d
     graph.node("Sigmoid", [column], ["gate"])
     graph.node("Mul", [x, "gate"], ["product"])
     graph.node("Sub", [graph.weight(19), "product"], ["difference"])
-    graph.case("y", "Cast", "difference", dtype="float32", to=onnx_type("float32"))
+    other = "float16" if dtype == "float32" else "float32"
+    graph.case("y", "Cast", "difference", dtype=other, to=onnx_type(other))
     feeds = graph.feeds(batch=3, sequence=5)
     results = []
     for calls in (1, 4):

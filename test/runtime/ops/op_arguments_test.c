@@ -108,8 +108,9 @@ static void test_norm(void) {
 static void test_map(void) {
   static const int64_t narrow[] = {2, 3}, negative[] = {2, -4}, huge[] = {INT32_MAX, INT32_MAX};
   TEST_ENTRY(map);
-  REFUSED(map, a.function = 0, INVALID, "function is 0, expected 1 to 6");
-  REFUSED(map, a.function = 7, UNSUPPORTED, "function is 7");
+  REFUSED(map, a.function = 0, INVALID, "function is 0, expected 1 to");
+  REFUSED(map, a.function = sizeof rt_map_functions / sizeof *rt_map_functions, UNSUPPORTED,
+          "function is");
   REFUSED(map, a.input_type = RT_TYPE_UINT8, UNSUPPORTED, "input_type is uint8");
   REFUSED(map, a.output_type = INT32, INVALID,
           "output_type is int32, expected the inputs' float16");
