@@ -241,3 +241,16 @@ def test_a_chain_is_one_call_with_the_same_bits(tools, tmp_path, rng, backend, d
         for name in ("gate", "product", "difference"):
             graph.output(name)
     assert np.array_equal(*results)
+
+
+@pytest.mark.parametrize("dtype", FLOATS + INTEGERS)
+def test_div(tools, tmp_path, rng, backend, dtype):
+    graph = Graph(rng, dtype)
+    graph.case("y", "Div", graph.input("a", ["rows", 1]), graph.input("b", [4]))
+    a, b = np.array([[6], [-7], [0]]).astype(dtype), np.array([3, -2, -1, 8]).astype(dtype)
+    check_graph(tools, tmp_path, graph, backend, {"a": a, "b": b})
+    if dtype in INTEGERS:
+        model, lowest = tmp_path / "model.so", np.full((1, 1), np.iinfo(dtype).min, dtype)
+        assert tools.outputs(model, {"a": lowest, "b": b}, ["y"], backend)["y"][0, 2] == lowest
+        with pytest.raises(ToolError, match=r"/graph/Div_0.*division by 0"):
+            tools.run(model, {"a": a, "b": b + 1}, backend)

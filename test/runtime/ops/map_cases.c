@@ -46,7 +46,8 @@ static double apply(int32_t function, const double *x) {
                             [RT_MAP_Sub] = x[0] - x[1],
                             [RT_MAP_Mul] = x[0] * x[1],
                             [RT_MAP_Sigmoid] = 0.5 + 0.5 * tanh(x[0] / 2),
-                            [RT_MAP_GatedAdd] = x[0] + x[1] * x[2]};
+                            [RT_MAP_GatedAdd] = x[0] + x[1] * x[2],
+                            [RT_MAP_Div] = x[0] / x[1]};
   static_assert(COUNT(results) == COUNT(rt_map_functions), "each row needs a reference");
   return results[function];
 }
@@ -71,6 +72,8 @@ static void test_function(int32_t function, int32_t type, const map_shape *shape
     for (int32_t axis = 0; axis < shape->rank; axis++)
       sizes[i][axis] = shape->repeats[i] >> axis & 1 ? 1 : shape->output[axis];
     inputs[i] = noise(type, count_of(sizes[i], shape->rank), rt_is_float(type) ? 2 : 5000);
+    for (int64_t at = 0; function == RT_MAP_Div && at < count_of(sizes[i], shape->rank); at++)
+      if (fabs(get(inputs[i], at)) < 0.01) set(inputs[i], at, -7);
     args.inputs[i] = on_device(inputs[i]);
     args.input_shapes[i] = sizes[i];
   }
@@ -78,7 +81,7 @@ static void test_function(int32_t function, int32_t type, const map_shape *shape
   for (int64_t at = 0; at < count; at++) {
     double x[RT_MAP_INPUTS] = {0};
     for (int32_t i = 0; i < input_count; i++) x[i] = get(inputs[i], source_of(shape, sizes[i], at));
-    expected[at] = apply(function, x);
+    expected[at] = rt_is_float(type) ? apply(function, x) : trunc(apply(function, x));
   }
   finish(rt_op_map(context, &args), NULL);
   expect_close("output", output, expected, 4e-6);
