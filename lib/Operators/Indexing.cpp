@@ -5,6 +5,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 
 using namespace mlir;
 
@@ -91,7 +92,32 @@ SmallVector<Argument> gatherArguments(BlockLowering &block, Op op, ArrayRef<Size
           {"output", op.getOutput()}};
 }
 
+Shape permutation(TransposeOp op) {
+  if (op.getPermAttr()) return Shape(op.getPermAttr().asArrayRef());
+  return llvm::to_vector<4>(llvm::reverse(llvm::seq(shapedType(op.getData()).getRank())));
+}
+
 } // namespace
+
+Results TransposeOp::infer(Inference &check) {
+  Operand data = check.required("data", getData(), kTensorTypes);
+  if (check.failed()) return failure();
+  Shape perm = permutation(*this);
+  if (static_cast<int64_t>(perm.size()) != data.rank() || !isPermutationVector(perm))
+    return check.refuse("perm is " + shapeText(perm), "each axis of " + describe(data) + " once");
+  SizeList shape = check.sizes.shape(data.value);
+  return only(
+      {data.element(), llvm::map_to_vector<4>(perm, [&](int64_t axis) { return shape[axis]; })});
+}
+
+void TransposeOp::lower(BlockLowering &block) {
+  auto index = [&](Size size) { return block.index(size); };
+  block.call<hip::TransposeOp>(
+      {{"shape", SmallVector<Value>(llvm::map_range(block.shape(getData()), index))},
+       {"perm", SmallVector<Value>(llvm::map_range(permutation(*this), index))},
+       {"input", getData()},
+       {"output", getTransposed()}});
+}
 
 Results GatherOp::infer(Inference &check) {
   Operand data = check.required("data", getData(), kNumberTypes);

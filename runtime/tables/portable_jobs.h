@@ -99,4 +99,15 @@ RT_ELEMENT_JOB(gather, rt_gather_args args;) {
   return rt_fault_of(exists || inner ? RT_NO_FAULT : RT_FAULT_INDEX, args->name, row, length);
 }
 
+/* For each axis of the output, its size and its stride in the input. */
+RT_ELEMENT_JOB(transpose, rt_transpose_args args; int64_t sizes[RT_MAX_RANK];
+               int64_t strides[RT_MAX_RANK];) {
+  int64_t rest = index, source = 0;
+  for (int axis = RT_MAX_RANK - 1; axis >= 0; axis--)
+    if (axis < job->args.rank)
+      source += rt_take_remainder(&rest, job->sizes[axis]) * job->strides[axis];
+  rt_copy_element(job->args.type, job->args.output, index, job->args.input, source);
+  return RT_ALL_WELL;
+}
+
 #endif

@@ -254,3 +254,23 @@ def test_div(tools, tmp_path, rng, backend, dtype):
         assert tools.outputs(model, {"a": lowest, "b": b}, ["y"], backend)["y"][0, 2] == lowest
         with pytest.raises(ToolError, match=r"/graph/Div_0.*division by 0"):
             tools.run(model, {"a": a, "b": b + 1}, backend)
+
+
+@pytest.mark.parametrize("dtype", FLOATS + INTEGERS)
+def test_transpose(tools, tmp_path, rng, backend, dtype):
+    graph = Graph(rng, dtype)
+    x = graph.input("x", [*TOKENS, 3, 19])
+    for perm in ([0, 2, 1, 3], [2, 0, 3, 1], [0, 1, 2, 3]):
+        graph.case(f"by_{''.join(map(str, perm))}", "Transpose", x, perm=perm)
+    graph.case("reversed", "Transpose", x)
+    graph.case("weight", "Transpose", graph.weight(2, 3, 2, 1, 2, 3, 2, 5, size=9))
+    graph.case("vector", "Transpose", graph.weight(3, size=9))
+    check_graph(tools, tmp_path, graph, backend, *token_feeds(graph))
+
+
+@pytest.mark.parametrize("perm", [[0, 0], [0, 2], [-1, 0], [0], [0, 1, 2]])
+def test_transpose_names_a_bad_perm(tools, tmp_path, rng, perm):
+    graph = Graph(rng, "float32")
+    graph.case("y", "Transpose", graph.input("x", ["rows", 3]), perm=perm)
+    with pytest.raises(ToolError, match=r"perm is \[.*expected each axis of data"):
+        tools.compile(graph.save(tmp_path))

@@ -118,6 +118,16 @@ rt_status call_dense(rt_context *context) {
   return CALL(rt_op_dense, context, args);
 }
 
+rt_status call_transpose(rt_context *context) {
+  int64_t shape[3], perm[3];
+  for (int axis = 0; axis < 3; axis++) shape[axis] = draw_size(0, 9), perm[axis] = draw_size(0, 2);
+  rt_transpose_args args = {.type = draw_number_type(), .shape = shape, .perm = perm};
+  args.rank = args.perm_count = 3;
+  args.input = draw_tensor(args.type, product_of(shape, 3));
+  args.output = draw_tensor(args.type, product_of(shape, 3));
+  return CALL(rt_op_transpose, context, args);
+}
+
 rt_status call_fill(rt_context *context) {
   rt_fill_args args = {.type = draw_integer_type()};
   args.count = draw_size(0, RT_MAX_RANK);

@@ -117,7 +117,23 @@ static void test_gather(const gather_case *test, int32_t type, int32_t bits, int
   end_case();
 }
 
+static void test_transpose(int32_t type) {
+  if (!begin_case(false, "transpose, %s", rt_type_name(type))) return;
+  enum { A = 3, B = 5, C = 67, ALL = A * B * C };
+  tensor *input = noise(type, ALL, 50), *output = blank(type, ALL);
+  const int64_t shape[] = {A, B, C}, perm[] = {2, 0, 1};
+  double *expected = doubles(ALL);
+  for (int i = 0; i < ALL; i++) expected[i % C * A * B + i / C] = get(input, i);
+  const rt_transpose_args args = {
+      sizeof args, type, "node", 3, shape, 3, perm, on_device(input), as_output(output)};
+  finish(rt_op_transpose(context, &args), NULL);
+  expect_equal("output", output, expected);
+  end_case();
+}
+
 void test_gathers(void) {
+  for (int type = 0; type < NUMBER_TYPES; type++) test_transpose(number_types[type]);
+  test_transpose(BYTES);
   static const int32_t types[] = {BYTES, F16, BF16, F32, I32, I64};
   for (int t = 0; t < COUNT(types); t++)
     for (int i = 0; i < COUNT(plain_cases); i++)

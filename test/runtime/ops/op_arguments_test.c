@@ -36,6 +36,9 @@ static const rt_gather_args gather = {.struct_size = sizeof gather,
                                       .scales = zeros,
                                       .zero_points = zeros};
 static const rt_dense_args dense = {sizeof dense, HALF, "node", 2, 2, 3, 4, zeros, zeros, out[0]};
+static const int64_t perm[] = {1, 0}, twice[] = {1, 1};
+static const rt_transpose_args transpose = {
+    sizeof transpose, HALF, "node", 2, shape, 2, perm, zeros, out[0]};
 static const rt_fill_args fill = {sizeof fill, INT32, "node", 2, shape, out[0]};
 static const int32_t last_position = 4;
 static const rt_attention_args attention = {.struct_size = sizeof attention,
@@ -139,6 +142,12 @@ static void test_axis_dense_and_fill(void) {
   REFUSED(dense, a.k = -1, INVALID, "k is -1");
   REFUSED(dense, a.batch = INT32_MAX, UNSUPPORTED, "batch times rows is");
   REFUSED(dense, a.right = NULL, INVALID, "right is NULL");
+  TEST_ENTRY(transpose);
+  REFUSED(transpose, a.rank = 9, UNSUPPORTED, "rank is 9, expected 0 to 8");
+  REFUSED(transpose, a.perm_count = 1, INVALID, "perm_count is 1, expected 2");
+  REFUSED(transpose, a.perm = shape, INVALID, "an axis of perm is 2, expected 0 to 1");
+  REFUSED(transpose, a.perm = twice, INVALID, "perm has 1 twice");
+  REFUSED(transpose, a.input = out[0], INVALID, "output overlaps input");
   TEST_ENTRY(fill);
   REFUSED(fill, a.type = HALF, UNSUPPORTED, "type is float16, expected int32 or int64");
   REFUSED(fill, a.count = 9, UNSUPPORTED, "count is 9, expected 0 to 8");

@@ -206,6 +206,9 @@ def Onnx_GatherBlockQuantizedOp : Onnx_Operator<"com.microsoft", "GatherBlockQua
   }];
 }
 
+def Onnx_TransposeOp : Onnx_Operator<"", "Transpose", (ins Onnx_Input:$data),
+    (ins OptionalAttr<DenseI64ArrayAttr>:$perm), (outs Onnx_Output:$transposed)>;
+
 def Onnx_ShapeOp : Onnx_Operator<"", "Shape", (ins Onnx_Input:$data),
     (ins Onnx_Int<0>:$start, OptionalAttr<Int64Attr>:$end), (outs Onnx_Output:$shape)>;
 
