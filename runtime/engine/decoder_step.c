@@ -137,6 +137,7 @@ static void give_up_graphs(const step *s, const rt_error *earlier) {
 static void record(const step *s) {
   rt_context *context = s->context;
   rt_decoder *decoder = s->decoder;
+  if (!context->backend->record) return;
   const rt_error earlier = context->error;
   decoder->growths_at_recording = context->growths;
   decoder->graph_logits = s->logits;

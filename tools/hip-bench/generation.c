@@ -1,5 +1,4 @@
-#include "generation.h"
-
+/* Times a whole decoder by the wall clock, through the public API. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -8,6 +7,7 @@
 #include "base/median.h"
 #include "model_file.h"
 #include "onnx-to-hip/decoder.h"
+#include "options.h"
 #include "platform/host_clock.h"
 #include "report.h"
 

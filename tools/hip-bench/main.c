@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "base/arithmetic.h"
-#include "generation.h"
 #include "options.h"
 #include "workload.h"
 

@@ -2,6 +2,7 @@
 #ifndef HIP_BENCH_OPTIONS_H
 #define HIP_BENCH_OPTIONS_H
 
+#include "progress_bar.h"
 #include "synthetic.h"
 
 enum { MOST_LISTED = 256 };
@@ -25,5 +26,8 @@ typedef struct options {
 
 /* Exits after --help, --version or a mistake. */
 options parse_options(int argc, char **argv);
+
+/* The bar is the context's. Returns false after reporting an error. */
+bool bench_decoder(rt_context *context, const options *chosen, progress_bar *bar);
 
 #endif

@@ -10,14 +10,12 @@
 #include "base/error.h"
 #include "base/floats.h"
 #include "base/types.h"
-#include "core/profile.h"
 #include "model_file.h"
 #include "npy.h"
 #include "options.h"
-#include "profile_table.h"
+#include "profile_output.h"
 #include "progress_bar.h"
 #include "report.h"
-#include "trace.h"
 
 /* The model's inputs or its outputs, in the model's order. */
 typedef struct side {

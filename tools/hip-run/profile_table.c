@@ -1,5 +1,3 @@
-#include "profile_table.h"
-
 #include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
@@ -7,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "profile_output.h"
 #include "report.h"
 
 /* With more calls than fit a screen, the layers share their rows. */

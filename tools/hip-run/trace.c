@@ -1,5 +1,3 @@
-#include "trace.h"
-
 #include <inttypes.h>
 #include <locale.h>
 #include <math.h>
@@ -8,6 +6,7 @@
 #include <string.h>
 #include <wchar.h>
 
+#include "profile_output.h"
 #include "report.h"
 
 /* JSON cannot hold a byte that is no UTF-8, so such a one is spelled out, like \xFF. */

@@ -128,13 +128,6 @@ static rt_status time_laps(rt_device *device, const rt_laps *laps) {
   return RT_OK;
 }
 
-/* With no graphs to give, it needs no way to replay or discard one. */
-static rt_status record(rt_device *device, rt_work *work, void *argument, void **graph) {
-  (void)device, (void)work, (void)argument;
-  *graph = NULL;
-  return RT_OK;
-}
-
 const rt_backend rt_cpu_backend = {
     .version = RT_BACKEND_VERSION,
     .open = open_device,
@@ -145,7 +138,6 @@ const rt_backend rt_cpu_backend = {
     .synchronize = synchronize,
     .is_capturing = is_capturing,
     .time_laps = time_laps,
-    .record = record,
     .plan = rt_cpu_plan,
     .matmul = rt_cpu_matmul,
     .attention_workspace = rt_cpu_attention_workspace,

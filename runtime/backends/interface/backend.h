@@ -81,7 +81,8 @@ typedef struct rt_backend {
   bool (*is_capturing)(rt_device *device);
   rt_status (*time_laps)(rt_device *device, const rt_laps *laps);
 
-  /* Records work, which has run before and only enqueues. Without a graph, *graph is NULL. */
+  /* Records work, which has run before and only enqueues. *graph may stay NULL, and a back end
+   * without graphs leaves these three out. */
   rt_status (*record)(rt_device *device, rt_work *work, void *argument, void **graph);
   rt_status (*replay)(rt_device *device, void *graph);
   void (*discard)(rt_device *device, void *graph);
