@@ -51,7 +51,7 @@ Provider readProvider(const fs::path &model) {
   return object ? providerOf(*object) : Provider::Unknown;
 }
 
-struct Layer {
+struct UnstatedLayer {
   onnx::QMoEOp op;
   onnx::ExpertMatrices matrices;
 
@@ -91,7 +91,7 @@ struct Finding {
   std::string doubt;
 };
 
-Finding weigh(Layer &layer, const Evidence &evidence) {
+Finding weigh(UnstatedLayer &layer, const Evidence &evidence) {
   auto doubt = [](const Twine &reason) { return Finding{false, reason.str()}; };
   const bool isLegacy = layer.matrices.hasLegacyShape,
              isForCuda = evidence.provider == Provider::Cuda;
@@ -127,7 +127,7 @@ Finding weigh(Layer &layer, const Evidence &evidence) {
 
 LogicalResult settleWeightsLayout(ModuleOp module, const fs::path &model) {
   auto producer = dyn_cast_if_present<StringAttr>(module->removeAttr(onnx::kProducerAttr));
-  std::vector<Layer> layers;
+  std::vector<UnstatedLayer> layers;
   module.walk([&](onnx::QMoEOp op) {
     onnx::ExpertMatrices matrices = *op.inferMatrices();
     if (matrices.isOrderUnstated) layers.push_back({op, matrices});
@@ -136,7 +136,7 @@ LogicalResult settleWeightsLayout(ModuleOp module, const fs::path &model) {
 
   Evidence evidence{readProvider(model), producer && producer == kBuilder, {}};
   size_t sampled = 0;
-  for (Layer &layer : layers)
+  for (UnstatedLayer &layer : layers)
     if (layer.couldBePrepacked() && sampled++ < kSampledLayers) layer.addCodesTo(evidence.codes);
   if (evidence.isFromBuilder && evidence.codes.looksSigned())
     return emitError(layers.front().op.getLoc(),
@@ -145,7 +145,7 @@ LogicalResult settleWeightsLayout(ModuleOp module, const fs::path &model) {
                          " write by mistake; expected unsigned codes, so export the "
                          "model anew, or pass --weights-layout=raw to take them as they are");
 
-  for (Layer &layer : layers) {
+  for (UnstatedLayer &layer : layers) {
     Finding finding = weigh(layer, evidence);
     if (!finding.doubt.empty()) return onnx::refuseUnstatedOrder(layer.op, finding.doubt);
     layer.op.setWeightsPrepacked(finding.isPrepacked);
