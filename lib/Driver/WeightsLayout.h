@@ -7,8 +7,8 @@
 
 namespace onnx_to_hip {
 
-/// Sets weights_prepacked in each QMoE whose order neither it nor the user states, by the table in
-/// docs/operators.md. Where that leaves doubt it fails, and leaves the node as it is.
+/// Sets weights_prepacked in each QMoE whose order neither it nor the user states, by the evidence.
+/// Where that leaves doubt it fails, and leaves the node as it is.
 llvm::LogicalResult settleWeightsLayout(mlir::ModuleOp module, const std::filesystem::path &model);
 
 } // namespace onnx_to_hip

@@ -13,9 +13,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from test_schemas import OPERATORS
 
 from builders import qmoe
 from conftest import ROOT
+from support_tables import with_current_tables
 from tiny_export import write_export
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -105,3 +107,13 @@ def test_links_lead_somewhere():
 def test_readme_lists_every_page():
     readme = PAGES[0].read_text()
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name}) |" not in readme] == []
+
+
+def test_support_tables_are_current():
+    stale = [page.name for page in PAGES if with_current_tables(page) != page.read_text()]
+    assert not stale, "run test/support/support_tables.py"
+
+
+def test_every_operator_is_listed():
+    page = (ROOT / "docs/operators.md").read_text()
+    assert [name for name in OPERATORS if not re.search(rf"(`|## ){name}\b", page)] == []

@@ -1,6 +1,6 @@
 """Print the registers, LDS, occupancy and inner-loop cost of each AMD kernel as a Markdown table.
 
-The figures are read from the built code objects. docs/amd.md explains the columns."""
+The figures are read from the built code objects. docs/development.md explains them."""
 
 import argparse
 import math

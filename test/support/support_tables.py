@@ -1,0 +1,62 @@
+"""Rewrites the manual's tables of what is supported, from runtime/tables."""
+
+import re
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+sys.path.insert(0, str(ROOT / "tools/amd"))
+
+from tables import read_table  # noqa: E402
+
+PAGES = sorted((ROOT / "docs").glob("*.md"))
+
+
+def type_name(cell):
+    return {"ANY": "Any float type", "NONE": "None"}.get(cell, f"`{cell.lower()}`")
+
+
+def formats():
+    rows = read_table("formats", "X")
+    fast = [row for row in rows if row[1].isdigit()]
+    yield "Format", "Codes", "Scales", "Block size", "Fast with"
+    for _, name, _, codes, bits, scales, block, square, _ in (r for r in rows if r not in fast):
+        blocks = "A power of two from 16, " + ("square" if square == "true" else "or a whole row")
+        matching = [r for r in fast if r[1:3] == [bits, codes] and r[4] in (scales, "ANY")]
+        yield (
+            f"`{name}`",
+            f"{bits}-bit integers" if codes == "NONE" else type_name(codes),
+            type_name(scales),
+            {"RT_ANY_BLOCK": blocks, "0": "None"}.get(block, f"{block}, dividing K"),
+            ", ".join(dict.fromkeys(type_name(row[3]) for row in matching)) or "None",
+        )
+
+
+def elementwise():
+    yield "Operator", "Operands", "Types"
+    for name, _, operands, types, *_ in read_table("elementwise", "ELEMENTWISE|OWN_SCHEMA"):
+        yield f"`{name}`", operands, types
+
+
+def targets():
+    yield "Target", "Family", "Cards"
+    for chip, family, *_, cards in read_table("targets", "TARGET"):
+        if family != "nvidia":
+            yield chip, family.upper(), cards
+
+
+TABLES = {table.__name__: table for table in (formats, elementwise, targets)}
+
+
+def with_current_tables(page):
+    def fill(marker):
+        head, *rows = (f"| {' | '.join(row)} |" for row in TABLES[marker[1]]())
+        rule = "|---" * (head.count("|") - 1) + "|"
+        return "\n".join([f"<!-- {marker[1]} -->", "", head, rule, *rows, "", "<!-- end -->"])
+
+    return re.sub(r"<!-- (\w+) -->.*?<!-- end -->", fill, page.read_text(), flags=re.DOTALL)
+
+
+if __name__ == "__main__":
+    for each in PAGES:
+        each.write_text(with_current_tables(each))
