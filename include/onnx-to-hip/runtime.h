@@ -97,7 +97,7 @@ typedef struct rt_span {
 } rt_span;
 
 /* One quantized [n, k] matrix for each expert or group. A row's codes fill bytes from the low bits.
- * docs/c-api.md lists the combinations of types. */
+ * docs/operators.md lists the combinations of types. */
 typedef struct rt_fc {
   uint32_t struct_size;
   int32_t bits; /* 2, 4 or 8. */

@@ -267,7 +267,7 @@ def test_output_never_overwrites_the_model(weighted_echo, tmp_path, own):
 def test_outputs_never_share_a_file(echo, tmp_path):
     def refused(other):
         done = echo.call("-o", "half.out=y", "-o", f"int.out={other}", status=1, cwd=tmp_path)
-        return "outputs 'half.out' and 'int.out' would both be written to" in done.stderr
+        return "output 'half.out' and output 'int.out' would both be written to" in done.stderr
 
     (tmp_path / "soft").symlink_to("y")
     (tmp_path / "here").symlink_to(".")

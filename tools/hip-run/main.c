@@ -91,45 +91,34 @@ static const char *find_clash(const invocation *run, const output_file *target,
   return target->is_named_like_a_model ? "named like a model" : NULL;
 }
 
-/* The name of the first of count outputs that goes to the target too, or NULL. */
-static const char *find_rival(const invocation *run, const output_file *target, int32_t count) {
-  for (int32_t i = 0; i < count; i++)
-    if (run->outputs.files[i] && is_same_output(target, &run->targets[i]))
-      return run->info.outputs[i].name;
-  return NULL;
-}
-
-static bool locate_target(const invocation *run, int32_t index) {
-  const char *name = run->info.outputs[index].name;
+/* The trace has the index after the last output's. */
+static bool locate_target(const invocation *run, int32_t index, const char *given) {
   output_file *target = &run->targets[index];
-  if (!locate_output(run->outputs.files[index], target)) return false;
-  char path[MODEL_PATH_ROOM];
-  const char *clash = find_clash(run, target, path), *rival = find_rival(run, target, index);
-  if (clash) return FAIL("output '%s' would overwrite %s, which is %s", name, path, clash);
-  return !rival ||
-         FAIL("outputs '%s' and '%s' would both be written to %s", rival, name, target->path);
-}
-
-static bool locate_trace(invocation *run, const char *given) {
-  output_file *target = run->trace = &run->targets[run->outputs.count];
   if (!locate_output(given, target)) return false;
-  char path[MODEL_PATH_ROOM];
+  char path[MODEL_PATH_ROOM], what[256] = "the trace";
+  if (target != run->trace)
+    snprintf(what, sizeof what, "output '%s'", run->info.outputs[index].name);
   const char *clash = find_clash(run, target, path);
-  const char *rival = find_rival(run, target, run->outputs.count);
-  if (clash) return FAIL("the trace would overwrite %s, which is %s", path, clash);
-  for (int32_t i = 0; i < run->inputs.count; i++)
+  if (clash) return FAIL("%s would overwrite %s, which is %s", what, path, clash);
+  for (int32_t i = 0; target == run->trace && i < run->inputs.count; i++)
     if (S_ISREG(target->facts.st_mode) && would_overwrite(target, run->inputs.files[i]))
-      return FAIL("the trace would overwrite %s, which is input '%s'", given,
+      return FAIL("%s would overwrite %s, which is input '%s'", what, given,
                   run->info.inputs[i].name);
-  return !rival || FAIL("output '%s' and the trace would both be written to %s", rival, given);
+  for (int32_t i = 0; i < index; i++)
+    if (run->outputs.files[i] && is_same_output(target, &run->targets[i]))
+      return FAIL("output '%s' and %s would both be written to %s", run->info.outputs[i].name, what,
+                  given);
+  return true;
 }
 
 static bool locate_targets(invocation *run, const char *trace) {
-  run->targets = calloc((size_t)run->outputs.count + 1, sizeof *run->targets);
+  const int32_t count = run->outputs.count;
+  run->targets = calloc((size_t)count + 1, sizeof *run->targets);
   if (!run->targets) return FAIL("out of memory");
-  for (int32_t i = 0; i < run->outputs.count; i++)
-    if (run->outputs.files[i] && !locate_target(run, i)) return false;
-  return !trace || locate_trace(run, trace);
+  if (trace) run->trace = &run->targets[count];
+  for (int32_t i = 0; i < count; i++)
+    if (run->outputs.files[i] && !locate_target(run, i, run->outputs.files[i])) return false;
+  return !trace || locate_target(run, count, trace);
 }
 
 static int64_t count_not_finite(const rt_tensor *host) {
