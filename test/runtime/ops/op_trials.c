@@ -140,6 +140,7 @@ double *doubles(int64_t count) {
 
 static void *place(tensor *placed, int64_t guard_bytes) {
   if (!placed) return NULL;
+  if (placed->memory && !guard_bytes) return placed->memory + placed->lead;
   const int64_t bytes = rt_bytes_of(placed->type, placed->count);
   placed->lead = guard_bytes + rt_bytes_of(placed->type, current.unaligned);
   placed->trail = guard_bytes;
