@@ -47,6 +47,13 @@ const char *rt_version(void);
  */
 typedef struct rt_context rt_context;
 
+/* The best GPU is one with memory of its own, then the one with the most, and then the fastest. */
+typedef enum rt_device_choice {
+  RT_DEVICE_BY_DEFAULT = 0, /* The best, unless the options name a back end or a device above 0. */
+  RT_DEVICE_BEST = 1,
+  RT_DEVICE_BY_NUMBER = 2,
+} rt_device_choice;
+
 typedef struct rt_context_options {
   uint32_t struct_size;
   int32_t device;      /* Which of the back end's GPUs. */
@@ -57,14 +64,16 @@ typedef struct rt_context_options {
   void *user_data;
   /* 1: a token's bits do not depend on what else is in the batch, at some cost in speed. */
   int32_t batch_invariant;
-  int32_t reserved; /* Zero. */
+  int32_t reserved;      /* Zero. */
+  int64_t device_choice; /* An rt_device_choice. */
 } rt_context_options;
 
 typedef struct rt_context_info {
   uint32_t struct_size; /* The library's. */
   const char *backend;  /* Never "auto". */
   const char *device;   /* The device's own name. */
-  const char *notice;   /* Why "auto" passed over a GPU that is present, or "". */
+  const char *notice;   /* Why a better GPU or a tuning file was passed over, or "". */
+  int32_t device_number;
 } rt_context_info;
 
 /* Options may be NULL. After a failure *context still carries the message: read it, then destroy.

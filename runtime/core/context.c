@@ -1,10 +1,13 @@
 #include "context.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/sized_struct.h"
 #include "checks.h"
+#include "tuning.h"
 
 const char *rt_version(void) { return ONNX_TO_HIP_VERSION; }
 
@@ -18,21 +21,33 @@ rt_status rt_context_create(const rt_context_options *options, rt_context **cont
                          RT_SIZE_THROUGH(rt_context_options, backend), &own, sizeof own));
   RT_TRY(rt_check_within(&created->error, "batch_invariant", own.batch_invariant, 0, 1));
   RT_TRY(rt_check_reserved(&created->error, own.reserved));
-  RT_TRY(rt_open_backend(created, own.backend, own.device));
+  RT_TRY(rt_check_within(&created->error, "device_choice", own.device_choice, RT_DEVICE_BY_DEFAULT,
+                         RT_DEVICE_BY_NUMBER));
+  rt_environment environment;
+  RT_TRY(rt_read_environment(&environment, &created->error));
+  RT_TRY(rt_open_backend(created, &own, &environment));
+  rt_load_tuning(created, environment.tuning_folder);
   created->device->batch_invariant = own.batch_invariant;
   created->load_progress = own.load_progress;
   created->user_data = own.user_data;
-  created->info = (rt_context_info){.struct_size = sizeof created->info,
-                                    .backend = created->backend_name,
-                                    .device = created->device->name,
-                                    .notice = created->notice.message};
+  created->info.struct_size = sizeof created->info;
+  created->info.backend = created->backend_name;
+  created->info.device = created->device->card.name;
+  created->info.notice = created->notice.message;
   return RT_OK;
+}
+
+void rt_add_notice(rt_context *context, const char *message) {
+  char *notice = context->notice.message;
+  const size_t used = strlen(notice);
+  snprintf(notice + used, sizeof context->notice.message - used, "%s%s", used ? ". " : "", message);
 }
 
 void rt_context_destroy(rt_context *context) {
   if (context && context->device) {
     rt_buffer_release(context, &context->scratch);
     rt_buffer_release(context, &context->faults.record);
+    free(context->device->tuned);
     context->backend->close(context->device);
   }
   free(context);

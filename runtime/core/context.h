@@ -25,6 +25,7 @@ struct rt_context {
   rt_context_info info;
   char backend_name[32];
   rt_error notice;
+  char tuning_file[PATH_MAX]; /* Empty if there can be none. */
 };
 
 /* The first step of every entry point: fails for NULL, and for a context that never opened. */
@@ -32,7 +33,11 @@ static inline rt_status rt_context_check(const rt_context *context) {
   return context && context->device ? RT_OK : RT_INVALID_ARGUMENT;
 }
 
-/* Gives a new context its back end and device. Only NULL or "auto" tries more than one. */
-rt_status rt_open_backend(rt_context *context, const char *name, int32_t device);
+/* Gives a new context its back end and device. Only NULL or "auto" tries more than one back end. */
+rt_status rt_open_backend(rt_context *context, const rt_context_options *options,
+                          const rt_environment *environment);
+
+/* Adds a line to what the context's notice says. */
+void rt_add_notice(rt_context *context, const char *message);
 
 #endif

@@ -8,16 +8,10 @@ constexpr int residentWaves(int most) {
   return hasZeroPoints && most > kWithZeroPoints ? kWithZeroPoints : most;
 }
 
-#define RT_DEFINE_FAST(name, family, rows, waves, stages, resident, ...)                           \
+#define RT_DEFINE_FAST(name, kind, upTo, rows, waves, stages, resident, ...)                       \
   RT_KERNEL((waves) * arch::kLanes, residentWaves(resident))                                       \
   RT_PASTE(rt_##name##_, RT_FORMAT)(const rt_matmul_launch launch) {                               \
-    FastKernel<format::RT_FORMAT, family, rows, waves, stages, resident, __VA_ARGS__>::run(        \
-        launch);                                                                                   \
+    FastKernel<format::RT_FORMAT, kind, rows, waves, stages, resident, __VA_ARGS__>::run(launch);  \
   }
 
-RT_GEMV_KERNELS(RT_DEFINE_FAST)
-#if RT_ASYNC_PRODUCTS
-RT_ASYNC_KERNELS(RT_DEFINE_FAST)
-#else
-RT_WMMA_KERNELS(RT_DEFINE_FAST)
-#endif
+RT_OWN_KERNELS(RT_DEFINE_FAST)

@@ -31,7 +31,7 @@ RT_KERNEL(RT_LEVEL_THREADS, 48) rt_level(const rt_level_job job) {
 
 RT_KERNEL(RT_COMBINE_THREADS, 32) rt_combine(const rt_combine_job job) { combine(job); }
 
-#define RT_DEFINE_GENERAL(name, family, rows, waves, stages, resident, ...)                        \
+#define RT_DEFINE_GENERAL(name, kind, upTo, rows, waves, stages, resident, ...)                    \
   RT_KERNEL((waves) * arch::kLanes, resident) rt_##name(const rt_matmul_launch launch) {           \
     General<rows, waves>::run(launch);                                                             \
   }

@@ -1,5 +1,7 @@
 /* Brings a program's constants to the device, from its own binary or from its data files. */
+#include <fcntl.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/arithmetic.h"
@@ -15,6 +17,7 @@ enum { PIECE_BYTES = 4 << 20 };
 enum { DIRECT_PIECE_BYTES = 32 << 20 };
 /* The threads that read for a GPU. */
 enum { READERS = 4 };
+enum { LARGEST_PAGE = 2 << 20 };
 
 uint64_t rt_weight_bytes(const rt_program *program) {
   uint64_t bytes = 0;
@@ -62,6 +65,20 @@ static rt_status send_piece(const upload *job, int64_t first, int64_t parts,
                            plan->rearrange ? job->rearranged : stored, parts * plan->device_bytes);
 }
 
+/* An integrated GPU's memory is the host's, where the file's cached pages would be a second copy.
+ * Only whole pages go, and the system may cache large ones, so this reaches back a little. */
+static void drop_source(const upload *job, uint64_t sent_bytes, uint64_t piece_bytes) {
+  const uint64_t bytes = rt_min(sent_bytes, piece_bytes + LARGEST_PAGE), first = sent_bytes - bytes;
+  if (job->reader) {
+    posix_fadvise(job->reader->file->descriptor, (off_t)(job->constant->offset + first),
+                  (off_t)bytes, POSIX_FADV_DONTNEED);
+    return;
+  }
+  char *begin = (char *)job->constant->data + first;
+  const size_t lead = (uintptr_t)begin % (size_t)getpagesize();
+  madvise(begin - lead, bytes + lead, MADV_PAGEOUT);
+}
+
 static rt_status read_and_send_piece(const upload *job, int64_t first, int64_t parts) {
   const uint64_t skipped = first * job->plan.stored_bytes, bytes = parts * job->plan.stored_bytes;
   if (!job->reader)
@@ -100,6 +117,8 @@ static rt_status upload_constant(loader *loading, int32_t index, const rt_data_f
   for (int64_t first = 0; first < plan->parts && status == RT_OK; first += step) {
     const int64_t parts = rt_min(step, plan->parts - first);
     status = read_and_send_piece(&job, first, parts);
+    if (context->device->card.integrated)
+      drop_source(&job, (first + parts) * plan->stored_bytes, parts * plan->stored_bytes);
     if (status == RT_OK) status = advance(loading, parts * plan->device_bytes);
   }
   free(job.stored);
@@ -130,6 +149,8 @@ static rt_status upload_files(loader *loading) {
     RT_TRY(rt_open_data_file(error, loading->program, i, &file));
     rt_status status = upload_from(loading, i, &file);
     if (status == RT_OK) status = rt_check_data_file_unchanged(error, &file);
+    if (loading->context->device->card.integrated)
+      posix_fadvise(file.descriptor, 0, 0, POSIX_FADV_DONTNEED);
     close(file.descriptor);
     RT_TRY(status);
   }

@@ -1,69 +1,131 @@
-/* The one table of matmul kernels. It instantiates them, drives dispatch and feeds the tests. */
+/* Each GPU family's table of matmul kernels. It instantiates them, drives dispatch and feeds the
+ * tests. AMD's rows follow from the estimates of tools/amd/bounds.py, and NVIDIA's from timings. */
 #ifndef RUNTIME_TABLES_TILES_H
 #define RUNTIME_TABLES_TILES_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
-typedef enum rt_family { RT_GEMV, RT_WMMA, RT_GENERAL } rt_family;
+typedef enum rt_kernel_kind { RT_GEMV, RT_WMMA, RT_GENERAL } rt_kernel_kind;
 
-/* The general kernel comes first. Of two with the same tile size, dispatch prefers the later.
- *
- * name:     starts with the family's name.
+/* name:     starts with its kind's.
+ * up to:    dispatch takes the first row that is meant for as many rows as an expert will have.
  * rows:     the most rows of activations in one tile.
  * waves:    in a workgroup. GEMV may launch fewer.
- * stages:   WMMA: LDS buffers for activations. With a third, products may run across a barrier.
- * resident: waves meant to share a compute unit. On NVIDIA it caps the registers.
+ * stages:   WMMA: LDS buffers for activations. One costs a second barrier. With a third, products
+ *           may run across the barrier.
+ * resident: waves meant to share a compute unit, which on RDNA is a workgroup processor. On NVIDIA
+ *           it caps the registers.
  *
  * The rest come twice, for 4-bit and for 8-bit codes:
  *
+ * strips:   of 16 weight rows, in each wave. They share what it reads of the activations.
  * depth:    GEMV: steps that are loaded ahead. WMMA: steps in a batch.
  * ahead:    WMMA: batches of weights that are loaded ahead. Above 1 needs asynchronous copies.
  * span:     how many 16-bit scales of each row LDS has room for. */
 // clang-format off
 #define RT_GENERAL_KERNEL(X)                                                                       \
-  /* name          family      rows waves stages resident  depth ahead span   depth ahead span */  \
-  X(general,       RT_GENERAL,    8,    4,    0,   16,       0,    0,    0,     0,    0,    0)
+  /* name          kind       up to rows waves stages resident strips depth ahead span  (again) */ \
+  X(general,       RT_GENERAL,   0,    8,    4,    0,   16,    1, 0, 0,   0,    1, 0, 0,   0)
 
-#define RT_GEMV_KERNELS(X)                                                                         \
-  X(gemv_1,        RT_GEMV,       1,    8,    0,   20,       2,    0,  128,     2,    0,  128)
+/* Its tiles are dot products, which bound it from 32 rows on, so GEMV lasts longer. */
+#define RT_KERNELS_rdna2(X)                                                                        \
+  X(gemv_1,        RT_GEMV,      2,    1,    8,    0,   16,    1, 2, 0, 128,    1, 2, 0, 128)      \
+  X(wmma_16,       RT_WMMA,     16,   16,    8,    2,   16,    1, 1, 1,  96,    1, 1, 1,  96)      \
+  X(wmma_32,       RT_WMMA,     32,   32,    8,    2,   16,    1, 1, 1,  96,    1, 1, 1,  96)
 
-#define RT_WMMA_KERNELS(X)                                                                         \
-  X(wmma_16,       RT_WMMA,      16,    8,    2,   16,       2,    1,   96,     1,    1,   96)     \
-  X(wmma_32,       RT_WMMA,      32,    8,    2,   16,       1,    1,   96,     1,    1,   96)     \
-  X(wmma_64,       RT_WMMA,      64,    8,    2,   16,       1,    1,   80,     1,    1,   48)
+/* Its operands take twice the registers, which leaves too few for 128 rows. */
+#define RT_KERNELS_rdna3(X)                                                                        \
+  X(gemv_1,        RT_GEMV,   1.48,    1,    8,    0,   24,    1, 2, 0, 128,    1, 2, 0, 128)      \
+  X(wmma_16,       RT_WMMA,     16,   16,    8,    2,   16,    1, 2, 1,  96,    1, 1, 1,  96)      \
+  X(wmma_32,       RT_WMMA,     32,   32,    8,    2,   16,    1, 1, 1,  96,    1, 1, 1,  96)      \
+  X(wmma_64,       RT_WMMA,     64,   64,    8,    2,   16,    1, 1, 1,  80,    1, 1, 1,  48)      \
+  X(wmma_96,       RT_WMMA,     96,   96,    8,    1,   16,    1, 1, 1,  96,    1, 1, 1,  80)
 
-/* These take their place where products are asynchronous, and LDS is larger than AMD's 64 KiB. */
-#define RT_ASYNC_KERNELS(X)                                                                        \
-  X(wmma_async16,  RT_WMMA,      16,    4,    2,   16,       2,    2,   96,     1,    2,   96)     \
-  X(wmma_async32,  RT_WMMA,      32,    4,    2,   16,       2,    1,   96,     1,    2,   96)     \
-  X(wmma_async64,  RT_WMMA,      64,    8,    2,   16,       2,    1,   96,     1,    2,   96)     \
-  X(wmma_async80,  RT_WMMA,      80,    8,    3,   16,       1,    2,   96,     1,    2,   64)     \
-  X(wmma_async128, RT_WMMA,     128,    8,    2,   16,       1,    2,   96,     1,    1,   96)     \
-  X(wmma_async192, RT_WMMA,     192,   12,    3,   12,       1,    2,  128,     1,    2,   80)
+#define RT_KERNELS_rdna4(X)                                                                        \
+  X(gemv_1,        RT_GEMV,   1.48,    1,    8,    0,   24,    1, 2, 0, 128,    1, 2, 0, 128)      \
+  X(wmma_16,       RT_WMMA,     16,   16,    8,    2,   16,    1, 2, 1,  96,    1, 1, 1,  96)      \
+  X(wmma_32,       RT_WMMA,     32,   32,    8,    2,   16,    1, 1, 1,  96,    1, 1, 1,  96)      \
+  X(wmma_64,       RT_WMMA,     64,   64,    8,    2,   16,    1, 1, 1,  80,    1, 1, 1,  48)      \
+  X(wmma_128,      RT_WMMA,    128,  128,    8,    1,   16,    1, 1, 1,  80,    1, 1, 1,  48)
+
+/* With one strip, LDS is as busy as the matrix unit. That matters once memory is not the bound. */
+#define RT_KERNELS_cdna(X)                                                                         \
+  X(gemv_1,        RT_GEMV,   1.48,    1,    8,    0,   16,    1, 2, 0,  96,    1, 2, 0,  96)      \
+  X(wmma_16,       RT_WMMA,     16,   16,    8,    2,    8,    1, 2, 1,  96,    1, 1, 1,  96)      \
+  X(wmma_32,       RT_WMMA,     32,   32,    8,    2,    8,    1, 1, 1,  96,    1, 1, 1,  96)      \
+  X(wmma_64,       RT_WMMA,     64,   64,    8,    2,    8,    1, 1, 1,  80,    1, 1, 1,  48)      \
+  X(wmma_128,      RT_WMMA,    128,  128,    4,    1,    4,    2, 1, 1,  80,    2, 1, 1,  48)
+
+#define RT_KERNELS_cdna4(X)                                                                        \
+  X(gemv_1,        RT_GEMV,   1.48,    1,    8,    0,   16,    1, 2, 0, 128,    1, 2, 0, 128)      \
+  X(wmma_16,       RT_WMMA,     16,   16,    8,    2,   16,    1, 2, 1,  96,    1, 1, 1,  96)      \
+  X(wmma_32,       RT_WMMA,     32,   32,    8,    2,   16,    1, 2, 1,  96,    1, 1, 1,  96)      \
+  X(wmma_64,       RT_WMMA,     64,   64,    8,    2,    8,    2, 1, 1,  96,    1, 1, 1,  96)      \
+  X(wmma_128,      RT_WMMA,    128,  128,    8,    2,    8,    2, 1, 1,  96,    2, 1, 1,  96)
+
+#define RT_KERNELS_ampere(X)                                                                       \
+  X(gemv_1,        RT_GEMV,   1.48,    1,    8,    0,   20,    1, 2, 0, 128,    1, 2, 0, 128)      \
+  X(wmma_16,       RT_WMMA,     16,   16,    8,    2,   16,    1, 2, 1,  96,    1, 1, 1,  96)      \
+  X(wmma_32,       RT_WMMA,     32,   32,    8,    2,   16,    1, 1, 1,  96,    1, 1, 1,  96)      \
+  X(wmma_64,       RT_WMMA,     64,   64,    8,    2,   16,    1, 1, 1,  80,    1, 1, 1,  48)
+
+#define RT_KERNELS_hopper(X)                                                                       \
+  X(gemv_1,        RT_GEMV,   1.48,    1,    8,    0,   20,    1, 2, 0, 128,    1, 2, 0, 128)      \
+  X(wmma_async16,  RT_WMMA,     16,   16,    4,    2,   16,    1, 2, 2,  96,    1, 1, 2,  96)      \
+  X(wmma_async32,  RT_WMMA,     32,   32,    4,    2,   16,    1, 2, 1,  96,    1, 1, 2,  96)      \
+  X(wmma_async64,  RT_WMMA,     64,   64,    8,    2,   16,    1, 2, 1,  96,    1, 1, 2,  96)      \
+  X(wmma_async80,  RT_WMMA,     80,   80,    8,    3,   16,    1, 1, 2,  96,    1, 1, 2,  64)      \
+  X(wmma_async128, RT_WMMA,    128,  128,    8,    2,   16,    1, 1, 2,  96,    1, 1, 1,  96)      \
+  X(wmma_async192, RT_WMMA,    192,  192,   12,    3,   12,    1, 1, 2, 128,    1, 1, 2,  80)
+
+/* async: GEMV's loads go straight to LDS. */
+#define RT_GPU_FAMILIES(X)                                                                         \
+  /* name   lanes async */                                                                         \
+  X(rdna2,  32,   false)                                                                           \
+  X(rdna3,  32,   false)                                                                           \
+  X(rdna4,  32,   false)                                                                           \
+  X(cdna,   64,   false)                                                                           \
+  X(cdna4,  64,   false)                                                                           \
+  X(ampere, 32,   true)                                                                            \
+  X(hopper, 32,   true)
 // clang-format on
 
+enum { RT_MOST_MATMUL_KERNELS = 8 };
+
 typedef struct rt_loading {
-  int32_t depth, ahead, span;
+  int32_t strips, depth, ahead, span;
 } rt_loading;
 
 typedef struct rt_matmul_kernel {
   const char *name;
-  rt_family family;
+  rt_kernel_kind kind;
+  double up_to;
   int32_t rows, waves, stages, resident;
   rt_loading nibbles, bytes;
 } rt_matmul_kernel;
 
-#define RT_PORTABLE_KERNELS(X) RT_GEMV_KERNELS(X) RT_WMMA_KERNELS(X)
-#define RT_ALL_KERNELS(X) RT_GENERAL_KERNEL(X) RT_PORTABLE_KERNELS(X) RT_ASYNC_KERNELS(X)
+typedef struct rt_gpu_family {
+  const char *name;
+  int32_t lanes;
+  bool async_copies;
+  int32_t count;
+  rt_matmul_kernel kernels[RT_MOST_MATMUL_KERNELS]; /* The general one, and then by size. */
+} rt_gpu_family;
 
-#define RT_TABLE_ROW(name, family, rows, waves, stages, resident, depth, ahead, span, ...)         \
-  {#name, family, rows, waves, stages, resident, {depth, ahead, span}, {__VA_ARGS__}},
-static const rt_matmul_kernel rt_matmul_kernels[] = {RT_ALL_KERNELS(RT_TABLE_ROW)};
+#define RT_FAMILY_ID(name, ...) RT_FAMILY_##name,
+enum { RT_GPU_FAMILIES(RT_FAMILY_ID) RT_FAMILY_COUNT };
 
 #define RT_PLUS_ONE(...) +1 // NOLINT(bugprone-macro-parentheses)
-enum {
-  RT_PORTABLE_KERNEL_COUNT = RT_GENERAL_KERNEL(RT_PLUS_ONE) RT_PORTABLE_KERNELS(RT_PLUS_ONE),
-  RT_MATMUL_KERNEL_COUNT = RT_ALL_KERNELS(RT_PLUS_ONE),
-};
+#define RT_TABLE_ROW(name, kind, up_to, rows, waves, stages, resident, strips, depth, ahead, span, \
+                     ...)                                                                          \
+  {#name, kind, up_to, rows, waves, stages, resident, {strips, depth, ahead, span}, {__VA_ARGS__}},
+#define RT_FAMILY_ROW(name, lanes, async)                                                          \
+  {#name,                                                                                          \
+   lanes,                                                                                          \
+   async,                                                                                          \
+   1 RT_KERNELS_##name(RT_PLUS_ONE),                                                               \
+   {RT_GENERAL_KERNEL(RT_TABLE_ROW) RT_KERNELS_##name(RT_TABLE_ROW)}},
+static const rt_gpu_family rt_gpu_families[] = {RT_GPU_FAMILIES(RT_FAMILY_ROW)};
 
 #endif

@@ -6,15 +6,17 @@ import sys
 
 import pytest
 
+from bounds import HOT_KERNELS, Estimate, hot_ones, table
 from code_objects import Instruction, missing_tools, read_code_objects, read_launches
 from conftest import ROOT
-from inner_loops import DOT_PRODUCT, MATRIX_PRODUCT, MEMORY_LOAD, inner_loops, matching
-from kernel_figures import Figures
+from inner_loops import DOT_PRODUCT, MEMORY_LOAD, inner_loops, matching
+from kernel_figures import PRODUCTS, Figures
+from tables import amd_chips
 
-MOST_LDS_BYTES = 64 << 10
-MOST_ALU_PER_WEIGHT = 3
+MOST_ALU_PER_WEIGHT = 2.3
 # By the start of a target's name: the wave size and the matrix instruction, less its type.
 FAMILIES = {
+    "gfx10": (32, "v_(dot2c_f32_{0}|fmac_f32)_dpp"),
     "gfx11": (32, "v_wmma_f32_16x16x16_{}"),
     "gfx12": (32, "v_wmma_f32_16x16x16_{}"),
     "gfx90a": (64, "v_mfma_f32_16x16x16{}(_1k)?"),
@@ -34,37 +36,33 @@ def built(amd_build):
         pytest.skip(f"the AMD code objects are unchecked without {' and '.join(missing)}")
     objects = read_code_objects(amd_build, re.compile(""))
     assert objects
-    return [(code, read_launches(amd_build, family_of(code.target)[0])) for code in objects]
+    return [(code, read_launches(amd_build, code.target)) for code in objects]
 
 
 @pytest.fixture(scope="module")
 def kernels(built):
     return [
-        Figures(code.target, name, code.kernels[name], launch)
+        Figures(amd_chips()[code.target], name, code.kernels[name], launch)
         for code, launches in built
         for name, launch in launches.items()
     ]
 
 
-def of_families(kernels, *families):
-    found = [figures for figures in kernels if figures.launch.family in families]
+def of_kinds(kernels, *kinds):
+    found = [figures for figures in kernels if figures.launch.kind in kinds]
     assert found
     return found
 
 
 def offenders(among, is_wrong):
-    return ", ".join(f"{figures.target} {figures.name}" for figures in among if is_wrong(figures))
+    return ", ".join(
+        f"{figures.chip.name} {figures.name}" for figures in among if is_wrong(figures)
+    )
 
 
 def test_every_target_has_what_dispatch_can_choose(built):
     for code, launches in built:
         assert set(code.kernels) == set(launches), code.target
-
-
-def test_driver_accepts_just_the_built_targets(built, amd_build):
-    library = (amd_build / "lib/libruntime-amd.so").read_bytes()
-    accepted = re.search(rb"only for ([\w ]+);", library)[1].decode().split()
-    assert sorted(accepted) == [code.target for code, _ in built]
 
 
 def test_code_object_version_is_5(built):
@@ -73,17 +71,19 @@ def test_code_object_version_is_5(built):
 
 def test_wave_and_workgroup_sizes(kernels):
     for figures in kernels:
-        metadata, where = figures.kernel.metadata, (figures.target, figures.name)
-        assert metadata["wavefront_size"] == family_of(figures.target)[0], where
+        metadata, where = figures.kernel.metadata, (figures.chip.name, figures.name)
+        assert metadata["wavefront_size"] == family_of(figures.chip.name)[0], where
         assert metadata["max_flat_workgroup_size"] >= figures.launch.threads, where
 
 
 def test_wmma_kernels_use_the_matrix_instruction(kernels):
-    for figures in of_families(kernels, "wmma"):
-        used = {name for loop in figures.loops for name in matching(MATRIX_PRODUCT, loop.steady)}
-        expected = family_of(figures.target)[1].format("bf16" if "bf16" in figures.name else "f16")
-        assert len(used) == 1, (figures.target, figures.name)
-        assert re.fullmatch(expected, used.pop()), (figures.target, figures.name)
+    for figures in of_kinds(kernels, "wmma"):
+        used = {name for loop in figures.loops for name in matching(PRODUCTS["wmma"], loop.steady)}
+        expected = family_of(figures.chip.name)[1].format(
+            "bf16" if "bf16" in figures.name else "f16"
+        )
+        assert len(used) == 1, (figures.chip.name, figures.name)
+        assert re.fullmatch(expected, used.pop()), (figures.chip.name, figures.name)
 
 
 def test_gfx90a_has_no_dot_instruction(kernels):
@@ -91,36 +91,104 @@ def test_gfx90a_has_no_dot_instruction(kernels):
 
     def has_dot(figures):
         operations = (name for one in figures.kernel.instructions for name in one.operations)
-        return figures.target == "gfx90a" and matching(DOT_PRODUCT, operations)
+        return figures.chip.name == "gfx90a" and matching(DOT_PRODUCT, operations)
 
     assert offenders(kernels, has_dot) == ""
 
 
 def test_inner_loops_load_16_bytes_at_a_time(kernels):
-    for figures in of_families(kernels, "gemv", "wmma"):
+    for figures in of_kinds(kernels, "gemv", "wmma"):
         widths = [
-            {load.split("_load_")[1] for load in matching(MEMORY_LOAD, loop.steady)}
+            {re.split("_load_| ", load)[1] for load in matching(MEMORY_LOAD, loop.steady)}
             for loop in figures.loops
         ]
-        assert widths, (figures.target, figures.name)
-        assert all(w in ({"b128"}, {"dwordx4"}) for w in widths), (figures.target, figures.name)
+        assert widths, (figures.chip.name, figures.name)
+        assert all(w in ({"b128"}, {"dwordx4"}) for w in widths), (figures.chip.name, figures.name)
 
 
 @pytest.mark.parametrize("field", ["private_segment_fixed_size", "vgpr_spill_count"])
 def test_fast_kernels_spill_nothing(kernels, field):
-    spilling = offenders(of_families(kernels, "gemv", "wmma"), lambda f: f.kernel.metadata[field])
+    hot = [*of_kinds(kernels, "gemv", "wmma"), *(f for f in kernels if "attend" in f.name)]
+    spilling = offenders(hot, lambda f: f.kernel.metadata[field])
     assert not spilling, spilling
 
 
 def test_lds_is_dynamic_and_fits(kernels):
     assert offenders(kernels, lambda f: f.lds_bytes() != f.launch.lds_bytes) == ""
-    assert offenders(kernels, lambda f: f.lds_bytes() > MOST_LDS_BYTES) == ""
+    most = {"gfx950": 160 << 10}
+    assert offenders(kernels, lambda f: f.lds_bytes() > most.get(f.chip.name, 64 << 10)) == ""
+
+
+def test_as_many_waves_fit_as_the_table_says_on_every_chip_that_shares_the_code(kernels):
+    shared = [
+        Figures(chip, each.name, each.kernel, each.launch)
+        for each in kernels
+        for chip in amd_chips().values()
+        if each.chip.name in (chip.name, chip.code)
+    ]
+    assert offenders(shared, lambda f: not f.resident_waves()) == ""
+    fast = of_kinds(shared, "gemv", "wmma")
+    assert offenders(fast, lambda f: f.resident_waves() < f.launch.resident) == ""
+
+
+def test_loads_stay_in_flight_across_gemvs_loop(kernels):
+    """A step is a unit of each of a lane's rows, and one of the activations."""
+    for figures in of_kinds(kernels, "gemv"):
+        loop, where = figures.hot_loop, (figures.chip.name, figures.name)
+        step = 128 // figures.chip.lanes + 1
+        loads = matching(MEMORY_LOAD, loop.whole)
+        assert len(loads) == 2 * step, where
+        assert loop.loads_in_flight() >= step, where
+        assert sum(load.endswith("streaming") for load in loads) == 2 * (step - 1), where
+
+
+@pytest.mark.parametrize(
+    ("chips", "kernel", "operation"),
+    [
+        ("gfx950", "(gemv_1|wmma_.*)_(mx|nv)fp4", "v_cvt_scalef32_pk_f16_fp4"),
+        ("gfx950", "gemv_1_mxfp4_bf16", "v_cvt_scalef32_pk_bf16_fp4"),
+        ("gfx950", "gemv_1_fp8", "v_cvt_scalef32_pk_f16_fp8"),
+        ("gfx1[12].*|gfx950", "gemv_1_(mx|nv)fp4_bf16", "v_dot2c?_f32_bf16"),
+        ("gfx9.*", "gemv_1_int4", "v_and_or_b32"),
+    ],
+)
+def test_chips_use_what_they_have(kernels, chips, kernel, operation):
+    chosen = [
+        f for f in kernels if re.fullmatch(f"({chips}) rt_({kernel})", f"{f.chip.name} {f.name}")
+    ]
+    if not chosen:
+        pytest.skip("no such kernel is built")
+    assert offenders(chosen, lambda f: not matching(operation, f.hot_loop.steady)) == ""
+
+
+@pytest.fixture(scope="module")
+def hot(kernels):
+    return hot_ones([each for each in kernels if re.search(HOT_KERNELS, each.name)])
+
+
+def test_memory_bounds_decoding_and_the_matrix_unit_prompts(hot):
+    """One tile of 8-bit weights may wait for memory instead, unless L2 serves it."""
+    for figures in hot:
+        allowed = {"memory"} if figures.launch.kind == "gemv" else {"matrix unit"}
+        allowed |= {"memory"} if figures.name.endswith("int8") else set()
+        assert Estimate.of(figures).bound() in allowed, (figures.chip.name, figures.name)
+
+
+def test_manual_has_the_bounds(hot):
+    """Shares move a little with the compiler's version, so only the verdicts are compared."""
+    page = (ROOT / "docs/amd.md").read_text()
+    verdicts = re.findall(
+        r"^\| gfx(?:1100|1151|1201|942|950)(?:[^|]+\|){3}", table(hot), re.MULTILINE
+    )
+    assert [verdict for verdict in verdicts if verdict not in page] == []
 
 
 def test_one_token_loop_is_lean(built, kernels):
-    costs = {f.target: f.alu_per_weight() for f in kernels if f.name == "rt_gemv_1_int4"}
+    costs = {f.chip.name: f.alu_per_weight() for f in kernels if f.name == "rt_gemv_1_int4"}
     assert len(costs) == len(built)
-    assert max(costs.values()) <= MOST_ALU_PER_WEIGHT, costs
+    # gfx90a takes two instructions for each dot product.
+    assert costs.pop("gfx90a", 0) <= MOST_ALU_PER_WEIGHT + 0.5
+    assert max(costs.values(), default=0) <= MOST_ALU_PER_WEIGHT, costs
 
 
 def test_table_has_a_row_for_each_target(built, amd_build):

@@ -1,11 +1,16 @@
-"""The AMD driver, over our stand-ins for HIP. A real ROCm stays unused."""
+"""The AMD driver, over our stand-ins for HIP. test_real_hip.py has the real one."""
 
+import os
 import re
+import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from code_objects import unbundle
+from builders import qmoe
+from code_objects import READELF, list_modules
+from tables import amd_chips
 
 LIBRARY, KERNEL = "ONNX_TO_HIP_HIP_LIBRARY", "ONNX_TO_HIP_KERNEL"
 NAMES = {version: f"libamdhip64.so.{version}" for version in (5, 6, 7)}
@@ -18,12 +23,16 @@ class Machine:
     def __init__(self, echo, build):
         self.echo, self.tools, self.folder = echo, echo.tools, echo.folder
         self.stand_ins = build / "test/runtime/backends"
-        self.target = min(unbundle((build / "lib/libruntime-amd.so").read_bytes()))
+        self.targets = list_modules(build)
+        self.target = min(self.targets)
         self.env = {
             LIBRARY: "",
             KERNEL: "",
             "LD_LIBRARY_PATH": str(self.folder / "lib"),
             "ROCM_PATH": str(self.folder / "rocm"),
+            "VIRTUAL_ENV": "",
+            "CONDA_PREFIX": "",
+            "HOME": str(self.folder / "home"),
             "CUDA_VISIBLE_DEVICES": "",
             "STAND_IN_ARCHITECTURE": self.target,
             "STAND_IN_LOG": str(self.folder / "launches"),
@@ -31,11 +40,12 @@ class Machine:
         self.install(7)
 
     def install(self, *versions, into="lib"):
-        """An empty file takes each other version's place, and ends the loader's search for it."""
         (self.folder / into).mkdir(parents=True, exist_ok=True)
         for version, name in NAMES.items():
             path = self.folder / into / name
-            path.write_bytes((self.stand_ins / name).read_bytes() if version in versions else b"")
+            path.unlink(missing_ok=True)
+            if version in versions:
+                path.write_bytes((self.stand_ins / name).read_bytes())
 
     def run(self, *arguments, status=0):
         return self.echo.call(*arguments, status=status, env=self.env).stderr
@@ -68,9 +78,19 @@ def test_newest_wins(machine, versions):
     assert machine.device() == NAMES[max(versions)]
 
 
-def test_rocm_folder_is_searched_too(machine):
+@pytest.mark.parametrize(
+    ("variable", "place"),
+    [
+        ("ROCM_PATH", "lib"),
+        ("CONDA_PREFIX", "lib"),
+        ("VIRTUAL_ENV", "lib/python3.12/site-packages/_rocm_sdk_core/lib"),
+        ("HOME", ".local/lib/python3.11/site-packages/_rocm_sdk_core/lib"),
+    ],
+)
+def test_places_that_the_loader_does_not_know(machine, variable, place):
     machine.install(5)
-    machine.install(6, into="rocm/lib")
+    machine.install(6, into=f"my [own] files/{place}")
+    machine.env[variable] = str(machine.folder / "my [own] files")
     assert machine.device() == NAMES[6]
 
 
@@ -91,7 +111,7 @@ def test_variable_overrides_both(machine):
     [
         ("absent.so", "absent.so"),
         ("CTestTestfile.cmake", "invalid ELF header"),
-        ("without-launch.so", "has no hipLaunchKernel"),
+        ("without-launch.so", "has no hipModuleLaunchKernel"),
     ],
 )
 def test_bad_library_names_the_variable(machine, choice, file, words):
@@ -112,14 +132,45 @@ def assert_unusable(machine, *words):
         assert word in reason
 
 
-def test_unbuilt_architecture(machine):
+def test_unknown_architecture(machine):
     machine.env["STAND_IN_ARCHITECTURE"] = "gfx906:xnack-"
-    assert_unusable(machine, "add gfx906 to the CMake option ONNX_TO_HIP_AMD_TARGETS")
+    assert_unusable(machine, "(gfx906) is not supported")
+
+
+def test_chip_that_the_build_left_out(machine):
+    machine.env["STAND_IN_ARCHITECTURE"] = "gfx1100"
+    message = machine.run("--backend", "amd-hollow", status=1)
+    assert "add gfx1100 to the CMake option ONNX_TO_HIP_AMD_TARGETS" in message
+
+
+@pytest.mark.parametrize("chip", amd_chips().values(), ids=lambda chip: chip.name)
+def test_each_chip_gets_code_that_llvm_reads_as_its_own(machine, chip):
+    if not {chip.name, chip.code} & set(machine.targets):
+        pytest.skip(f"{chip.code} is not built")
+    loaded = machine.folder / "loaded"
+    machine.env |= {"STAND_IN_ARCHITECTURE": chip.name, "STAND_IN_CODE": str(loaded)}
+    assert f"({chip.name})" in machine.run()
+    facts = subprocess.check_output([READELF, "--file-header", "--notes", loaded], text=True)
+    assert re.findall(r"gfx\w+", facts) == [chip.name, chip.name]
+
+
+@pytest.mark.parametrize("into", ["lib", "rocm/lib"])
+def test_hip_that_does_not_load_is_named_and_hides_older_ones(machine, into):
+    machine.install(6)
+    machine.install(6, into=into)
+    (machine.folder / into / NAMES[7]).write_bytes(b"not a library" * 100)
+    assert_unusable(machine, f"{NAMES[7]}: invalid ELF header", LIBRARY)
+
+
+def test_missing_dependency_of_hip_is_named(machine):
+    library = machine.folder / "lib" / NAMES[7]
+    library.write_bytes(library.read_bytes().replace(b"libc.so.6\0", b"libq.so.6\0"))
+    assert_unusable(machine, "libq.so.6: cannot open shared object file")
 
 
 def test_part_of_a_built_name_is_not_enough(machine):
     machine.env["STAND_IN_ARCHITECTURE"] = machine.target[:-1]
-    assert_unusable(machine, "ONNX_TO_HIP_AMD_TARGETS")
+    assert_unusable(machine, "is not supported")
 
 
 def test_features_after_the_architecture_are_ignored(machine):
@@ -130,7 +181,7 @@ def test_features_after_the_architecture_are_ignored(machine):
 def test_missing_symbol(machine):
     incomplete = (machine.stand_ins / "without-launch.so").read_bytes()
     (machine.folder / "lib" / NAMES[7]).write_bytes(incomplete)
-    assert_unusable(machine, "libamdhip64 has no hipLaunchKernel")
+    assert_unusable(machine, "libamdhip64.so.7 has no hipModuleLaunchKernel")
 
 
 @pytest.mark.parametrize(
@@ -141,18 +192,16 @@ def test_failing_driver(machine, call):
     assert_unusable(machine, f"{call} failed", "injected error")
 
 
-def test_refused_kernels(machine):
-    machine.env["STAND_IN_FAILS"] = "__hipRegisterFatBinary"
-    assert_unusable(machine, "refused the kernels")
+@pytest.mark.parametrize(("version", "words"), [(7, "AMD_LOG_LEVEL=1"), (5, "need ROCm 6")])
+def test_refused_kernels(machine, version, words):
+    machine.install(version)
+    machine.env["STAND_IN_FAILS"] = "hipModuleLoadData"
+    assert_unusable(machine, f"HIP {version}.0 refused the kernels", words)
 
 
-@pytest.mark.parametrize(
-    ("versions", "words"), [((7,), "finds no GPU"), ((), "install ROCm, or set " + LIBRARY)]
-)
-def test_absence_is_news_only_where_there_is_a_gpu(machine, versions, words):
-    machine.install(*versions)
+def test_absence_is_news_only_where_there_is_a_gpu(machine):
     machine.env["STAND_IN_ARCHITECTURE"] = ""
-    assert words in machine.run("--backend", "amd", status=1)
+    assert "finds no GPU" in machine.run("--backend", "amd", status=1)
     *reasons, taken = machine.run().splitlines()
     assert "using back end cpu" in taken
     assert len(reasons) == HAS_GPU
@@ -164,7 +213,7 @@ def test_full_device(machine):
 
 
 def test_failed_launch_names_the_kernel(machine):
-    machine.env |= {"STAND_IN_FAILS": "hipLaunchKernel", KERNEL: "gemv"}
+    machine.env |= {"STAND_IN_FAILS": "hipModuleLaunchKernel", KERNEL: "gemv"}
     arguments = ["--backend", "amd", "--models", "64x64x4x2", "--tokens", "1"]
     done = machine.tools.call("hip-bench", *arguments, status=1, env=machine.env)
     assert re.search(r"rt_gemv\w+ failed on the GPU: injected error", done.stderr)
@@ -194,3 +243,25 @@ def test_variable_forces_a_family(machine, family, tokens):
 def test_forced_family_leaves_other_shapes_to_the_general_kernel(machine, family):
     machine.env[KERNEL] = family
     assert machine.families("70x38x4x2", 3) == {"general"}
+
+
+def cached_share(path):
+    printed = subprocess.check_output(["fincore", "--bytes", "--noheadings", "--output=RES", path])
+    return int(printed) / path.stat().st_size
+
+
+@pytest.mark.parametrize(("chip", "is_kept"), [("gfx1100", True), ("gfx1151", False)])
+def test_integrated_gpu_leaves_no_copy_of_the_weights_in_the_cache(machine, rng, chip, is_kept):
+    if chip not in machine.targets or not (machine.tools.bin / "onnx-to-hip").exists():
+        pytest.skip(f"this needs the compiler, and code for {chip}")
+    layer = qmoe(rng, hidden=1024, inter=1024, experts=8)
+    model = machine.tools.compile(layer.save(machine.folder, external=True))
+    data = max(machine.folder.iterdir(), key=lambda path: path.stat().st_size)
+    with data.open("rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    if cached_share(data) > 0.1:
+        pytest.skip("this file system keeps its files in memory")
+    machine.env["STAND_IN_ARCHITECTURE"] = chip
+    machine.tools.run(model, layer.feeds(rng, 1), "amd", env=machine.env)
+    assert np.isclose(cached_share(data), is_kept, atol=0.1)

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from conftest import ROOT
-from tables import read_table
+from tables import amd_chips
 
 
 def cmake(*arguments):
@@ -68,6 +68,7 @@ def chosen_targets(folder, versions, *options):
         ([], []),
         ([0, 110501], ["gfx1151"]),
         ([0, 90010, 90010, 120001], ["gfx90a", "gfx1201"]),
+        ([90012, 110002], ["gfx1102"]),
     ],
 )
 def test_this_machines_gpus(tmp_path, versions, expected):
@@ -75,5 +76,5 @@ def test_this_machines_gpus(tmp_path, versions, expected):
 
 
 def test_a_full_build_has_every_target(tmp_path):
-    rows = [row[0] for row in read_table("targets", "TARGET") if row[1] != "nvidia"]
-    assert chosen_targets(tmp_path, [110501]) == rows
+    codes = {chip.code for chip in amd_chips().values()}
+    assert sorted(chosen_targets(tmp_path, [110501])) == sorted(codes)

@@ -10,8 +10,8 @@ from conftest import ROOT
 OPTIONS = {
     "onnx-to-hip": "-o --inspect --emit --input --output --weights-layout --bind-data --symbol",
     "hip-opt": "-o --convert-onnx-to-hip --hip-plan-memory --convert-hip-to-llvm",
-    "hip-run": "--input --output --backend --batch-invariant --repeat --profile --trace",
-    "hip-bench": "--backend --models --tokens --weights --decoder --repeat --csv",
+    "hip-run": "--input --output --backend --device --batch-invariant --repeat --trace --doctor",
+    "hip-bench": "--backend --device --models --tokens --weights --decoder --repeat --csv --tune",
 }
 each_tool = pytest.mark.parametrize("tool", OPTIONS)
 

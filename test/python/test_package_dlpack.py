@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from builders import qmoe
-from code_objects import unbundle
+from code_objects import list_modules
 from echo_model import FEEDS, VALUES
 from reference import TOLERANCE, worst_row_error
 
@@ -112,7 +112,7 @@ def test_device_tensors(echo, amd_build):
         **os.environ,
         "PYTHONPATH": os.pathsep.join(sys.path),
         "ONNX_TO_HIP_HIP_LIBRARY": amd_build / "test/runtime/backends/libamdhip64.so.7",
-        "STAND_IN_ARCHITECTURE": min(unbundle((amd_build / "lib/libruntime-amd.so").read_bytes())),
+        "STAND_IN_ARCHITECTURE": min(list_modules(amd_build)),
     }
     script = f"import sys, {__name__}; {__name__}.use_device_tensors(sys.argv[1])"
     subprocess.run([sys.executable, "-c", script, echo.model], env=environment, check=True)

@@ -19,16 +19,27 @@ if(ONNX_TO_HIP_SANITIZE)
     -fsanitize-address-use-after-return=never)
 endif()
 
-set(rdna3_macros -D__GFX11__ "-D__amdgcn_processor__=\"gfx1100\"")
-set(rdna4_macros -D__GFX12__ -D__gfx1201__ "-D__amdgcn_processor__=\"gfx1201\"")
-set(cdna_macros -D__GFX9__ -D__gfx90a__ "-D__amdgcn_processor__=\"gfx90a\"")
-set(rdna3_linted_format int8)
-set(rdna4_linted_format nvfp4_bf16)
-set(cdna_linted_format fp8)
-foreach(family rdna3 rdna4 cdna)
+# Sets a family's macros, and the one format with which it is linted.
+function(describe_family family chip generation lds_kib format)
+  set(${family}_macros -D__GFX${generation}__ -D__${chip}__ "-D__amdgcn_processor__=\"${chip}\""
+    -DSIM_FAMILY=RT_FAMILY_${family} -DSIM_LDS_KIB=${lds_kib} PARENT_SCOPE)
+  set(${family}_linted_format ${format} PARENT_SCOPE)
+endfunction()
+describe_family(rdna2 gfx1030 10 64 int4_bf16)
+describe_family(rdna3 gfx1100 11 64 int8)
+describe_family(rdna4 gfx1201 12 64 nvfp4_bf16)
+describe_family(cdna gfx90a 9 64 fp8)
+describe_family(cdna4 gfx950 9 160 mxfp4)
+
+# The first and the last differ from their neighbors in arithmetic, and not in what they address.
+set(families rdna2 rdna3 rdna4 cdna cdna4)
+if(ONNX_TO_HIP_SANITIZE)
+  set(families rdna3 rdna4 cdna)
+endif()
+foreach(family IN LISTS families)
   set(object ${CMAKE_CURRENT_BINARY_DIR}/kernels-${family}.o)
   add_custom_command(OUTPUT ${object}
-    COMMAND ${ONNX_TO_HIP_CLANG} ${flags} ${${family}_macros} "-DSIM_FAMILY=\"${family}\""
+    COMMAND ${ONNX_TO_HIP_CLANG} ${flags} ${${family}_macros}
             -MD -MF ${object}.d -c ${CMAKE_CURRENT_SOURCE_DIR}/kernels.cpp -o ${object}
     DEPFILE ${object}.d
     VERBATIM)
@@ -44,8 +55,7 @@ foreach(family rdna3 rdna4 cdna)
   # Each family has one format there, since all of them would take it minutes.
   add_library(lint-sim-${family} OBJECT EXCLUDE_FROM_ALL kernels.cpp)
   target_compile_options(lint-sim-${family} PRIVATE ${flags} ${${family}_macros})
-  target_compile_definitions(lint-sim-${family} PRIVATE
-    SIM_FAMILY="${family}" SIM_ONE_FORMAT=${${family}_linted_format})
+  target_compile_definitions(lint-sim-${family} PRIVATE SIM_ONE_FORMAT=${${family}_linted_format})
 endforeach()
 
 # Thousands of tokens are slow here, and chunks are the same in every family.

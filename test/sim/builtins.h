@@ -15,6 +15,12 @@ constexpr int kLanes = 64;
 constexpr int kLanes = 32;
 #endif
 
+#ifdef __gfx90a__
+constexpr bool kFlushes = true;
+#else
+constexpr bool kFlushes = false;
+#endif
+
 template <class Element, int kCount>
 using Vector = Element __attribute__((ext_vector_type(kCount)));
 
@@ -56,9 +62,12 @@ inline uint64_t ballot(bool holds) {
   return mask;
 }
 
-inline int dpp(int value, int pattern, int rowMask, int bankMask) {
-  if (rowMask != 0xF || bankMask != 0xF) sim_fault("DPP masks are not simulated");
+inline int dpp(int old, int value, int pattern, int rowMask, int bankMask) {
+  if (bankMask != 0xF) sim_fault("DPP's bank mask is not simulated");
   const Gathered all("v_mov_b32_dpp", value);
+  if (!(rowMask >> lane() / 16 & 1)) return old;
+  if (pattern >> 4 == 0x12) return all[lane() / 16 * 16 + (lane() + 16 - pattern % 16) % 16];
+  if (pattern >> 4 == 0x15 && kLanes == 32) return all[lane() / 16 * 16 + pattern % 16];
   if (pattern < 0x100) return all[lane() / 4 * 4 + (pattern >> (lane() % 4 * 2) & 3)];
   if (pattern == 0x140) return all[lane() / 16 * 16 + 15 - lane() % 16];
   if (pattern == 0x141) return all[lane() / 8 * 8 + 7 - lane() % 8];
@@ -76,10 +85,10 @@ inline uint32_t permuteBytes(uint32_t high, uint32_t low, uint32_t selectors) {
   return result;
 }
 
-/* As the products read it. CDNA is simulated as gfx90a, which flushes subnormals. */
+/* As the products read it. gfx90a flushes subnormals. */
 inline float operand(_Float16 half) {
   const auto value = static_cast<float>(half);
-  return kLanes == 64 && __builtin_fabsf(value) < 0x1p-14F ? 0 : value;
+  return kFlushes && __builtin_fabsf(value) < 0x1p-14F ? 0 : value;
 }
 
 inline float dot2(Vector<_Float16, 2> a, Vector<_Float16, 2> b, float sum) {
@@ -89,7 +98,7 @@ inline float dot2(Vector<_Float16, 2> a, Vector<_Float16, 2> b, float sum) {
 template <int kCount>
 void widen(Vector<_Float16, kCount> halves, Vector<float, kCount> &floats) {
   floats = __builtin_convertvector(halves, Vector<float, kCount>);
-  for (int i = 0; kLanes == 64 && i < kCount; i++) floats[i] = operand(halves[i]);
+  for (int i = 0; kFlushes && i < kCount; i++) floats[i] = operand(halves[i]);
 }
 
 template <int kCount>
@@ -102,6 +111,42 @@ template <int kCount>
 void widen(Vector<short, kCount> bits, Vector<float, kCount> &floats) {
   floats = __builtin_bit_cast(Vector<float, kCount>,
                               __builtin_convertvector(bits, Vector<uint32_t, kCount>) << 16);
+}
+
+inline float dot2(Vector<short, 2> a, Vector<short, 2> b, float sum) {
+  Vector<float, 2> left, right;
+  widen<2>(a, left);
+  widen<2>(b, right);
+  return left.x * right.x + left.y * right.y + sum;
+}
+
+/* A sign above the exponent and the mantissa, as the OCP's formats have them. */
+inline float smallFloat(uint32_t code, int exponentBits, int mantissaBits) {
+  const int ones = 1 << mantissaBits, mantissa = static_cast<int>(code) & (ones - 1);
+  const int exponent = static_cast<int>(code >> mantissaBits) & ((1 << exponentBits) - 1);
+  if (exponentBits == 4 && (code & 0x7F) == 0x7F) return __builtin_nanf("");
+  const int bias = (1 << (exponentBits - 1)) - 1;
+  const float size = __builtin_ldexpf(static_cast<float>(exponent ? ones + mantissa : 2 * mantissa),
+                                      exponent - bias - mantissaBits);
+  return code >> (exponentBits + mantissaBits) & 1 ? -size : size;
+}
+
+/* The chosen pair of codes, the lower first. */
+inline Vector<float, 2> convertPair(uint32_t codes, float scale, int pair, int exponentBits,
+                                    int mantissaBits) {
+  if (scale != 1) sim_fault("only a scale of 1 is simulated");
+  const int bits = 1 + exponentBits + mantissaBits;
+  return {smallFloat(codes >> (2 * pair * bits), exponentBits, mantissaBits),
+          smallFloat(codes >> ((2 * pair + 1) * bits), exponentBits, mantissaBits)};
+}
+
+inline Vector<_Float16, 2> asHalves(Vector<float, 2> pair) {
+  return __builtin_convertvector(pair, Vector<_Float16, 2>);
+}
+
+inline Vector<uint16_t, 2> asBFloat16(Vector<float, 2> pair) {
+  return __builtin_convertvector(__builtin_bit_cast(Vector<uint32_t, 2>, pair) >> 16,
+                                 Vector<uint16_t, 2>);
 }
 
 /* D = A B + C. Lane l holds row l % 16 of A and column l % 16 of B and D. A and B give an element
@@ -149,16 +194,17 @@ inline int gfx9Row(int lane, int element) { return 4 * (lane / 16) + element; }
 #define __builtin_amdgcn_workgroup_id_y sim_group_y
 #define __builtin_amdgcn_s_barrier sim_barrier
 #define __builtin_amdgcn_wave_barrier() sim::Gathered("wave_barrier", 0)
-#define __builtin_amdgcn_fence(order, scope)
+#define __builtin_amdgcn_fence(...)
 #define __builtin_amdgcn_sched_barrier(mask)
 #define __builtin_amdgcn_readfirstlane sim::readFirstLane
 #define __builtin_amdgcn_readlane sim::readLane
 #define __builtin_amdgcn_ds_bpermute sim::bpermute
 #define __builtin_amdgcn_update_dpp(old, value, pattern, rows, banks, zeroFill)                    \
-  sim::dpp(value, pattern, rows, banks)
+  sim::dpp(old, value, pattern, rows, banks)
 #define __builtin_amdgcn_uicmp(a, b, notEqual) sim::ballot((a) != (b) && (notEqual) == 33)
 #define __builtin_amdgcn_perm sim::permuteBytes
 #define __builtin_amdgcn_fdot2(a, b, sum, clamp) sim::dot2(a, b, sum)
+#define __builtin_amdgcn_fdot2_f32_bf16(a, b, sum, clamp) sim::dot2(a, b, sum)
 #define __builtin_amdgcn_rcpf(value) (1 / (value))
 
 /* As on hardware, each family has only its own matrix instruction. */
@@ -170,7 +216,21 @@ inline int gfx9Row(int lane, int element) { return 4 * (lane / 16) + element; }
 #define SIM_MATRIX(Element, a, b, c) sim::matrix<Element, 8, 8>("v_wmma", a, b, c, sim::gfx12Row)
 #define __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(...) SIM_MATRIX(_Float16, __VA_ARGS__)
 #define __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32_gfx12(...) SIM_MATRIX(short, __VA_ARGS__)
-#else
+#elif defined(__gfx950__)
+#define SIM_SHORTS(count, value) __builtin_bit_cast(sim::Vector<short, count>, value)
+#define __builtin_amdgcn_mfma_f32_16x16x32_f16(a, b, c, ...)                                       \
+  sim::matrix<_Float16, 8, 4>("v_mfma", a, b, c, sim::gfx9Row)
+#define __builtin_amdgcn_mfma_f32_16x16x32_bf16(a, b, c, ...)                                      \
+  sim::matrix<short, 8, 4>("v_mfma", SIM_SHORTS(8, a), SIM_SHORTS(8, b), c, sim::gfx9Row)
+#define __builtin_amdgcn_mfma_f32_16x16x4f32(a, b, c, ...)                                         \
+  sim::matrix<float, 1, 4>("v_mfma_f32", a, b, c, sim::gfx9Row)
+#define __builtin_amdgcn_cvt_scalef32_pk_f16_fp4(...)                                              \
+  sim::asHalves(sim::convertPair(__VA_ARGS__, 2, 1))
+#define __builtin_amdgcn_cvt_scalef32_pk_bf16_fp4(...)                                             \
+  sim::asBFloat16(sim::convertPair(__VA_ARGS__, 2, 1))
+#define __builtin_amdgcn_cvt_scalef32_pk_f16_fp8(...)                                              \
+  sim::asHalves(sim::convertPair(__VA_ARGS__, 4, 3))
+#elif defined(__GFX9__)
 #define SIM_MATRIX(Element, a, b, c, ...)                                                          \
   sim::matrix<Element, 4, 4>("v_mfma", a, b, c, sim::gfx9Row)
 #define __builtin_amdgcn_mfma_f32_16x16x4f32(a, b, c, ...)                                         \

@@ -89,12 +89,22 @@ rt_status rt_driver_load(rt_gpu *gpu, const rt_environment *environment) {
   return RT_OK;
 }
 
+void rt_driver_name_software(rt_inventory *inventory) {
+  snprintf(inventory->runtime, sizeof inventory->runtime, "the wave simulator");
+}
+
+rt_status rt_driver_describe(const rt_gpu *gpu, rt_card *card) {
+  (void)gpu;
+  *card = (rt_card){.compute_units = COMPUTE_UNITS};
+  snprintf(card->name, sizeof card->name, "simulated %s",
+           rt_gpu_families[sim_this_family.family].name);
+  return RT_OK;
+}
+
 rt_status rt_driver_open(rt_gpu *gpu) {
-  snprintf(gpu->device.name, sizeof gpu->device.name, "simulated %s", sim_this_family.name);
-  gpu->lanes = sim_this_family.lanes;
-  gpu->flushes_subnormals = strcmp(sim_this_family.name, "cdna") == 0;
-  gpu->compute_units = COMPUTE_UNITS;
-  gpu->lds_bytes = SIM_LDS_BYTES;
+  gpu->device.family = &rt_gpu_families[sim_this_family.family];
+  gpu->flushes_subnormals = sim_this_family.flushes_subnormals;
+  gpu->lds_bytes = sim_this_family.lds_bytes;
   for (int id = 0; id < RT_KERNEL_COUNT; id++)
     gpu->kernels[id] =
         sim_this_family.kernels[id] ? (const void *)&sim_this_family.kernels[id] : NULL;
@@ -106,7 +116,7 @@ int rt_driver_launch(const rt_gpu *gpu, const rt_launch *launch) {
                          launch->lds_bytes};
   if (!grid.groups_x || !grid.groups_y || grid.groups_y > UINT16_MAX || !grid.threads ||
       grid.threads > SIM_MOST_THREADS || grid.threads % grid.lanes ||
-      grid.lds_bytes > SIM_LDS_BYTES)
+      grid.lds_bytes > (uint32_t)gpu->lds_bytes)
     return INVALID_LAUNCH;
   sim_run(sim_this_family.kernels[launch->kernel], launch->argument, grid);
   return RT_HIP_SUCCESS;

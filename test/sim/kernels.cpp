@@ -18,12 +18,13 @@ namespace {
     kKernel(*static_cast<const Argument *>(argument));
   }
 
-#define SIM_ROW(name, ...) call<rt_matmul_launch, FastKernel<Format, __VA_ARGS__>::run>,
+#define SIM_ROW(name, kind, upTo, ...)                                                             \
+  call<rt_matmul_launch, FastKernel<Format, kind, __VA_ARGS__>::run>,
 
   template <class Format>
   constexpr void addFormat(sim_family & family, int index) {
     int id = RT_FIRST_FAST + index * RT_FAST_ROWS;
-    sim_kernel *const kernels[] = {RT_PORTABLE_KERNELS(SIM_ROW)};
+    sim_kernel *const kernels[] = {RT_OWN_KERNELS(SIM_ROW)};
     for (sim_kernel *const kernel : kernels) family.kernels[id++] = kernel;
   }
 
@@ -32,7 +33,8 @@ namespace {
 
   constexpr sim_family thisFamily() {
     sim_family family = {SIM_FAMILY,
-                         arch::kLanes,
+                         SIM_LDS_KIB << 10,
+                         arch::kFlushesSubnormals,
                          {call<rt_group_job, rt_route>, call<rt_group_launch, rt_group>,
                           call<rt_level_job, rt_level>, call<rt_combine_job, rt_combine>,
                           call<rt_matmul_launch, rt_general>, RT_OP_KERNELS(SIM_OP)}};

@@ -9,8 +9,8 @@ extern "C" {
 #endif
 
 typedef struct sim_family {
-  const char *name;
-  int32_t lanes;
+  int32_t family, lds_bytes;
+  bool flushes_subnormals;
   sim_kernel *kernels[RT_KERNEL_COUNT];
 } sim_family;
 

@@ -11,7 +11,7 @@
 extern "C" {
 #endif
 
-enum { SIM_MOST_LANES = 64, SIM_MOST_THREADS = 1024, SIM_LDS_BYTES = 65536, SIM_SLOT_BYTES = 128 };
+enum { SIM_MOST_LANES = 64, SIM_MOST_THREADS = 1024, SIM_SLOT_BYTES = 128 };
 
 typedef void sim_kernel(const void *argument);
 

@@ -41,7 +41,7 @@ def elementwise():
 def targets():
     yield "Target", "Family", "Cards"
     for chip, family, *_, cards in read_table("targets", "TARGET"):
-        if family != "nvidia":
+        if chip.startswith("gfx"):
             yield chip, family.upper(), cards
 
 

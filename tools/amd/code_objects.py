@@ -3,21 +3,19 @@
 import csv
 import re
 import shutil
-import struct
 import subprocess
-import tempfile
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-BUNDLE_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
+from tables import amd_chips
+
+CODE_FOLDER = "runtime/backends/amd"
 READELF, OBJDUMP = "llvm-readelf-22", "llvm-objdump-22"
 FUNCTION_START = re.compile(r"^([0-9a-f]+) <(\w+)>:$", re.MULTILINE)
-# The operation, a dual instruction's second one, the address, and a branch's label with its offset.
-INSTRUCTION = re.compile(
-    r"^\t(\w+)[^:/\n]*(?::: (\w+))?[^/\n]*// (\w+):[^<\n]*(<\w+(?:\+(\w+))?>$)?", re.MULTILINE
-)
+# The operation, its operands, the address, and a branch's label with its offset.
+INSTRUCTION = re.compile(r"^\t(\w+)([^/\n]*)// (\w+):[^<\n]*(<\w+(?:\+(\w+))?>$)?", re.MULTILINE)
 
 
 class Instruction(NamedTuple):
@@ -28,11 +26,14 @@ class Instruction(NamedTuple):
 
 @dataclass(frozen=True)
 class Launch:
-    """What the host code asks for. Only the matmuls have a family."""
+    """What the host code asks for. Only the matmuls have a kind, and the last three."""
 
-    family: str
+    kind: str
     threads: int
     lds_bytes: int
+    rows: int
+    resident: int
+    trip_weights: int  # That a wave takes on in one trip through its loop.
 
 
 @dataclass
@@ -56,19 +57,13 @@ def output_of(*command: str | Path) -> str:
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
-def unbundle(library: bytes) -> dict[str, list[bytes]]:
-    """Each target's code objects, one from each module."""
-    objects: dict[str, list[bytes]] = {}
-    for bundle in re.finditer(BUNDLE_MAGIC, library):
-        (count,) = struct.unpack_from("<Q", library, bundle.end())
-        at = bundle.end() + 8
-        for _ in range(count):
-            offset, size, name_size = struct.unpack_from("<3Q", library, at)
-            at += 24 + name_size
-            if target := re.search(r"gfx\w+", library[at - name_size : at].decode()):
-                start = bundle.start() + offset
-                objects.setdefault(target[0], []).append(library[start : start + size])
-    return objects
+def list_modules(build: Path) -> dict[str, list[Path]]:
+    """Each target's code objects, in the order in which the library embeds them."""
+    folder = build / CODE_FOLDER
+    modules: dict[str, list[Path]] = {}
+    for target, name in re.findall(r"MODULE\((\w+), (\w+)\)", (folder / "modules.def").read_text()):
+        modules.setdefault(target, []).append(folder / f"{target}-{name}.code")
+    return modules
 
 
 def parse_metadata(notes: str) -> dict[str, dict[str, int]]:
@@ -87,15 +82,35 @@ def operations_of(first: str, second: str) -> tuple[str, ...]:
     return (first, second) if second else (first,)
 
 
+def with_details(operation: str, operands: str) -> str:
+    """A wait for loads from memory becomes "await N", for the N that may stay in flight. A load
+    that passes the caches by ends in " streaming"."""
+    if operation.startswith("s_wait"):
+        if operation == "s_wait_loadcnt":
+            return f"await {int(operands, 0)}"
+        if operation == "s_wait_loadcnt_dscnt":
+            return f"await {int(operands, 0) >> 8}"
+        if count := re.search(r"vmcnt\((\d+)\)", operands):
+            return f"await {count[1]}"
+    elif operation.startswith("global_load") and re.search(r" (slc|nt|th)\b", operands):
+        return f"{operation} streaming"
+    return operation
+
+
 def parse_function(start: int, text: str) -> list[Instruction]:
-    return [
-        Instruction(
-            int(address, 16),
-            operations_of(first, second),
-            start + int(offset or "0", 16) if label else None,
-        )
-        for first, second, address, label, offset in INSTRUCTION.findall(text)
-    ]
+    """A branch that is too far for one instruction adds a constant to the program counter."""
+    code, base, far = [], None, None
+    for first, operands, address, label, offset in INSTRUCTION.findall(text):
+        at, target = int(address, 16), start + int(offset or "0", 16) if label else None
+        if first == "s_getpc_b64":
+            base = at + 4
+        elif base is not None and first in ("s_add_u32", "s_add_co_u32"):
+            base, far = None, (base + int(operands.split()[-1], 0)) % 2**32
+        elif first == "s_setpc_b64" and far is not None:
+            first, target, far = "s_branch", far, None
+        second = operands.partition(":: ")[2].partition(" ")[0]
+        code.append(Instruction(at, operations_of(with_details(first, operands), second), target))
+    return code
 
 
 def parse_disassembly(text: str) -> dict[str, list[Instruction]]:
@@ -106,30 +121,26 @@ def parse_disassembly(text: str) -> dict[str, list[Instruction]]:
     }
 
 
-def read_kernels(elf: bytes, wanted: re.Pattern[str]) -> dict[str, Kernel]:
-    with tempfile.NamedTemporaryFile() as file:
-        Path(file.name).write_bytes(elf)
-        metadata = parse_metadata(output_of(READELF, "--notes", file.name))
-        names = [name for name in metadata if wanted.search(name)]
-        option = f"--disassemble-symbols={','.join(names)}"
-        code = parse_disassembly(output_of(OBJDUMP, option, file.name)) if names else {}
+def read_kernels(elf: Path, wanted: re.Pattern[str]) -> dict[str, Kernel]:
+    metadata = parse_metadata(output_of(READELF, "--notes", elf))
+    names = [name for name in metadata if wanted.search(name)]
+    option = f"--disassemble-symbols={','.join(names)}"
+    code = parse_disassembly(output_of(OBJDUMP, option, elf)) if names else {}
     return {name: Kernel(fields, code.get(name, [])) for name, fields in metadata.items()}
 
 
 def read_code_objects(build: Path, wanted: re.Pattern[str]) -> list[TargetCode]:
     """Only the wanted kernels have their instructions read, which is slow."""
     targets = []
-    for target, modules in sorted(unbundle((build / "lib/libruntime-amd.so").read_bytes()).items()):
-        versions = {elf[8] + 2 for elf in modules}  # EI_ABIVERSION counts from version 2.
+    for target, modules in list_modules(build).items():
+        versions = {elf.read_bytes()[8] + 2 for elf in modules}  # EI_ABIVERSION counts from 2.
         kernels = {n: kernel for elf in modules for n, kernel in read_kernels(elf, wanted).items()}
         targets.append(TargetCode(target, versions, kernels))
     return targets
 
 
-def read_launches(build: Path, lanes: int) -> dict[str, Launch]:
+def read_launches(build: Path, target: str) -> dict[str, Launch]:
     """Every kernel that dispatch can choose, by name."""
-    listed = csv.DictReader(output_of(build / "tools/amd/list-kernels", str(lanes)).splitlines())
-    return {
-        row["name"]: Launch(row["family"], *(int(row[n]) for n in ("threads", "lds_bytes")))
-        for row in listed
-    }
+    listed = output_of(build / "tools/amd/list-kernels", amd_chips()[target].family)
+    _, *rows = csv.reader(listed.splitlines())
+    return {name: Launch(kind, *map(int, numbers)) for name, kind, *numbers in rows}

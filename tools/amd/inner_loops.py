@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from code_objects import Instruction
 
 DOT_PRODUCT = r"v_(dual_)?dot2"
-MIXED_PRODUCT = r"v_fma_mix_f32"  # Half a dot product, for gfx90a, whose own flushes subnormals.
-PAIR_ARITHMETIC = r"v_pk_\w+_f16"  # Decoding, which marks a loop that has no dot product.
+LENT_PRODUCT = r"v_(dot2c_f32_f16|fmac_f32)_dpp"  # RDNA2's stand-in for a matrix instruction.
 MATRIX_PRODUCT = r"v_(wmma|mfma)_"
 VECTOR_ALU = r"v_"
 MEMORY_LOAD = r"(global|flat|buffer)_load"
+LDS_LOAD = r"ds_(load|read)"
 LDS_STORE = r"ds_(store|write)"
 INDIRECT_JUMPS = ("s_setpc", "s_set_pc", "s_swappc", "s_swap_pc")
 
@@ -25,6 +25,11 @@ class Loop:
 
     whole: list[str]
     steady: list[str]  # Without the refill of the scale window.
+    blocks: int
+
+    def loads_in_flight(self) -> int:
+        """The fewest that any of its waits leaves."""
+        return min(int(wait.split()[1]) for wait in matching("await ", self.steady))
 
 
 def matching(pattern: str, operations: Iterable[str]) -> list[str]:
@@ -107,6 +112,10 @@ def inner_loops(instructions: list[Instruction], product: str) -> list[Loop]:
     products = {block for block, code in graph.code.items() if matching(product, code)}
     loops = {frozenset(graph.innermost_loop(block)) for block in products}
     return [
-        Loop(graph.operations(loop), graph.operations(graph.without_refills(loop, loop & products)))
+        Loop(
+            graph.operations(loop),
+            graph.operations(graph.without_refills(loop, loop & products)),
+            len(loop),
+        )
         for loop in sorted((set(loop) for loop in loops if loop), key=min)
     ]

@@ -1,28 +1,39 @@
-/* Prints how the amd back end launches each of its kernels, which its code objects do not say. */
+/* Prints how the amd back end launches each of a family's kernels, which code objects do not say.
+ */
 #include <stdio.h>
-#include <stdlib.h>
+#include <string.h>
 
 #include "backends/gpu/gpu.h"
 
-int main(int argc, char **argv) {
-  static const char *const families[] = {
+static void print_matmul(const rt_gpu_family *family, rt_kernel_info info) {
+  static const char *const kinds[] = {
       [RT_GEMV] = "gemv", [RT_WMMA] = "wmma", [RT_GENERAL] = "general"};
-  const rt_gpu gpu = {.lanes = argc == 2 ? (int32_t)strtol(argv[1], NULL, 10) : 0};
-  if (gpu.lanes <= 0) {
-    fputs("usage: list-kernels LANES\n", stderr);
+  const rt_matmul_kernel *kernel = &family->kernels[info.row];
+  const rt_loading loading = info.bits == 8 ? kernel->bytes : kernel->nibbles;
+  const int32_t step =
+      kernel->kind == RT_GEMV ? RT_GEMV_ROW_LANES * RT_UNIT_BYTES * 8 / info.bits : RT_WMMA_STEP;
+  printf("%s,%s,%d,%d,%d,%d,%d\n", info.symbol, kinds[kernel->kind], kernel->waves * family->lanes,
+         rt_gpu_lds_bytes(family, kernel, info.bits, kernel->waves), kernel->rows, kernel->resident,
+         loading.strips * RT_WAVE_COLUMNS * loading.depth * step);
+}
+
+int main(int argc, char **argv) {
+  const rt_gpu_family *family = NULL;
+  for (int i = 0; i < RT_FAMILY_COUNT && argc == 2; i++)
+    if (strcmp(argv[1], rt_gpu_families[i].name) == 0) family = &rt_gpu_families[i];
+  if (!family) {
+    fputs("usage: list-kernels FAMILY\n", stderr);
     return 1;
   }
 
-  puts("name,family,threads,lds_bytes");
+  puts("name,kind,threads,lds_bytes,rows,resident,trip_weights");
   for (int id = 0; id < RT_KERNEL_COUNT; id++) {
-    const rt_kernel_info info = rt_describe_kernel(id);
-    const rt_matmul_kernel *kernel = &rt_matmul_kernels[info.row];
+    const rt_kernel_info info = rt_describe_kernel(family, id);
     if (id < RT_FIRST_FAST && id != RT_GENERAL_MATMUL)
-      printf("%s,,%d,%d\n", info.symbol, rt_fixed_needs[id].most_threads,
+      printf("%s,,%d,%d,0,0,0\n", info.symbol, rt_fixed_needs[id].most_threads,
              rt_fixed_needs[id].lds_bytes);
-    else if (info.row < RT_PORTABLE_KERNEL_COUNT)
-      printf("%s,%s,%d,%d\n", info.symbol, families[kernel->family], kernel->waves * gpu.lanes,
-             rt_gpu_lds_bytes(&gpu, kernel, info.bits, kernel->waves));
+    else if (*info.symbol)
+      print_matmul(family, info);
   }
   return 0;
 }

@@ -19,11 +19,10 @@ static int draw(void *user_data, uint64_t loaded_bytes, uint64_t total_bytes) {
   return 0;
 }
 
-rt_context_options options_with_progress(const char *backend, progress_bar *bar) {
-  return (rt_context_options){.struct_size = sizeof(rt_context_options),
-                              .backend = backend,
-                              .load_progress = isatty(STDERR_FILENO) ? draw : NULL,
-                              .user_data = bar};
+rt_context_options with_progress(rt_context_options options, progress_bar *bar) {
+  options.load_progress = isatty(STDERR_FILENO) ? draw : NULL;
+  options.user_data = bar;
+  return options;
 }
 
 void erase_progress_bar(progress_bar *bar) {

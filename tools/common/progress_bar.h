@@ -13,7 +13,7 @@ typedef struct progress_bar {
 } progress_bar;
 
 /* The bar must outlive the context. */
-rt_context_options options_with_progress(const char *backend, progress_bar *bar);
+rt_context_options with_progress(rt_context_options options, progress_bar *bar);
 /* Call after rt_model_create, before printing anything. */
 void erase_progress_bar(progress_bar *bar);
 

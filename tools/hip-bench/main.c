@@ -3,21 +3,13 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "base/arithmetic.h"
+#include "core/tuning.h"
 #include "options.h"
 #include "workload.h"
 
 static bool bench(rt_context *context, const options *chosen, const model *shape) {
-  layer_spec spec = chosen->format;
-  spec.hidden = shape->hidden;
-  spec.inter = shape->inter;
-  spec.experts = shape->experts;
-  spec.top_k = shape->top_k;
-  int64_t most_tokens = 0;
-  for (int i = 0; i < chosen->token_count; i++)
-    most_tokens = rt_max(most_tokens, chosen->tokens[i]);
-
-  workload work = create_workload(context, &spec, most_tokens, chosen->skewed);
+  const layer_spec spec = spec_for(chosen, shape);
+  workload work = create_workload(context, &spec, most_tokens(chosen), chosen->skewed);
   const double tolerance = tolerance_of(work.layers[0].spec.type);
   bool right = true;
   for (int i = 0; i < chosen->token_count && right; i++) {
@@ -53,17 +45,19 @@ int main(int argc, char **argv) {
   const options chosen = parse_options(argc, argv);
 
   progress_bar bar = {0};
-  rt_context_options wanted = options_with_progress(chosen.backend, &bar);
-  wanted.batch_invariant = chosen.batch_invariant;
+  const rt_context_options wanted = with_progress(chosen.device, &bar);
   rt_context *context = NULL;
   const rt_status created = rt_context_create(&wanted, &context);
   require(context, created);
   const rt_context_info *info = rt_context_describe(context);
   if (*info->notice) fprintf(stderr, "hip-bench: %s\n", info->notice);
   fprintf(stderr, "hip-bench: back end %s, %s\n", info->backend, info->device);
+  if (rt_private_device(context)->tuned_count && !chosen.tune)
+    fprintf(stderr, "hip-bench: tuned by %s\n", rt_private_tuning_file(context));
 
-  const bool right =
-      chosen.decoder ? bench_decoder(context, &chosen, &bar) : bench_layers(context, &chosen);
+  const bool right = chosen.tune      ? tune(context, &chosen)
+                     : chosen.decoder ? bench_decoder(context, &chosen, &bar)
+                                      : bench_layers(context, &chosen);
   rt_context_destroy(context);
   return !right;
 }

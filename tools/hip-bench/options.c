@@ -5,25 +5,29 @@
 
 #include "base/arithmetic.h"
 #include "command_line.h"
+#include "device_options.h"
 
 static const char usage[] =
     "Usage: hip-bench [OPTION]...\n"
     "Checks QMoE layers with random weights, then prints the time of one layer.\n"
+    "With --tune, finds and stores the fastest kernel for each layer and count of tokens.\n"
     "With --decoder, prints the tokens a second of a compiled decoder.\n";
 
 /* The first are for both uses, the last for a decoder, and those between for layers. */
-enum { COMMON_ROWS = 5, DECODER_ROWS = 2 };
+enum { COMMON_ROWS = 6, DECODER_ROWS = 2 };
 static const option_row rows[] = {
     {"--csv", NULL, "print comma-separated values", 0},
-    {"--backend", "NAME", "auto (the default), amd, nvidia or cpu", 0},
+    DEVICE_OPTION_ROWS,
     {"--batch-invariant", NULL, "time the mode in which a token's bits ignore its batch", 0},
-    {"--repeat", "N", "take the median of N runs; 15 by default, or 5 with --decoder", 0},
+    {"--repeat", "N", "take the median of N runs; 15 by default, 5 with --decoder or --tune", 0},
     {"--decoder", "MODEL.so", "time this decoder, in place of layers", 0},
+    {"--tune", NULL, "time every kernel, and store the best for the runtime to use", 0},
     {"--models", "LIST",
      "gpt-oss-20b,qwen3-30b-a3b,mixtral-8x7b by default; also\n"
-     "gpt-oss-120b, qwen3.5-35b-a3b, or HIDDENxINTERxEXPERTSxTOPK",
+     "gpt-oss-120b, qwen3.5-35b-a3b, granite-3.1-1b-a400m,\n"
+     "or HIDDENxINTERxEXPERTSxTOPK",
      0},
-    {"--tokens", "LIST", "1,8,64,512,4096 by default; 1-32 is a range", 0},
+    {"--tokens", "LIST", "1,8,64,512,4096 by default, and more with --tune; 1-32 is a range", 0},
     {"--weights", "FORMAT", "int4 (the default), int2, int8, mxfp4, nvfp4, fp8 or fp8-blocks", 0},
     {"--type", "TYPE", "of activations: float16 (the default), bfloat16 or float32", 0},
     {"--scale-type", "TYPE", "that of activations by default", 0},
@@ -37,7 +41,7 @@ static const option_row rows[] = {
     {"--context", "N", "the tokens before its 128 timed steps; 512 by default", 0},
     {0}};
 
-enum { MOST_TOKENS = 1 << 20 };
+enum { MOST_TOKENS = 1 << 20, MOST_TUNED_TOKENS = 4096 };
 
 #define FORMAT_CHOICE(id, name, ...) {name, id},
 static const choice weight_formats[] = {RT_WEIGHT_FORMATS(FORMAT_CHOICE){0}};
@@ -49,7 +53,7 @@ static const choice *const float_types = zero_point_kinds + 2;
 static const model known_models[] = {
     {"gpt-oss-20b", 2880, 2880, 32, 4},     {"qwen3-30b-a3b", 2048, 768, 128, 8},
     {"mixtral-8x7b", 4096, 14336, 8, 2},    {"gpt-oss-120b", 2880, 2880, 128, 4},
-    {"qwen3.5-35b-a3b", 2048, 512, 256, 8},
+    {"qwen3.5-35b-a3b", 2048, 512, 256, 8}, {"granite-3.1-1b-a400m", 1024, 512, 32, 8},
 };
 
 /* Reads a number that ends the text or is followed by the separator, and steps past both. */
@@ -130,6 +134,30 @@ static layer_spec parse_format(void) {
   return format;
 }
 
+/* 1, 2, 3, 4, 6, 8, 12 and so on, which leaves no count far from one that was timed. */
+static void choose_tuning_tokens(options *chosen) {
+  chosen->token_count = 0;
+  for (int64_t count = 1; count <= MOST_TUNED_TOKENS; count *= 2) {
+    if (count > 2) chosen->tokens[chosen->token_count++] = count / 4 * 3;
+    chosen->tokens[chosen->token_count++] = count;
+  }
+}
+
+layer_spec spec_for(const options *chosen, const model *shape) {
+  layer_spec spec = chosen->format;
+  spec.hidden = shape->hidden;
+  spec.inter = shape->inter;
+  spec.experts = shape->experts;
+  spec.top_k = shape->top_k;
+  return spec;
+}
+
+int64_t most_tokens(const options *chosen) {
+  int64_t most = 0;
+  for (int i = 0; i < chosen->token_count; i++) most = rt_max(most, chosen->tokens[i]);
+  return most;
+}
+
 options parse_options(int argc, char **argv) {
   read_command_line(argc, argv, usage, rows, "hip-bench " ONNX_TO_HIP_VERSION);
   if (has_option("")) refuse("an argument is '%s', expected only options", option_text("", NULL));
@@ -137,19 +165,23 @@ options parse_options(int argc, char **argv) {
   for (size_t i = COMMON_ROWS; rows[i].name; i++)
     if (has_option(rows[i].name) && decodes == (i + DECODER_ROWS + 1 < sizeof rows / sizeof *rows))
       refuse("%s applies only %s --decoder", rows[i].name, decodes ? "without" : "with");
-  options chosen = {.backend = option_text("--backend", NULL),
+  options chosen = {.device = read_device_options(),
                     .decoder = option_text("--decoder", NULL),
                     .context = option_number("--context", 1, MOST_TOKENS, 512),
                     .prefill = option_number("--prefill", 1, MOST_TOKENS, 2048),
                     .csv = has_option("--csv"),
                     .skewed = has_option("--skewed"),
-                    .batch_invariant = has_option("--batch-invariant"),
+                    .tune = has_option("--tune"),
                     .format = parse_format(),
-                    .repeats = (int32_t)option_number("--repeat", 1, 100000, decodes ? 5 : 15),
+                    .repeats = (int32_t)option_number("--repeat", 1, 100000,
+                                                      decodes || has_option("--tune") ? 5 : 15),
                     .models = {known_models[0], known_models[1], known_models[2]},
                     .model_count = 3,
                     .tokens = {1, 8, 64, 512, 4096},
                     .token_count = 5};
+  if (chosen.tune && (chosen.device.batch_invariant || chosen.skewed))
+    refuse("--tune is for usual layers, so it takes neither --batch-invariant nor --skewed");
+  if (chosen.tune) choose_tuning_tokens(&chosen);
   char *list = NULL;
   for (int at = 0; (list = next_value("--models", &at));) parse_models(list, &chosen);
   for (int at = 0; (list = next_value("--tokens", &at));) parse_tokens(list, &chosen);

@@ -13,10 +13,10 @@ typedef struct model {
 } model;
 
 typedef struct options {
-  const char *backend;
+  rt_context_options device;
   const char *decoder; /* The path of a model.so, or NULL to time layers. */
   int64_t context, prefill;
-  bool csv, skewed, batch_invariant;
+  bool csv, skewed, tune;
   layer_spec format;
   int32_t repeats;
   model models[MOST_LISTED];
@@ -27,7 +27,13 @@ typedef struct options {
 /* Exits after --help, --version or a mistake. */
 options parse_options(int argc, char **argv);
 
+layer_spec spec_for(const options *chosen, const model *shape);
+int64_t most_tokens(const options *chosen);
+
 /* The bar is the context's. Returns false after reporting an error. */
 bool bench_decoder(rt_context *context, const options *chosen, progress_bar *bar);
+
+/* Returns false after reporting an error, and has then stored nothing. */
+bool tune(rt_context *context, const options *chosen);
 
 #endif

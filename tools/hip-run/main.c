@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/floats.h"
 #include "base/types.h"
+#include "doctor.h"
 #include "model_file.h"
 #include "npy.h"
 #include "options.h"
@@ -44,12 +45,11 @@ static bool succeeded(const invocation *run, rt_status status) {
 }
 
 static bool open_context(invocation *run, const options *given) {
-  rt_context_options options = options_with_progress(given->backend, &run->bar);
-  options.batch_invariant = given->batch_invariant;
+  const rt_context_options options = with_progress(given->device, &run->bar);
   if (!succeeded(run, rt_context_create(&options, &run->context))) return false;
   const rt_context_info *info = rt_context_describe(run->context);
   if (*info->notice) fprintf(stderr, "hip-run: notice: %s\n", info->notice);
-  if (strcmp(given->backend, "auto") == 0)
+  if (strcmp(options.backend, "auto") == 0)
     fprintf(stderr, "hip-run: using back end %s (%s)\n", info->backend, info->device);
   return true;
 }
@@ -268,5 +268,6 @@ int main(int argc, char **argv) {
   signal(SIGPIPE, SIG_IGN);
   signal(SIGXFSZ, SIG_IGN);
   const options options = parse_options(argc, argv);
-  return run_model(&options) ? EXIT_SUCCESS : EXIT_FAILURE;
+  const bool done = options.doctor ? run_doctor(&options.device) : run_model(&options);
+  return done ? EXIT_SUCCESS : EXIT_FAILURE;
 }

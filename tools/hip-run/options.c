@@ -4,33 +4,40 @@
 #include <string.h>
 
 #include "command_line.h"
+#include "device_options.h"
 #include "report.h"
 
 enum { MOST_REPEATS = 1000000 };
 
 static const char usage[] =
     "Usage: hip-run MODEL.so -i NAME=IN.npy... -o NAME=OUT.npy... [OPTION]...\n"
-    "Run a model that onnx-to-hip compiled.\n";
+    "       hip-run --doctor [--backend NAME] [--device N]\n"
+    "Run a model that onnx-to-hip compiled, or report on this machine's GPUs.\n";
 
 static const option_row rows[] = {
     {"--input", "NAME=FILE", "read this input from a .npy file; every input needs one", 'i'},
     {"--output", "NAME=FILE", "write this output to a .npy file; the others are dropped", 'o'},
-    {"--backend", "NAME", "auto (the default), amd, nvidia or cpu", 0},
+    DEVICE_OPTION_ROWS,
     {"--batch-invariant", NULL, "give each token the same bits whatever else is in the batch", 0},
     {"--repeat", "N", "time N more runs on device buffers, and print their median", 0},
     {"--profile", NULL, "print each operator's time, bytes and GB/s (medians with --repeat)", 0},
     {"--trace", "FILE", "profile, and write a JSON trace that Perfetto opens", 0},
+    {"--doctor", NULL, "name the driver, runtime and GPUs, and check the kernels against the CPU",
+     0},
     {0}};
 
 options parse_options(int argc, char **argv) {
   read_command_line(argc, argv, usage, rows, "hip-run " ONNX_TO_HIP_VERSION);
-  options given = {.backend = option_text("--backend", "auto"),
+  options given = {.device = read_device_options(),
                    .trace = option_text("--trace", NULL),
                    .repeat = (int32_t)option_number("--repeat", 1, MOST_REPEATS, 0),
-                   .batch_invariant = has_option("--batch-invariant"),
+                   .doctor = has_option("--doctor"),
                    .profile = has_option("--profile") || has_option("--trace")};
   if (given.trace && !*given.trace) refuse("--trace has an empty file name");
-  given.model = sole_model("; each NAME=FILE needs its own -i or -o");
+  if (given.doctor && (has_option("") || has_option("--input") || has_option("--output") ||
+                       given.profile || given.repeat))
+    refuse("--doctor runs no model, and takes only the options that choose a device");
+  if (!given.doctor) given.model = sole_model("; each NAME=FILE needs its own -i or -o");
   return given;
 }
 

@@ -7,10 +7,11 @@
 #include "onnx-to-hip/model.h"
 
 typedef struct options {
-  const char *model, *backend;
+  const char *model;
+  rt_context_options device;
   const char *trace; /* NULL for none. */
   int32_t repeat;    /* 0 for no timing. */
-  bool batch_invariant, profile;
+  bool profile, doctor;
 } options;
 
 options parse_options(int argc, char **argv);

@@ -45,11 +45,11 @@ endforeach()
 list(JOIN targets " " spaced_targets)
 message(STATUS "AMD kernels: ${spaced_targets}, by ${compiler}")
 
-list(APPEND command -Wall -Wextra)
+# RDNA2's tiles are so many dot products that a loop over them passes the usual limit.
+list(APPEND command -Wall -Wextra -mllvm -pragma-unroll-threshold=200000)
 if(ONNX_TO_HIP_WERROR)
   list(APPEND command -Werror)
 endif()
 
-add_gpu_backend(amd amd_driver.c library.c)
-add_kernels(amd ${command} -c)
-target_compile_definitions(runtime-amd PRIVATE RT_AMD_TARGETS="${spaced_targets}")
+add_gpu_backend(amd amd_driver.c chips.c library.c)
+add_kernels(amd "${targets}" ${command} --offload-arch=<TARGET> -c)

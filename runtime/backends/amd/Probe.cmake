@@ -13,11 +13,12 @@ function(amd_compiler_accepts result)
   endif()
 endfunction()
 
-# Sets known to those of the wanted targets that the compiler builds, and command to how it does.
+# Sets known to those of the wanted targets that the compiler builds, and command to how it does,
+# less the target.
 function(probe_amd_compiler compiler wanted known command)
-  # Code object version 6 would need ROCm 6.3.
+  # HIP up to 6.3 cannot load code object version 6.
   set(line ${compiler} -x hip --cuda-device-only -nogpulib -nogpuinc -mcode-object-version=5
-    -Wno-unused-command-line-argument)
+    --no-gpu-bundle-output -Wno-unused-command-line-argument)
 
   # Debian's hipcc would take any lld from PATH, and lld 14 cannot link version 5.
   execute_process(COMMAND ${compiler} --offload-arch=gfx90a -print-resource-dir
@@ -34,19 +35,13 @@ function(probe_amd_compiler compiler wanted known command)
       list(APPEND targets ${target})
     endif()
   endforeach()
-  list(TRANSFORM targets PREPEND --offload-arch= OUTPUT_VARIABLE target_flags)
-  list(APPEND line ${target_flags})
 
-  # HIP 5 cannot read a compressed bundle.
-  set(uncompressed --no-offload-compress)
   # With 16-bit registers, clang 22 can drop a float16 load on gfx11.
   set(whole_registers -Xclang -target-feature -Xclang -real-true16)
-  foreach(option uncompressed whole_registers)
-    amd_compiler_accepts(accepted ${line} ${${option}})
-    if(accepted)
-      list(APPEND line ${${option}})
-    endif()
-  endforeach()
+  amd_compiler_accepts(accepted ${line} --offload-arch=gfx1100 ${whole_registers})
+  if(accepted)
+    list(APPEND line ${whole_registers})
+  endif()
 
   set(${known} "${targets}" PARENT_SCOPE)
   set(${command} "${line}" PARENT_SCOPE)

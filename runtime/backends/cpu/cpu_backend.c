@@ -44,7 +44,7 @@ static void name_device(rt_cpu_device *cpu) {
       if (sscanf(line, "model name : %127[^\n]", model) == 1) break;
     fclose(facts);
   }
-  snprintf(cpu->base.name, sizeof cpu->base.name, "%s, %d thread%s, %s kernels", model,
+  snprintf(cpu->base.card.name, sizeof cpu->base.card.name, "%s, %d thread%s, %s kernels", model,
            cpu->threads, cpu->threads == 1 ? "" : "s", cpu->kernels->name);
 }
 

@@ -1,6 +1,6 @@
 add_library(runtime-gpu INTERFACE)
 target_sources(runtime-gpu INTERFACE
-  $<TARGET_OBJECTS:layer-base> $<TARGET_OBJECTS:layer-backends-gpu>)
+  $<TARGET_OBJECTS:layer-base> $<TARGET_OBJECTS:layer-platform> $<TARGET_OBJECTS:layer-backends-gpu>)
 target_link_libraries(runtime-gpu INTERFACE runtime-headers Threads::Threads ${CMAKE_DL_LIBS} m)
 
 # Makes libruntime-NAME.so from the shared host code and a driver's sources.
@@ -28,8 +28,9 @@ function(list_kernel_modules result)
   set(${result} shared ops ${formats} PARENT_SCOPE)
 endfunction()
 
-# Compiles each module with the command that follows the back end's name, and embeds them all.
-function(add_kernels name)
+# Compiles each module for each target, with the command that follows and <TARGET> filled in, and
+# embeds them all.
+function(add_kernels name targets)
   set(runtime ${PROJECT_SOURCE_DIR}/runtime)
   file(GLOB headers CONFIGURE_DEPENDS ${runtime}/kernels/arch/* ${runtime}/kernels/common/*
     ${runtime}/tables/targets.def ${runtime}/tables/jobs.h ${runtime}/tables/matmul_launch.h)
@@ -48,20 +49,30 @@ function(add_kernels name)
     if(module STREQUAL ops)
       set(kind ops)
     endif()
-    set(output ${CMAKE_CURRENT_BINARY_DIR}/${module}.code)
-    add_custom_command(OUTPUT ${output}
-      COMMAND ${ARGN} -std=c++17 -O3 -I${runtime} -I${PROJECT_SOURCE_DIR}/include
-              -DRT_FORMAT=${module} ${source} -o ${output}
-      DEPENDS ${source} ${headers_of_${kind}} ${headers}
-      COMMENT "Building the ${name} kernels: ${module}"
-      VERBATIM)
-    list(APPEND outputs ${output})
+    foreach(target IN LISTS targets)
+      set(output ${CMAKE_CURRENT_BINARY_DIR}/${target}-${module}.code)
+      string(REPLACE <TARGET> ${target} command "${ARGN}")
+      add_custom_command(OUTPUT ${output}
+        COMMAND ${command} -std=c++17 -O3 -I${runtime} -I${PROJECT_SOURCE_DIR}/include
+                -DRT_FORMAT=${module} ${source} -o ${output}
+        DEPENDS ${source} ${headers_of_${kind}} ${headers}
+        COMMENT "Building the ${name} kernels: ${module} for ${target}"
+        VERBATIM)
+      list(APPEND outputs ${output})
+    endforeach()
   endforeach()
+
+  foreach(target IN LISTS targets)
+    list(TRANSFORM modules REPLACE ".+" "MODULE(${target}, \\0)\n" OUTPUT_VARIABLE lines)
+    string(APPEND listing ${lines})
+  endforeach()
+  file(CONFIGURE OUTPUT modules.def CONTENT "${listing}")
 
   set(embedder ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/code.c)
   add_dependencies(runtime-${name} layer-kernels layer-backends-${name})
   target_sources(runtime-${name} PRIVATE ${embedder})
   set_source_files_properties(${embedder} PROPERTIES
     COMPILE_DEFINITIONS RT_GPU_CODE_FOLDER="${CMAKE_CURRENT_BINARY_DIR}"
+    INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}
     OBJECT_DEPENDS "${outputs}")
 endfunction()

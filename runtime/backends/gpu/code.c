@@ -1,19 +1,18 @@
-/* Embeds the modules' code objects. HIP maps them in place, so they start on a page. */
+/* Embeds the code objects that the build lists. HIP maps them in place, so they start on a page. */
 #include "kernels.h"
 
-#define RT_EMBED(name, ...)                                                                        \
-  extern const char rt_code_##name[];                                                              \
+#define MODULE(target, name)                                                                       \
+  extern const char rt_##target##_##name[], rt_##target##_##name##_end[];                          \
   __asm__(".pushsection .rodata\n"                                                                 \
           ".balign 4096\n"                                                                         \
-          ".globl rt_code_" #name "\n"                                                             \
-          ".hidden rt_code_" #name "\n"                                                            \
-          "rt_code_" #name ":\n"                                                                   \
-          ".incbin \"" RT_GPU_CODE_FOLDER "/" #name ".code\"\n"                                    \
+          "rt_" #target "_" #name ":\n"                                                            \
+          ".incbin \"" RT_GPU_CODE_FOLDER "/" #target "-" #name ".code\"\n"                        \
+          "rt_" #target "_" #name "_end:\n"                                                        \
           ".popsection");
-RT_EMBED(shared, )
-RT_EMBED(ops, )
-RT_FORMATS(RT_EMBED)
+#include "modules.def"
+#undef MODULE
 
-#define RT_ADDRESS(name, ...) rt_code_##name,
-const char *const rt_gpu_modules[RT_MODULE_COUNT] = {rt_code_shared, rt_code_ops,
-                                                     RT_FORMATS(RT_ADDRESS)};
+#define MODULE(target, name) {#target, rt_##target##_##name, rt_##target##_##name##_end},
+const rt_module_code rt_gpu_modules[] = {
+#include "modules.def"
+    {0}};

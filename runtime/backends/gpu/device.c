@@ -22,32 +22,56 @@ void rt_gpu_leave(const rt_gpu_visit *visit) {
   if (visit->gpu) visit->gpu->hip.SetDevice(visit->callers_device);
 }
 
-static bool has_row(const rt_gpu *gpu, int32_t row) {
-  const rt_matmul_kernel *kernel = &rt_matmul_kernels[row];
-  return gpu->kernels[rt_matmul_kernel_id(row, 0)] &&
-         rt_gpu_lds_bytes(gpu, kernel, 4, kernel->waves) <= gpu->lds_bytes &&
-         rt_gpu_lds_bytes(gpu, kernel, 8, kernel->waves) <= gpu->lds_bytes;
+static bool fits_lds(const rt_gpu *gpu, const rt_matmul_kernel *kernel) {
+  return rt_gpu_lds_bytes(gpu->device.family, kernel, 4, kernel->waves) <= gpu->lds_bytes &&
+         rt_gpu_lds_bytes(gpu->device.family, kernel, 8, kernel->waves) <= gpu->lds_bytes;
+}
+
+static rt_status count_gpus(const rt_gpu *gpu, int *count) {
+  const int code = gpu->hip.GetDeviceCount(count);
+  if (code == RT_HIP_NO_DEVICE || (code == RT_HIP_SUCCESS && !*count))
+    return rt_fail(gpu->device.error, RT_UNAVAILABLE,
+                   "its runtime finds no GPU that it knows and that you may use");
+  return rt_gpu_check(gpu, code, "GetDeviceCount");
+}
+
+static rt_status list_gpus(const rt_environment *environment, rt_error *error,
+                           rt_inventory *inventory) {
+  rt_gpu gpu = {.device.error = error};
+  const rt_status loaded = rt_driver_load(&gpu, environment);
+  rt_driver_name_software(inventory);
+  RT_TRY(loaded);
+  int count = 0;
+  RT_TRY(count_gpus(&gpu, &count));
+  for (; gpu.index < count && gpu.index < RT_MOST_CARDS; gpu.index++)
+    RT_TRY(rt_driver_describe(&gpu, &inventory->cards[gpu.index]));
+  inventory->count = gpu.index;
+  return RT_OK;
 }
 
 static rt_status start(rt_gpu *gpu, const rt_environment *environment) {
+  rt_device *device = &gpu->device;
   RT_TRY(rt_driver_load(gpu, environment));
   int count = 0;
-  const int code = gpu->hip.GetDeviceCount(&count);
-  if (code == RT_HIP_NO_DEVICE || (code == RT_HIP_SUCCESS && !count))
-    return rt_fail(gpu->device.error, RT_UNAVAILABLE, "its runtime finds no GPU");
-  RT_TRY(rt_gpu_check(gpu, code, "GetDeviceCount"));
+  RT_TRY(count_gpus(gpu, &count));
   if (gpu->index < 0 || gpu->index >= count)
-    return rt_fail(gpu->device.error, RT_INVALID_ARGUMENT, "device is %d, expected 0 to %d",
-                   gpu->index, count - 1);
+    return rt_fail(device->error, RT_INVALID_ARGUMENT, "device is %d, expected 0 to %d", gpu->index,
+                   count - 1);
   RT_ON_GPU(gpu);
+  RT_TRY(rt_driver_describe(gpu, &device->card));
   RT_TRY(rt_driver_open(gpu));
+  gpu->lanes = device->family->lanes;
+  gpu->compute_units = device->card.compute_units;
 
-  for (int32_t row = 0; row < RT_MATMUL_KERNEL_COUNT; row++)
-    if (has_row(gpu, row))
-      gpu->allowed_kernels |= environment->allowed_kernels & UINT64_C(1) << row;
-  if (!gpu->allowed_kernels)
-    return rt_fail(gpu->device.error, RT_INVALID_ARGUMENT, "%s names a kernel that %s cannot run",
-                   RT_KERNEL_VARIABLE, gpu->device.name);
+  for (int32_t row = 0; row < device->family->count; row++) {
+    const rt_matmul_kernel *kernel = &device->family->kernels[row];
+    if (fits_lds(gpu, kernel) &&
+        (!environment->kernel || rt_names_kernel(environment->kernel, kernel->name)))
+      device->allowed_kernels |= 1U << row;
+  }
+  if (!device->allowed_kernels)
+    return rt_fail(device->error, RT_INVALID_ARGUMENT, "%s names a kernel that %s cannot run",
+                   RT_KERNEL_VARIABLE, device->card.name);
   return RT_OK;
 }
 
@@ -72,7 +96,8 @@ static rt_status allocate(rt_device *device, size_t bytes, void **memory) {
   RT_ON_GPU(gpu);
   const rt_status status = RT_HIP(gpu, Malloc, memory, bytes);
   if (status != RT_OUT_OF_MEMORY) return status;
-  return rt_fail(device->error, status, "%s has no room for %zu more bytes", device->name, bytes);
+  return rt_fail(device->error, status, "%s has no room for %zu more bytes", device->card.name,
+                 bytes);
 }
 
 static void release(rt_device *device, void *memory) {
@@ -108,6 +133,7 @@ static bool is_capturing(rt_device *device) {
 
 const rt_backend rt_loadable_backend = {
     .version = RT_BACKEND_VERSION,
+    .list = list_gpus,
     .open = open_gpu,
     .close = close_gpu,
     .alloc = allocate,

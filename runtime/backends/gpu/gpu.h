@@ -10,14 +10,12 @@
 typedef struct rt_gpu {
   rt_device device;
   int32_t index;
-  uint64_t allowed_kernels;
-  /* The driver fills in the rest. */
+  int32_t lanes, compute_units; /* Those of its family and of its card. */
+  /* The driver fills in the rest, and the family. */
   rt_hip_calls hip;
   const void *kernels[RT_KERNEL_COUNT]; /* NULL if not built. */
-  int32_t lanes;
-  int32_t compute_units;
-  int32_t lds_bytes;                     /* The most for one workgroup. */
-  bool async_copies, flushes_subnormals; /* As arch/ has them. */
+  int32_t lds_bytes;                    /* The most for one workgroup. */
+  bool flushes_subnormals;              /* As arch/ has it. */
   bool overlaps_kernels;
 } rt_gpu;
 
@@ -31,7 +29,11 @@ typedef struct rt_launch {
 
 /* Finds the vendor's library and sets gpu->hip. RT_UNAVAILABLE if there is none. */
 rt_status rt_driver_load(rt_gpu *gpu, const rt_environment *environment);
-/* Describes the current device, and finds the kernels for it. */
+/* Names the driver and that library. */
+void rt_driver_name_software(rt_inventory *inventory);
+/* Of the device with gpu->index, which need not be current. */
+rt_status rt_driver_describe(const rt_gpu *gpu, rt_card *card);
+/* Finds the kernels for the current device. */
 rt_status rt_driver_open(rt_gpu *gpu);
 /* Returns HIP's code. */
 int rt_driver_launch(const rt_gpu *gpu, const rt_launch *launch);
@@ -54,7 +56,7 @@ typedef struct rt_gpu_visit {
 rt_status rt_gpu_enter(const rt_gpu *gpu, rt_gpu_visit *visit);
 void rt_gpu_leave(const rt_gpu_visit *visit);
 
-int32_t rt_gpu_lds_bytes(const rt_gpu *gpu, const rt_matmul_kernel *kernel, int32_t bits,
+int32_t rt_gpu_lds_bytes(const rt_gpu_family *family, const rt_matmul_kernel *kernel, int32_t bits,
                          int32_t waves);
 
 static inline bool rt_is_unit_aligned(const void *address) {

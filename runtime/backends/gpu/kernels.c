@@ -25,7 +25,7 @@ int32_t rt_matmul_kernel_id(int32_t row, int32_t format) {
 }
 
 #define RT_OP_NAME(name, ...) #name,
-rt_kernel_info rt_describe_kernel(int32_t id) {
+rt_kernel_info rt_describe_kernel(const rt_gpu_family *family, int32_t id) {
   static const char *const names[RT_FIRST_FAST] = {"route",   "group",   "level",
                                                    "combine", "general", RT_OP_KERNELS(RT_OP_NAME)};
   rt_kernel_info info = {.module = id <= RT_GENERAL_MATMUL ? RT_SHARED_MODULE : RT_OPS_MODULE};
@@ -37,7 +37,8 @@ rt_kernel_info rt_describe_kernel(int32_t id) {
   info.module = RT_FIRST_FORMAT_MODULE + index;
   info.row = 1 + (id - RT_FIRST_FAST) % RT_FAST_ROWS;
   info.bits = rt_fast_formats[index].bits;
-  snprintf(info.symbol, sizeof info.symbol, "rt_%s_%s", rt_matmul_kernels[info.row].name,
-           format_names[index]);
+  if (info.row < family->count)
+    snprintf(info.symbol, sizeof info.symbol, "rt_%s_%s", family->kernels[info.row].name,
+             format_names[index]);
   return info;
 }

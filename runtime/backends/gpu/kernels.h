@@ -13,7 +13,7 @@ enum {
   RT_OPS_MODULE,
   RT_FIRST_FORMAT_MODULE,
   RT_MODULE_COUNT = RT_FIRST_FORMAT_MODULE + RT_FORMAT_COUNT,
-  RT_FAST_ROWS = RT_MATMUL_KERNEL_COUNT - 1,
+  RT_FAST_ROWS = RT_MOST_MATMUL_KERNELS - 1,
 };
 
 #define RT_OP_ID(name, ...) RT_OP_##name,
@@ -23,14 +23,14 @@ typedef enum rt_kernel_id {
   RT_LEVEL,
   RT_COMBINE,
   RT_GENERAL_MATMUL,
-  RT_OP_KERNELS(RT_OP_ID) RT_FIRST_FAST, /* Each format in turn, with each fast row of the table. */
+  RT_OP_KERNELS(RT_OP_ID) RT_FIRST_FAST, /* Each format in turn, with room for each fast row. */
   RT_KERNEL_COUNT = RT_FIRST_FAST + RT_FORMAT_COUNT * RT_FAST_ROWS,
 } rt_kernel_id;
 
 typedef struct rt_kernel_info {
   char symbol[48];
   int32_t module;
-  int32_t row;  /* Of the table. 0 for all but the fast matmuls. */
+  int32_t row;  /* Of the family's table. 0 for all but the fast matmuls. */
   int32_t bits; /* Of a fast kernel's codes. */
 } rt_kernel_info;
 
@@ -40,11 +40,16 @@ typedef struct rt_kernel_needs {
 } rt_kernel_needs;
 extern const rt_kernel_needs rt_fixed_needs[RT_FIRST_FAST];
 
-/* The embedded code of each module. */
-extern const char *const rt_gpu_modules[RT_MODULE_COUNT];
+typedef struct rt_module_code {
+  const char *target, *begin, *end;
+} rt_module_code;
+
+/* Every module for each target that was built, in turn, and then zeros. */
+extern const rt_module_code rt_gpu_modules[];
 
 rt_format rt_format_of(const rt_matrix *matrix, int32_t activation_type);
 int32_t rt_matmul_kernel_id(int32_t row, int32_t format);
-rt_kernel_info rt_describe_kernel(int32_t id);
+/* The symbol is empty for a row that the family lacks. */
+rt_kernel_info rt_describe_kernel(const rt_gpu_family *family, int32_t id);
 
 #endif

@@ -17,8 +17,9 @@ rt_status rt_gpu_launch(const rt_gpu *gpu, int32_t kernel, int64_t groups_x, int
       argument};
   RT_ON_GPU(gpu);
   const int code = rt_driver_launch(gpu, &shape);
-  return code == RT_HIP_SUCCESS ? RT_OK
-                                : rt_gpu_check(gpu, code, rt_describe_kernel(kernel).symbol);
+  return code == RT_HIP_SUCCESS
+             ? RT_OK
+             : rt_gpu_check(gpu, code, rt_describe_kernel(gpu->device.family, kernel).symbol);
 }
 
 static rt_status launch_fixed(const rt_gpu *gpu, int32_t kernel, int64_t groups_x, int64_t groups_y,
@@ -57,36 +58,37 @@ rt_status rt_gpu_combine(rt_device *device, const rt_combine_job *job) {
   return launch_fixed((rt_gpu *)device, RT_COMBINE, groups, job->tokens, job);
 }
 
-static int32_t columns_per_workgroup(const rt_matmul_kernel *kernel) {
-  if (kernel->family == RT_GEMV) return RT_WAVE_COLUMNS;
-  return kernel->waves * (kernel->family == RT_WMMA ? RT_WAVE_COLUMNS : 2);
-}
-
 static rt_loading loading_of(const rt_matmul_kernel *kernel, int32_t bits) {
   return bits == 8 ? kernel->bytes : kernel->nibbles;
 }
 
-static int32_t chunk_codes(const rt_matmul_kernel *kernel, int32_t bits) {
-  return kernel->family == RT_GEMV ? RT_UNIT_BYTES * 8 / bits : RT_CHUNK_CODES;
+static int32_t columns_per_workgroup(const rt_matmul_kernel *kernel, int32_t bits) {
+  if (kernel->kind == RT_GEMV) return RT_WAVE_COLUMNS;
+  if (kernel->kind == RT_GENERAL) return kernel->waves * 2;
+  return kernel->waves * loading_of(kernel, bits).strips * RT_WAVE_COLUMNS;
 }
 
-int32_t rt_gpu_lds_bytes(const rt_gpu *gpu, const rt_matmul_kernel *kernel, int32_t bits,
+static int32_t chunk_codes(const rt_matmul_kernel *kernel, int32_t bits) {
+  return kernel->kind == RT_GEMV ? RT_UNIT_BYTES * 8 / bits : RT_CHUNK_CODES;
+}
+
+int32_t rt_gpu_lds_bytes(const rt_gpu_family *family, const rt_matmul_kernel *kernel, int32_t bits,
                          int32_t waves) {
-  if (kernel->family == RT_GENERAL) return 0;
+  if (kernel->kind == RT_GENERAL) return 0;
   const rt_loading loading = loading_of(kernel, bits);
   const int32_t word = sizeof(int32_t), window = RT_WAVE_COLUMNS * RT_WINDOW_PITCH(loading.span);
-  if (kernel->family == RT_WMMA)
+  if (kernel->kind == RT_WMMA)
     return kernel->rows * (kernel->stages * loading.depth * RT_WMMA_STEP_BYTES + word) +
-           waves *
+           waves * loading.strips *
                (window + loading.ahead * loading.depth * RT_WAVE_COLUMNS * RT_WMMA_STEP * bits / 8);
   /* A step's codes, and one unit of activations in each lane. */
   const int32_t inbox =
-      loading.depth * (RT_WAVE_COLUMNS * RT_GEMV_ROW_LANES + gpu->lanes) * RT_UNIT_BYTES;
-  return waves * (RT_GEMV_EXCHANGE_BYTES + window + (gpu->async_copies ? inbox : 0));
+      loading.depth * (RT_WAVE_COLUMNS * RT_GEMV_ROW_LANES + family->lanes) * RT_UNIT_BYTES;
+  return waves * (RT_GEMV_EXCHANGE_BYTES + window + (family->async_copies ? inbox : 0));
 }
 
 static uint32_t span_of(const rt_matmul_kernel *kernel, const rt_matrix *matrix) {
-  if (kernel->family == RT_GENERAL) return 0;
+  if (kernel->kind == RT_GENERAL) return 0;
   const int32_t scale_bits =
       8 * (rt_type_size(matrix->scale_type) > 1 ? (int32_t)rt_type_size(matrix->scale_type) : 1);
   const int32_t zp_bits =
@@ -105,10 +107,10 @@ static rt_divisor divisor(int64_t value) {
 /* Tiles in one band run side by side, so those of the same group read its weights only once. */
 static int32_t band_shift(const rt_matmul_kernel *kernel, const rt_rows *rows, int32_t row_tiles) {
   /* Mostly empty tiles each have a group of their own, and do best to walk its weights in order. */
-  if (kernel->family == RT_WMMA && 2 * rows->count < row_tiles * rows->tile_rows) return 0;
+  if (kernel->kind == RT_WMMA && 2 * rows->count < row_tiles * rows->tile_rows) return 0;
   /* GEMV's rows are small and in no order, so its band holds them all. */
   const int64_t tiles =
-      kernel->family == RT_GEMV ? rt_min(2 * row_tiles - 1, GEMV_BAND) : rt_min(row_tiles, BAND);
+      kernel->kind == RT_GEMV ? rt_min(2 * row_tiles - 1, GEMV_BAND) : rt_min(row_tiles, BAND);
   return __builtin_ctzll((uint64_t)power_of_two_within(tiles));
 }
 
@@ -137,11 +139,11 @@ static void split_gemv(const rt_gpu *gpu, const rt_matmul_kernel *kernel, int64_
 
 rt_status rt_gpu_matmul(rt_device *device, int32_t row, const rt_matmul_job *job) {
   const rt_gpu *gpu = (rt_gpu *)device;
-  const rt_matmul_kernel *kernel = &rt_matmul_kernels[row];
+  const rt_matmul_kernel *kernel = &device->family->kernels[row];
   /* The columns also cover the padding of a staged output. */
   const int64_t columns = (job->epilogue == RT_STORE_SWIGLU ? INT64_C(2) : 1) * job->output_pitch;
   const int32_t bits = job->matrix.bits, chunk = chunk_codes(kernel, bits);
-  const int64_t column_tiles = rt_ceil_div(columns, columns_per_workgroup(kernel));
+  const int64_t column_tiles = rt_ceil_div(columns, columns_per_workgroup(kernel, bits));
   const int32_t row_tiles = job->epilogue == RT_STORE_COMBINED
                                 ? job->rows.count / job->routing.top_k
                                 : job->rows.tile_count;
@@ -154,10 +156,10 @@ rt_status rt_gpu_matmul(rt_device *device, int32_t row, const rt_matmul_job *job
       .chunk_shift = (uint32_t)rt_max(0, job->matrix.block_shift - __builtin_ctz((uint32_t)chunk)),
       .span = span_of(kernel, &job->matrix),
       .per_input = divisor(job->rows_per_input)};
-  if (kernel->family == RT_GEMV) split_gemv(gpu, kernel, row_tiles * column_tiles, &shape);
+  if (kernel->kind == RT_GEMV) split_gemv(gpu, kernel, row_tiles * column_tiles, &shape);
   const int32_t id =
       rt_matmul_kernel_id(row, rt_find_format(rt_format_of(&job->matrix, job->activation_type)));
   return rt_gpu_launch(gpu, id, column_tiles << shape.band_shift,
                        rt_ceil_div(row_tiles, 1 << shape.band_shift), shape.waves * gpu->lanes,
-                       rt_gpu_lds_bytes(gpu, kernel, bits, shape.waves), &shape);
+                       rt_gpu_lds_bytes(device->family, kernel, bits, shape.waves), &shape);
 }

@@ -1,10 +1,12 @@
-/* Picks a row of the kernel table, from the problem's shape and the device's properties alone. */
+/* Picks a row of the family's table, from the problem's shape, the device and its tuning alone. */
 #include <math.h>
 
 #include "gpu.h"
 
 /* One tile for every batch. Part-filled ones cost only their part, so it can be large. */
 enum { INVARIANT_ROWS = 128 };
+/* GEMV's "up to" for a matrix that is too small for WMMA to fill the device. */
+enum { SMALL_GEMV_ROWS = 4 };
 
 static bool suits_fast_kernels(const rt_matrix *matrix, int32_t activation_type) {
   const rt_obstacle obstacle = rt_find_obstacle(rt_format_of(matrix, activation_type), matrix->k,
@@ -13,11 +15,12 @@ static bool suits_fast_kernels(const rt_matrix *matrix, int32_t activation_type)
          rt_is_unit_aligned(matrix->scales) && rt_is_unit_aligned(matrix->zero_points);
 }
 
-static bool can_run(const rt_matmul_kernel *kernel, const rt_problem *problem) {
-  if (kernel->family == RT_GENERAL) return true;
+static bool can_run(const rt_device *device, int32_t row, const rt_problem *problem) {
+  const rt_matmul_kernel *kernel = &device->family->kernels[row];
+  if (!(device->allowed_kernels >> row & 1)) return false;
   for (int i = 0; i < 3 && problem->matrices[i]; i++)
     if (!suits_fast_kernels(problem->matrices[i], problem->type)) return false;
-  return kernel->family != RT_GEMV || rt_is_unit_aligned(problem->input);
+  return kernel->kind != RT_GEMV || rt_is_unit_aligned(problem->input);
 }
 
 /* The tile size to look for, if tokens choose their groups evenly. Only the device knows the real
@@ -29,34 +32,57 @@ static double wanted_rows(const rt_gpu *gpu, const rt_problem *problem) {
   /* GEMV reads a group's weights again for each row, though from L2. That beats grouping while it
    * is rare, and beats WMMA, which never splits k, on a matrix too small to fill the device. */
   const double wmma_waves = busy_groups * problem->matrices[0]->n / RT_WAVE_COLUMNS;
-  if (rows_per_busy_group <= (wmma_waves < 4.0 * gpu->compute_units ? 4 : 1.48)) return 1;
-  return fmax(2, fmin(problem->tokens, mean + 2 * sqrt(mean * (1 - share))));
+  const double up_to = gpu->device.family->kernels[1].up_to;
+  if (rows_per_busy_group <= (wmma_waves < 4.0 * gpu->compute_units ? SMALL_GEMV_ROWS : up_to))
+    return 1;
+  return fmax(up_to + 1, fmin(problem->tokens, mean + 2 * sqrt(mean * (1 - share))));
 }
 
-/* The smallest tile that is large enough, or else the largest. */
-static int32_t choose_row(const rt_gpu *gpu, const rt_problem *problem) {
-  const double wanted = gpu->device.batch_invariant ? INVARIANT_ROWS : wanted_rows(gpu, problem);
-  const rt_matmul_kernel *chosen = rt_matmul_kernels;
-  for (int32_t row = 0; row < RT_MATMUL_KERNEL_COUNT; row++) {
-    const rt_matmul_kernel *kernel = &rt_matmul_kernels[row];
-    if (!(gpu->allowed_kernels >> row & 1) || !can_run(kernel, problem)) continue;
-    const bool closer = chosen->rows < wanted
-                            ? kernel->rows >= chosen->rows
-                            : kernel->rows >= wanted && kernel->rows <= chosen->rows;
-    if (chosen->family == RT_GENERAL || closer) chosen = kernel;
+static double ratio(double a, double b) { return a > b ? a / b : b / a; }
+
+/* What was measured nearest to this layer, if anything was near. Otherwise 0. */
+static int32_t tuned_row(const rt_device *device, const rt_problem *problem) {
+  const rt_matrix *fc2 = problem->matrices[1];
+  if (!fc2) return 0;
+  const double size = (double)fc2->n * fc2->k;
+  const double load = (double)problem->tokens * problem->top_k / problem->groups;
+  double nearest = INFINITY;
+  int32_t row = 0;
+  for (const rt_tuned *each = device->tuned; each < device->tuned + device->tuned_count; each++) {
+    const double by_size = ratio(size, (double)each->hidden * each->inter);
+    if (each->bits != fc2->bits || by_size > 2) continue;
+    const double by_load = ratio(load, (double)each->tokens * each->top_k / each->experts);
+    const double distance = by_size * by_size * by_load * ratio(problem->groups, each->experts);
+    if (by_load > 1.5 || distance >= nearest) continue;
+    nearest = distance;
+    row = each->kernel;
   }
-  return (int32_t)(chosen - rt_matmul_kernels);
+  return row;
+}
+
+/* The first fast row that is meant for as many rows, or else the last, or else the general one. */
+static int32_t choose_row(const rt_gpu *gpu, const rt_problem *problem) {
+  const rt_device *device = &gpu->device;
+  const bool is_tuned = device->tuned_count && !device->batch_invariant;
+  int32_t chosen = is_tuned ? tuned_row(device, problem) : 0;
+  if (chosen && can_run(device, chosen, problem)) return chosen;
+  const double wanted = device->batch_invariant ? INVARIANT_ROWS : wanted_rows(gpu, problem);
+  chosen = 0;
+  for (int32_t row = 1; row < device->family->count; row++)
+    if (device->family->kernels[chosen].up_to < wanted && can_run(device, row, problem))
+      chosen = row;
+  return chosen;
 }
 
 rt_plan rt_gpu_plan(const rt_device *device, const rt_problem *problem) {
   const rt_gpu *gpu = (const rt_gpu *)device;
   const int32_t row = choose_row(gpu, problem);
-  const rt_matmul_kernel *kernel = &rt_matmul_kernels[row];
-  const bool is_float16 = problem->type == RT_TYPE_FLOAT16, is_wmma = kernel->family == RT_WMMA;
+  const rt_matmul_kernel *kernel = &device->family->kernels[row];
+  const bool is_float16 = problem->type == RT_TYPE_FLOAT16, is_wmma = kernel->kind == RT_WMMA;
   return (rt_plan){.kernel = row,
                    .tile_rows = kernel->rows,
                    .staged_multiple = is_wmma ? RT_WMMA_STEP : 0,
-                   .hidden_type = kernel->family == RT_GENERAL ? RT_TYPE_FLOAT32 : problem->type,
+                   .hidden_type = kernel->kind == RT_GENERAL ? RT_TYPE_FLOAT32 : problem->type,
                    .levels_input = is_wmma && is_float16 && gpu->flushes_subnormals,
                    /* With one row a tile, grouping would gain nothing. */
                    .fused = problem->matrices[1] && kernel->rows == 1};

@@ -9,16 +9,44 @@
 #include "environment.h"
 #include "tables/jobs.h"
 #include "tables/op_jobs.h"
+#include "tables/tiles.h"
 
 /* Rises with any change to this header or to those it includes. */
-#define RT_BACKEND_VERSION 11
+#define RT_BACKEND_VERSION 12
 
-/* A back end's own state starts with this. The core owns the error, and sets the next two. */
+enum { RT_MOST_CARDS = 64, RT_NAME_BYTES = 320 };
+
+/* What is known of a GPU before it is opened. */
+typedef struct rt_card {
+  char name[RT_NAME_BYTES];
+  uint64_t memory_bytes;
+  int32_t compute_units;
+  int32_t flops; /* Of one compute unit in a cycle, or 0 if unknown. */
+  bool integrated;
+} rt_card;
+
+typedef struct rt_inventory {
+  char driver[128], runtime[1024]; /* As far as they were found. */
+  int32_t count;
+  rt_card cards[RT_MOST_CARDS];
+} rt_inventory;
+
+/* The kernel that hip-bench --tune found fastest for one layer at one count of tokens. */
+typedef struct rt_tuned {
+  int32_t bits, hidden, inter, experts, top_k, tokens;
+  int32_t kernel; /* A row of the family's table. 0 leaves the choice to that table. */
+} rt_tuned;
+
+/* A back end's own state starts with this. The core owns the error, and sets the next four. */
 typedef struct rt_device {
   rt_error *error;
   void *stream;
   bool batch_invariant; /* No choice that changes a result's bits may go by the count of rows. */
-  char name[320];
+  rt_tuned *tuned;
+  int32_t tuned_count;
+  rt_card card;
+  const rt_gpu_family *family; /* NULL for the CPU. */
+  uint32_t allowed_kernels;    /* Bit i stands for row i of its table. */
 } rt_device;
 
 /* One chunk of an operator's tokens. */
@@ -65,7 +93,9 @@ static inline double *rt_lap_time(const rt_laps *laps, int32_t lap, int32_t run)
 
 typedef struct rt_backend {
   uint32_t version;
-  /* RT_UNAVAILABLE means that there is no such GPU; any other failure, that one is unusable. */
+  /* RT_UNAVAILABLE means that there is no such GPU; any other failure, that one is unusable. The
+   * CPU has no list. */
+  rt_status (*list)(const rt_environment *environment, rt_error *error, rt_inventory *inventory);
   rt_status (*open)(int32_t index, const rt_environment *environment, rt_error *error,
                     rt_device **device);
   void (*close)(rt_device *device);

@@ -2,22 +2,37 @@
 #ifndef RUNTIME_BACKENDS_INTERFACE_ENVIRONMENT_H
 #define RUNTIME_BACKENDS_INTERFACE_ENVIRONMENT_H
 
+#include <limits.h>
+#include <stdbool.h>
+#include <string.h>
+
 #include "base/error.h"
 
 #define RT_KERNEL_VARIABLE "ONNX_TO_HIP_KERNEL"
 #define RT_HIP_LIBRARY_VARIABLE "ONNX_TO_HIP_HIP_LIBRARY"
 #define RT_ROCM_VARIABLE "ROCM_PATH"
+#define RT_TUNING_VARIABLE "ONNX_TO_HIP_TUNING"
 #define RT_THREADS_VARIABLE "ONNX_TO_HIP_THREADS"
 
 #define RT_MAX_THREADS 1024
 
+enum { RT_PYTHON_PREFIXES = 3 };
+
+/* The pointers are valid only while the context is being created. */
 typedef struct rt_environment {
-  uint64_t allowed_kernels; /* Bit i stands for row i of the kernel table. */
-  /* Both paths are valid only while the context is being created. */
+  const char *kernel;      /* The name of one, or of a kind. NULL allows all. */
   const char *hip_library; /* NULL to search for one. */
   const char *rocm_folder;
+  char python_prefixes[RT_PYTHON_PREFIXES][PATH_MAX]; /* Where pip may have put ROCm, or "". */
+  char tuning_folder[PATH_MAX];                       /* Or "". */
   int32_t threads; /* For the CPU back end; 0 is one for each core that we may use. */
 } rt_environment;
+
+/* A kernel's name starts with its kind's, so one comparison serves both. */
+static inline bool rt_names_kernel(const char *given, const char *name) {
+  const size_t length = strlen(given);
+  return strncmp(name, given, length) == 0 && (!name[length] || name[length] == '_');
+}
 
 rt_status rt_read_environment(rt_environment *environment, rt_error *error);
 

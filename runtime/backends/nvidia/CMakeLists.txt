@@ -11,5 +11,5 @@ if(ONNX_TO_HIP_WERROR)
 endif()
 
 add_gpu_backend(nvidia nvidia_driver.c)
-add_kernels(nvidia ${CUDAToolkit_NVCC_EXECUTABLE} -x cu -fatbin ${flags})
+add_kernels(nvidia all ${CUDAToolkit_NVCC_EXECUTABLE} -x cu -fatbin ${flags})
 target_link_libraries(runtime-nvidia PRIVATE CUDA::cudart_static)

@@ -14,8 +14,8 @@ static cudaError_t load_libraries(void) {
   cudaError_t result = cudaSuccess;
   pthread_mutex_lock(&lock);
   while (loaded < RT_MODULE_COUNT && result == cudaSuccess) {
-    result = cudaLibraryLoadData(&libraries[loaded], rt_gpu_modules[loaded], NULL, NULL, 0, NULL,
-                                 NULL, 0);
+    result = cudaLibraryLoadData(&libraries[loaded], rt_gpu_modules[loaded].begin, NULL, NULL, 0,
+                                 NULL, NULL, 0);
     loaded += result == cudaSuccess;
   }
   pthread_mutex_unlock(&lock);
@@ -35,19 +35,38 @@ rt_status rt_driver_load(rt_gpu *gpu, const rt_environment *environment) {
   return RT_OK;
 }
 
+void rt_driver_name_software(rt_inventory *inventory) {
+  int version = 0;
+  if (cudaDriverGetVersion(&version) == cudaSuccess && version)
+    snprintf(inventory->driver, sizeof inventory->driver, "NVIDIA's, for CUDA %d.%d",
+             version / 1000, version % 1000 / 10);
+  snprintf(inventory->runtime, sizeof inventory->runtime, "CUDA %d.%d, built in",
+           CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10);
+}
+
+rt_status rt_driver_describe(const rt_gpu *gpu, rt_card *card) {
+  struct cudaDeviceProp own;
+  RT_TRY(rt_gpu_check(gpu, cudaGetDeviceProperties(&own, gpu->index), "GetDeviceProperties"));
+  *card = (rt_card){.memory_bytes = own.totalGlobalMem,
+                    .compute_units = own.multiProcessorCount,
+                    .integrated = own.integrated};
+  snprintf(card->name, sizeof card->name, "%s", own.name);
+  return RT_OK;
+}
+
 static cudaError_t find_kernels(rt_gpu *gpu) {
   cudaError_t result = load_libraries();
-  /* A target has one of two sets of WMMA rows. Asking for the other would be an error to tools. */
+  /* The count tells which table was built. Asking for the other's would be an error to tools. */
   unsigned count = 0;
   if (result == cudaSuccess)
     result = cudaLibraryGetKernelCount(&count, libraries[RT_MODULE_COUNT - 1]);
-  const bool portable = count == RT_PORTABLE_KERNEL_COUNT - 1;
+  const rt_gpu_family *hopper = &rt_gpu_families[RT_FAMILY_hopper];
+  gpu->device.family =
+      (int)count == hopper->count - 1 ? hopper : &rt_gpu_families[RT_FAMILY_ampere];
   for (int id = 0; id < RT_KERNEL_COUNT && result == cudaSuccess; id++) {
     cudaKernel_t kernel = NULL;
-    const rt_kernel_info info = rt_describe_kernel(id);
-    if (rt_matmul_kernels[info.row].family == RT_WMMA &&
-        portable != (info.row < RT_PORTABLE_KERNEL_COUNT))
-      continue;
+    const rt_kernel_info info = rt_describe_kernel(gpu->device.family, id);
+    if (!*info.symbol) continue;
     result = cudaLibraryGetKernel(&kernel, libraries[info.module], info.symbol);
     gpu->kernels[id] = kernel;
     if (result == cudaSuccess)
@@ -60,11 +79,7 @@ static cudaError_t find_kernels(rt_gpu *gpu) {
 rt_status rt_driver_open(rt_gpu *gpu) {
   struct cudaDeviceProp card;
   RT_TRY(rt_gpu_check(gpu, cudaGetDeviceProperties(&card, gpu->index), "GetDeviceProperties"));
-  snprintf(gpu->device.name, sizeof gpu->device.name, "%s", card.name);
-  gpu->lanes = card.warpSize;
-  gpu->compute_units = card.multiProcessorCount;
   gpu->lds_bytes = (int32_t)card.sharedMemPerBlockOptin;
-  gpu->async_copies = true;
   gpu->overlaps_kernels = card.major >= 9;
 
   const cudaError_t result = find_kernels(gpu);

@@ -46,7 +46,7 @@ struct Slab {
       for (int i = 0; i < Tile::kAccRows; i++) sums.at[0][first + i] = tile[i];
     }
     /* Or the scheduler loads a whole tile ahead, and runs out of registers. */
-    __builtin_amdgcn_sched_barrier(0);
+    keepOrder();
   }
 
   template <class Half>

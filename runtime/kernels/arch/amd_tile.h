@@ -32,8 +32,6 @@ struct AmdTile : Family {
             step + tile * 2 * kEightTokensBytes + ldsOffset(lane() & 15, (word + i) * 4 + chunk));
       sums[tile] = Family::mma(Half(), weights, tokens, sums[tile]);
     }
-    /* Or the scheduler decodes and loads a whole step ahead, and runs out of registers. */
-    __builtin_amdgcn_sched_barrier(0);
   }
 
   RT_DEVICE void publishTokens() {}

@@ -24,6 +24,9 @@ constexpr int kLanes = 64;
 constexpr int kLanes = 32;
 #endif
 
+/* The compiler lays both sides of a branch out one after the other, and allots registers so. */
+constexpr bool kSerializesBranches = true;
+
 template <class Element, int kCount>
 using Vector = Element __attribute__((ext_vector_type(kCount)));
 
@@ -40,6 +43,29 @@ RT_DEVICE void barrier() {
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
   __builtin_amdgcn_s_barrier();
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+}
+
+/* Orders only LDS, so loads from memory stay in flight. Older compilers cannot say that. */
+RT_DEVICE void ldsBarrier() {
+#if __clang_major__ >= 19
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup", "local");
+  __builtin_amdgcn_s_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup", "local");
+#else
+  barrier();
+#endif
+}
+
+/* The compiler's scheduler moves nothing across this. */
+RT_DEVICE void keepOrder() { __builtin_amdgcn_sched_barrier(0); }
+
+/* The value is worked out by here, and what follows from it not before. */
+template <class T>
+RT_DEVICE T settled(T value) {
+#ifdef __AMDGCN__
+  asm volatile("" : "+v"(value));
+#endif
+  return value;
 }
 
 RT_DEVICE void waveBarrier() {
@@ -84,6 +110,8 @@ struct LdsCopy {
   RT_METHOD void begin(char *, const Words *from) { unit = loadUnit(from); }
   RT_METHOD void beginWeights(char *to, const Words *from) { begin(to, from); }
   RT_METHOD void finish(char *to) const { *reinterpret_cast<Words *>(to) = unit; }
+  /* Shows the compiler that a copy which lanes may have skipped is not in flight. */
+  RT_METHOD void land() const { settled(unit.at[0]); }
 };
 
 template <int kUnits>
@@ -91,8 +119,12 @@ struct Inbox {
   static constexpr int kLdsBytes = 0;
   Words units[kUnits] = {};
   RT_METHOD explicit Inbox(char *) {}
-  RT_METHOD void request(int i, const Words *from) { units[i] = loadUnit(from); }
-  RT_METHOD void requestShared(int i, const Words *from) { request(i, from); }
+  /* What is read once should not push the rest out of the caches. */
+  RT_METHOD void request(int i, const Words *from) {
+    units[i] = bitCast<Words>(
+        __builtin_nontemporal_load(reinterpret_cast<const Vector<uint32_t, 4> *>(from)));
+  }
+  RT_METHOD void requestShared(int i, const Words *from) { units[i] = loadUnit(from); }
   RT_METHOD Words take(int i) const { return units[i]; }
 };
 

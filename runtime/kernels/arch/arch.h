@@ -5,6 +5,8 @@
 
 #if defined(__CUDACC__)
 #include "nvidia_tile.h"
+#elif defined(__GFX10__)
+#include "rdna2.h"
 #elif defined(__GFX11__)
 #include "rdna3.h"
 #elif defined(__gfx1200__) || defined(__gfx1201__)

@@ -5,6 +5,12 @@
 
 #include "amd_tile.h"
 
+#ifdef __gfx950__
+#define RT_OWN_KERNELS RT_KERNELS_cdna4
+#else
+#define RT_OWN_KERNELS RT_KERNELS_cdna
+#endif
+
 namespace arch {
 
 struct Cdna {

@@ -10,7 +10,13 @@
 namespace arch {
 
 constexpr bool kPairsOfBFloat16 = true, kKeepsSubnormals = true, kFlushesSubnormals = false;
-constexpr bool kConvertsE4m3 = __CUDA_ARCH__ >= 890;
+constexpr bool kConvertsE2m1 = false, kConvertsE4m3 = __CUDA_ARCH__ >= 890;
+constexpr bool kDotsBFloat16 = false; /* It needs no way around arithmetic on bfloat16. */
+
+/* Named only in code that is left out here. */
+template <class Half, int kByte>
+__device__ Pair pairOfE2m1(uint32_t codes);
+__device__ uint32_t lookUpBytes(uint64_t table, uint32_t indices);
 
 /* Of the two low bytes. */
 RT_DEVICE Pair halvesOfE4m3(uint32_t codes) {
@@ -109,7 +115,7 @@ RT_DEVICE void mma(float (&sums)[4], const Words &first, const Words &second, co
  *
  * There is no such instruction, so the matrix unit stands in. Each of its eight columns holds the
  * activations of one lane in eight and is otherwise zero, which keeps the lanes' sums apart. */
-template <class Half>
+template <class Half, class Weight>
 struct Dot {
   float sums[4] = {};
 

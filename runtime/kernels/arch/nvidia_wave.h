@@ -9,8 +9,10 @@
   extern "C" __global__ void __maxnreg__(2048 / (resident) / 8 * 8)
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 #define RT_ASYNC_PRODUCTS 1
+#define RT_OWN_KERNELS RT_KERNELS_hopper
 #else
 #define RT_ASYNC_PRODUCTS 0
+#define RT_OWN_KERNELS RT_KERNELS_ampere
 #endif
 
 /* wgmma's swizzle works on address bits, so it needs this alignment. */
@@ -92,7 +94,17 @@ struct LdsCopy {
                  : "memory");
   }
   RT_METHOD void finish(char *) const {}
+  RT_METHOD void land() const {}
 };
+
+constexpr bool kSerializesBranches = false;
+
+RT_DEVICE void ldsBarrier() { barrier(); }
+RT_DEVICE void keepOrder() {}
+template <class T>
+RT_DEVICE T settled(T value) {
+  return value;
+}
 
 /* Units that a lane loads for itself. */
 template <int kUnits>

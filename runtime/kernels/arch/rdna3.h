@@ -4,6 +4,8 @@
 
 #include "amd_tile.h"
 
+#define RT_OWN_KERNELS RT_KERNELS_rdna3
+
 namespace arch {
 
 struct Rdna3 {

@@ -4,6 +4,8 @@
 
 #include "amd_tile.h"
 
+#define RT_OWN_KERNELS RT_KERNELS_rdna4
+
 namespace arch {
 
 struct Rdna4 {

@@ -6,6 +6,7 @@
 #define RUNTIME_KERNELS_MATMUL_CODES_H
 
 #include "code_format.h"
+#include "kernels/common/staging.h"
 
 template <class Half>
 constexpr Pair powerOfTwo(int exponent) {
@@ -148,6 +149,48 @@ struct E2m1Codes : Rebiased<Half, 1, kRestored> {
   }
 };
 
+/* Where the hardware converts. With kInOrder, pair i holds codes 2i and 2i + 1. */
+template <class Half, bool kInOrder>
+struct ConvertedE2m1Codes {
+  static constexpr float kShortfall = 1, kMostScale = 0x1p12F, kLeastScale = 0x1p-9F;
+
+  ConvertedE2m1Codes() = default;
+  RT_METHOD explicit ConvertedE2m1Codes(uint32_t) {}
+
+  RT_METHOD Words operator()(const Words *units, int word) const {
+    const uint32_t codes = units->at[word];
+    const Words pairs = {arch::pairOfE2m1<Half, 0>(codes), arch::pairOfE2m1<Half, 1>(codes),
+                         arch::pairOfE2m1<Half, 2>(codes), arch::pairOfE2m1<Half, 3>(codes)};
+    return kInOrder ? pairs : pairedAsCodes(pairs);
+  }
+};
+
+/* For dot products of bfloat16 without other arithmetic on it. Both bytes of a size are looked up.
+ */
+template <class Half>
+struct LookedUpE2m1Codes {
+  static constexpr float kShortfall = 1;
+
+  RT_METHOD explicit LookedUpE2m1Codes(uint32_t) {}
+
+  RT_METHOD Words operator()(const Words *units, int word) const {
+    static_assert(Half::kBias == BFloat16::kBias, "the tables hold bfloat16");
+    constexpr uint64_t kHighBytes = 0x404040403F3F3F00, kLowBytes = 0xC0804000C0800000;
+    const uint32_t codes = units->at[word];
+    Words pairs;
+    RT_UNROLL
+    for (int odd = 0; odd < 2; odd++) {
+      const uint32_t sizes = codes >> (4 * odd) & 0x07070707;
+      const uint32_t low = arch::lookUpBytes(kLowBytes, sizes);
+      const uint32_t high =
+          arch::andOr(codes << (4 - 4 * odd), 0x80808080, arch::lookUpBytes(kHighBytes, sizes));
+      pairs.at[odd] = arch::pickBytes<0, 4, 2, 6>(low, high);
+      pairs.at[odd + 2] = arch::pickBytes<1, 5, 3, 7>(low, high);
+    }
+    return pairs;
+  }
+};
+
 template <class Half, bool kRestored>
 struct E4m3Codes : Rebiased<Half, 7, kRestored> {
   static constexpr float kMostScale = 0x1p6F;
@@ -198,8 +241,22 @@ struct CodesFor {
   using Integer = arch::Either<Format::kBits == 4, Int4Codes<Half>, Int8Codes<Half>>;
   using Float8 =
       arch::Either<kFloat16 && arch::kConvertsE4m3, ConvertedE4m3Codes, E4m3Codes<Half, kRestored>>;
-  using Float = arch::Either<Format::kBits == 4, E2m1Codes<Half, kRestored>, Float8>;
+  using Float4 = arch::Either<arch::kConvertsE2m1, ConvertedE2m1Codes<Half, false>,
+                              E2m1Codes<Half, kRestored>>;
+  using Float = arch::Either<Format::kBits == 4, Float4, Float8>;
   using Type = arch::Either<Format::kIntegers, Integer, Float>;
+};
+
+/* Dot products take codes unscaled, and activations in whichever order suits. */
+template <class Format>
+struct DotCodesFor {
+  static constexpr bool kFloat4 = Format::kCodeType == RT_TYPE_FLOAT4E2M1;
+  static constexpr bool kInOrder = kFloat4 && arch::kConvertsE2m1;
+  static constexpr bool kBFloat16 = kFloat4 && Format::kBFloat16 && arch::kDotsBFloat16;
+  using Half = arch::Either<kBFloat16, BFloat16, typename Format::Exact>;
+  using Masked = typename CodesFor<Format, !arch::kKeepsSubnormals>::Type;
+  using Type = arch::Either<kInOrder, ConvertedE2m1Codes<Half, true>,
+                            arch::Either<kBFloat16, LookedUpE2m1Codes<Half>, Masked>>;
 };
 
 #endif

@@ -55,8 +55,12 @@ private:
   static constexpr int kStepUnits = kWidth + 1;
   using Inbox = arch::Inbox<kDepth * kStepUnits>;
   using Window = ScaleWindow<Shape::kSpan, Format, false>;
-  using Codes = typename CodesFor<Format, !arch::kKeepsSubnormals>::Type;
-  using Dot = arch::Dot<typename Format::Activation>;
+  using Decoding = DotCodesFor<Format>;
+  using Codes = typename Decoding::Type;
+  using Dot = arch::Dot<typename Format::Activation, typename Decoding::Half>;
+  /* The compiler counts loads into registers. It can only leave some in flight where every path has
+   * issued the same ones in the same order, and no register is wanted for two at once. */
+  static constexpr bool kCountsLoads = Inbox::kLdsBytes == 0;
   static constexpr int kWords = 16 / Format::kBits; /* Of eight codes, in a chunk. */
 
   struct Exchange {
@@ -125,12 +129,39 @@ private:
   }
 
   template <bool kSpilled>
+  RT_METHOD void request(int slot, uint32_t firstChunk) {
+    requestCodes(slot, firstChunk);
+    requestActivations<kSpilled>(slot, firstChunk);
+  }
+
+  /* Sooner, and the step's registers would have to be copied. */
+  template <bool kSpilled>
+  RT_METHOD void requestAfterUse(int slot, uint32_t firstChunk) {
+    RT_UNROLL
+    for (float &sum : sums) sum = arch::settled(sum);
+    arch::keepOrder();
+    request<kSpilled>(slot, firstChunk);
+    arch::keepOrder();
+  }
+
+  template <bool kSpilled>
+  RT_METHOD const Words *inputRow(int row) const {
+    const rt_matmul_job &job = launch.job;
+    return arch::pinned(kSpilled
+                            ? reinterpret_cast<const Words *>(job.spilled + inputOf(launch, row))
+                            : static_cast<const Words *>(job.input) + inputOf(launch, row) / 8);
+  }
+
+  template <bool kSpilled>
   RT_METHOD Words takeActivations(int slot, uint32_t firstChunk, float &gain) {
     if constexpr (kSpilled) {
       const EightFloats values =
           reinterpret_cast<const EightFloats *>(input)[ownWordFrom(firstChunk)];
       const Gain found = Gain::within(values.largest());
       gain = found.value;
+      if (Decoding::kInOrder)
+        return {values.narrowed(0, 1, found), values.narrowed(2, 3, found),
+                values.narrowed(4, 5, found), values.narrowed(6, 7, found)};
       return {values.narrowed(0, 4, found), values.narrowed(1, 5, found),
               values.narrowed(2, 6, found), values.narrowed(3, 7, found)};
     }
@@ -140,7 +171,7 @@ private:
       hadSmallStep |=
           !arch::anyLane((pairs.at[0] | pairs.at[1] | pairs.at[2] | pairs.at[3]) & kAmpleBits);
     gain = 1;
-    return pairedAsCodes(pairs);
+    return Decoding::kInOrder ? pairs : pairedAsCodes(pairs);
   }
 
   /* Adds mix times one part of k, and with part 0 the bias too. A part fits one window. */
@@ -154,11 +185,20 @@ private:
     RT_UNROLL
     for (int i = 0; i < kWidth; i++)
       codes[i] = unitsOf(job.matrix, group, columns.weightRow(ownColumn + i));
-    requestCodes(0, begin);
+    if (kCountsLoads) {
+      input = inputRow<kSpilled>(row);
+      RT_UNROLL
+      for (int slot = 0; slot < kDepth; slot++) {
+        request<kSpilled>(slot, begin + slot * kRowLanes);
+        arch::keepOrder();
+      }
+    } else {
+      requestCodes(0, begin);
+    }
     const Window window(launch, group, columns, lds.windowAndInbox);
     window.fill(firstBlock, Format::blockOf(launch, end - 1) + Format::kChunkBlocks - 1);
     RT_UNROLL
-    for (int slot = 1; slot < kDepth; slot++)
+    for (int slot = 1; slot < kDepth && !kCountsLoads; slot++)
       if (begin + slot * kRowLanes < end) requestCodes(slot, begin + slot * kRowLanes);
     const uint32_t ownBias = part ? 0 : loadBias(job.matrix, group, columns.ownWeightRow);
     const bool isLifted = !Format::kBFloat16 && job.epilogue == RT_STORE_COMBINED;
@@ -167,36 +207,49 @@ private:
     typename Window::Row windowRows[kWidth];
     RT_UNROLL
     for (int i = 0; i < kWidth; i++) windowRows[i] = window.locate(ownColumn + i, firstBlock);
-    input =
-        arch::pinned(kSpilled ? reinterpret_cast<const Words *>(job.spilled + inputOf(launch, row))
-                              : static_cast<const Words *>(job.input) + inputOf(launch, row) / 8);
+    if (!kCountsLoads) input = inputRow<kSpilled>(row);
     arch::awaitPreviousKernel();
     RT_UNROLL
-    for (int slot = 0; slot < kDepth; slot++) {
+    for (int slot = 0; slot < kDepth && !kCountsLoads; slot++) {
       if (begin + slot * kRowLanes < end)
         requestActivations<kSpilled>(slot, begin + slot * kRowLanes);
       arch::closeBatchOfLoads();
     }
 
+    const auto addStep = [&](const Step &step, uint32_t own, uint32_t lastChunk) RT_LAMBDA {
+      const uint32_t block = Format::blockOf(launch, least(own, lastChunk)) - firstBlock;
+      BlockValues values[kWidth];
+      RT_UNROLL
+      for (int i = 0; i < kWidth; i++) values[i] = window.read(windowRows[i], block);
+      multiply(values, step, own <= lastChunk ? weight * step.gain : 0);
+    };
+    uint32_t first = begin;
+    /* While every slot has a step to come, no branch is needed, and all lie within the row. */
     RT_NO_UNROLL
-    for (uint32_t first = begin; first < end; first += kDepth * kRowLanes) {
+    for (; kCountsLoads && !kSpilled && first + (2 * kDepth - 1) * kRowLanes < end;
+         first += kDepth * kRowLanes) {
+      RT_UNROLL
+      for (int slot = 0; slot < kDepth; slot++) {
+        const uint32_t chunk = first + slot * kRowLanes;
+        addStep(receive<kSpilled>(slot, chunk, end), chunk + rowLane, UINT32_MAX);
+        requestAfterUse<kSpilled>(slot, chunk + kDepth * kRowLanes);
+      }
+    }
+    RT_NO_UNROLL
+    for (; first < end; first += kDepth * kRowLanes) {
       RT_UNROLL
       for (int slot = 0; slot < kDepth; slot++) {
         const uint32_t chunk = first + slot * kRowLanes;
         if (chunk >= end) continue;
-        const Step step = receive<kSpilled>(slot, chunk, end);
-        const uint32_t own = chunk + rowLane;
-        const uint32_t block = Format::blockOf(launch, least(own, launch.last_chunk)) - firstBlock;
-        BlockValues values[kWidth];
-        RT_UNROLL
-        for (int i = 0; i < kWidth; i++) values[i] = window.read(windowRows[i], block);
-        multiply(values, step, own <= launch.last_chunk ? weight * step.gain : 0);
+        addStep(receive<kSpilled>(slot, chunk, end), chunk + rowLane, launch.last_chunk);
+        const uint32_t nextChunk = chunk + kDepth * kRowLanes;
+        if (kCountsLoads && nextChunk < end) requestAfterUse<kSpilled>(slot, nextChunk);
       }
     }
     bias += mix * floatOf(ownBias, job.matrix.bias_type);
   }
 
-  /* Takes a step out of its slot, and asks for the next in its place. */
+  /* Takes a step out of its slot, and where that is in LDS, asks for the next in its place. */
   template <bool kSpilled>
   RT_METHOD Step receive(int slot, uint32_t chunk, uint32_t end) {
     const uint32_t nextChunk = chunk + kDepth * kRowLanes;
@@ -208,10 +261,7 @@ private:
     RT_UNROLL
     for (int i = 0; i < kWidth; i++) step.codes[i] = inbox.take(slot * kStepUnits + i);
     arch::waveBarrier();
-    if (nextChunk < end) {
-      requestCodes(slot, nextChunk);
-      requestActivations<kSpilled>(slot, nextChunk);
-    }
+    if (!kCountsLoads && nextChunk < end) request<kSpilled>(slot, nextChunk);
     arch::closeBatchOfLoads();
     const uint32_t source = Dot::carriesActivations(arch::lane()) ? rowLane : kRowLanes;
     RT_UNROLL

@@ -95,7 +95,7 @@ private:
 
   const rt_matrix &matrix;
   const int group;
-  const Columns &columns;
+  const Columns columns;
   char *const lds;
 
   RT_DEVICE uint32_t nibblesOf(int32_t type) { return type == RT_TYPE_FLOAT32 ? 8 : 4; }
@@ -141,13 +141,15 @@ private:
   RT_METHOD void copy(const SideTensor &tensor, uint32_t firstBlock, uint32_t blocks,
                       char *window) const {
     const auto *units = reinterpret_cast<const Words *>(tensor.group - tensor.leadBytes());
-    const uint32_t ownPosition = tensor.positionOf(columns.ownWeightRow, firstBlock);
+    /* A refill is rare, so its addresses should not wait in registers throughout a loop. */
+    const int lane = arch::settled(arch::lane());
+    const uint32_t ownPosition = tensor.positionOf(arch::settled(columns.ownWeightRow), firstBlock);
     const uint32_t nibbles = blocks * tensor.elementNibbles;
     const uint32_t endByte = tensor.leadBytes() + tensor.groupBytes;
     if (tensor.elementNibbles == 1 || endByte % 16)
       return copyOwnRow(units, endByte, ownPosition, nibbles, window);
 
-    const uint32_t firstUnit = arch::lane() % kRowLanes, firstColumn = arch::lane() / kRowLanes;
+    const uint32_t firstUnit = lane % kRowLanes, firstColumn = lane / kRowLanes;
     char *to = window + firstColumn * kPitch + firstUnit * 16;
     arch::LdsCopy copies[kColumns / kRowsAtOnce][kPasses];
     uint32_t positions[kColumns / kRowsAtOnce];
@@ -165,6 +167,9 @@ private:
       positions[i] = arch::shuffle(ownPosition, firstColumn + i * kRowsAtOnce);
     forEachUnit(BeginCopy());
     forEachUnit(FinishCopy());
+    RT_UNROLL
+    for (int i = 0; i < kColumns / kRowsAtOnce * kPasses; i++)
+      copies[i / kPasses][i % kPasses].land();
   }
 
   /* For rows of a few units, and for a group that ends within a unit, as the tensor then may: its

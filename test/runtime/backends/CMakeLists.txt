@@ -14,10 +14,12 @@ function(add_stand_in name)
 endfunction()
 
 foreach(version 5 6 7)
-  add_stand_in(libamdhip64.so.${version})
+  add_stand_in(libamdhip64.so.${version} STAND_IN_VERSION=${version})
 endforeach()
 add_stand_in(without-graphs.so WITHOUT_GRAPHS)
 add_stand_in(without-launch.so WITHOUT_LAUNCH)
+
+add_subdirectory(mock_rocr)
 
 # Later headers give hipDeviceProp_t's name to another layout.
 find_file(hip_version hip/hip_version.h NO_CACHE)

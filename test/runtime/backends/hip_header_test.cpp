@@ -23,10 +23,6 @@ template <class T>
 struct Plain<T *> {
   using Type = typename Plain<T>::Type *;
 };
-template <>
-struct Plain<dim3> {
-  using Type = rt_dim3;
-};
 template <class Result, class... Parameters>
 struct Plain<Result(Parameters...)> {
   using Type = typename Plain<Result>::Type(typename Plain<Parameters>::Type...);
@@ -54,13 +50,9 @@ CHECK_VALUE(RT_HIP_CAPTURE_THREAD_LOCAL, hipStreamCaptureModeThreadLocal);
 CHECK_VALUE(RT_HIP_STREAM_NON_BLOCKING, hipStreamNonBlocking);
 CHECK_VALUE(RT_HIP_ATTRIBUTE_COMPUTE_UNITS, hipDeviceAttributeMultiprocessorCount);
 CHECK_VALUE(RT_HIP_ATTRIBUTE_LDS_BYTES, hipDeviceAttributeMaxSharedMemoryPerBlock);
-CHECK_VALUE(RT_HIP_ATTRIBUTE_LANES, hipDeviceAttributeWarpSize);
+CHECK_VALUE(RT_HIP_ATTRIBUTE_INTEGRATED, hipDeviceAttributeIntegrated);
 
 CHECK_VALUE(RT_HIP_PROPERTIES_BYTES, sizeof(hipDeviceProp_t));
 CHECK_VALUE(0, offsetof(hipDeviceProp_t, name));
+CHECK_VALUE(RT_HIP_MEMORY_OFFSET, offsetof(hipDeviceProp_t, totalGlobalMem));
 CHECK_VALUE(RT_HIP_ARCHITECTURE_OFFSET, offsetof(hipDeviceProp_t, gcnArchName));
-
-CHECK_VALUE(sizeof(rt_dim3), sizeof(dim3));
-CHECK_VALUE(offsetof(rt_dim3, y), offsetof(dim3, y));
-CHECK_VALUE(offsetof(rt_dim3, z), offsetof(dim3, z));
-static_assert(std::is_trivially_copyable_v<dim3>, "or it would be passed by reference");

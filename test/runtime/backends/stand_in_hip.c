@@ -4,20 +4,23 @@
  *   STAND_IN_ARCHITECTURE   the device's; without one there is no device
  *   STAND_IN_CURRENT        if set, starts each thread on a second device, where all work fails
  *   STAND_IN_FAILS          the name of a call that fails
+ *   STAND_IN_CODE           a file that gets the last code object that was loaded
  *   STAND_IN_LOG            a file that gets a line for each launch of a kernel or a graph */
 #include <dlfcn.h>
+#include <elf.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "backends/amd/library.h"
 
-enum { INVALID_VALUE = 1, INVALID_FUNCTION = 98, UNKNOWN_ERROR = 999, NAME_BYTES = 256 };
+#ifndef STAND_IN_VERSION
+#define STAND_IN_VERSION 7
+#endif
 
-static struct {
-  const void *handle;
-  const char *name;
-} kernels[RT_KERNEL_COUNT];
+enum { INVALID_VALUE = 1, UNKNOWN_ERROR = 999, NAME_BYTES = 256 };
+
+static char kernel_names[RT_KERNEL_COUNT][NAME_BYTES];
 static int kernel_count;
 
 /* Otherwise glibc allocates its room, which under the failing allocator looks like a leak. */
@@ -52,6 +55,11 @@ const char *hipGetErrorString(int code) {
   return code == UNKNOWN_ERROR ? "injected error" : "bad call";
 }
 
+int hipRuntimeGetVersion(int *version) {
+  *version = STAND_IN_VERSION * 10000000;
+  return RT_HIP_SUCCESS;
+}
+
 int hipGetLastError(void) { return RT_HIP_SUCCESS; }
 
 int hipGetDeviceCount(int *count) {
@@ -76,15 +84,14 @@ int hipGetDeviceProperties(void *room, int index) {
   memset(properties, 0, RT_HIP_PROPERTIES_BYTES);
   snprintf(properties, NAME_BYTES, "%s", basename(own.dli_fname));
   snprintf(properties + RT_HIP_ARCHITECTURE_OFFSET, NAME_BYTES, "%s", architecture());
-  return outcome(__func__);
+  return injected(__func__);
 }
 
 int hipDeviceGetAttribute(int *value, int attribute, int index) {
   *value = 0;
   if (attribute == RT_HIP_ATTRIBUTE_COMPUTE_UNITS) *value = 20;
   if (attribute == RT_HIP_ATTRIBUTE_LDS_BYTES) *value = 64 << 10;
-  if (attribute == RT_HIP_ATTRIBUTE_LANES) *value = strstr(architecture(), "gfx9") ? 64 : 32;
-  return index || !*value ? INVALID_VALUE : outcome(__func__);
+  return index ? INVALID_VALUE : injected(__func__);
 }
 
 int hipMalloc(void **memory, size_t bytes) {
@@ -97,35 +104,36 @@ int hipFree(void *memory) {
   return outcome(__func__);
 }
 
-// NOLINTBEGIN(bugprone-reserved-identifier): HIP's names
-void *__hipRegisterFatBinary(const void *wrapper) {
-  static const char header[] = "FPIH\1\0\0", uncompressed[] = "__CLANG_OFFLOAD_BUNDLE__";
-  const char *bundle = ((const char *const *)wrapper)[1];
-  const bool valid = memcmp(wrapper, header, sizeof header) == 0 &&
-                     memcmp(bundle, uncompressed, sizeof uncompressed - 1) == 0;
-  return valid && outcome(__func__) == RT_HIP_SUCCESS ? kernels : NULL;
+int hipModuleLoadData(void **module, const void *image) {
+  if (memcmp(image, ELFMAG, SELFMAG) != 0) return INVALID_VALUE;
+  const Elf64_Ehdr *header = image;
+  const char *path = getenv("STAND_IN_CODE");
+  FILE *copy = path ? fopen(path, "w") : NULL;
+  if (copy) {
+    fwrite(image, header->e_shoff + (size_t)header->e_shnum * header->e_shentsize, 1, copy);
+    fclose(copy);
+  }
+  *module = kernel_names;
+  return outcome(__func__);
+}
+
+/* The driver holds its lock here. */
+int hipModuleGetFunction(void **function, void *module, const char *name) {
+  int at = 0;
+  while (at < kernel_count && strcmp(kernel_names[at], name) != 0) at++;
+  if (module != kernel_names || at == RT_KERNEL_COUNT) abort();
+  if (at == kernel_count) snprintf(kernel_names[kernel_count++], NAME_BYTES, "%s", name);
+  *function = kernel_names[at];
+  return outcome(__func__);
 }
 
 #pragma GCC diagnostic ignored "-Wunused-parameter" /* From here on, most say nothing to us. */
 
-void __hipRegisterFunction(void *module, const void *handle, const char *unused, const char *name,
-                           unsigned threads, void *thread, void *group, void *group_size,
-                           void *grid_size, int *lanes) {
-  if (module != kernels || kernel_count == RT_KERNEL_COUNT) abort();
-  for (int i = 0; i < kernel_count; i++)
-    if (kernels[i].handle == handle) abort();
-  kernels[kernel_count].handle = handle;
-  kernels[kernel_count++].name = name;
-}
-// NOLINTEND(bugprone-reserved-identifier)
-
 #ifndef WITHOUT_LAUNCH
-int hipLaunchKernel(const void *handle, rt_dim3 grid, rt_dim3 group, void **arguments,
-                    size_t lds_bytes, void *stream) {
-  if (outcome(__func__) != RT_HIP_SUCCESS) return UNKNOWN_ERROR;
-  for (int i = 0; i < kernel_count; i++)
-    if (kernels[i].handle == handle) return record(kernels[i].name);
-  return INVALID_FUNCTION;
+int hipModuleLaunchKernel(void *function, unsigned groups_x, unsigned groups_y, unsigned groups_z,
+                          unsigned threads_x, unsigned threads_y, unsigned threads_z,
+                          unsigned lds_bytes, void *stream, void **arguments, void **extra) {
+  return outcome(__func__) == RT_HIP_SUCCESS ? record(function) : UNKNOWN_ERROR;
 }
 #endif
 

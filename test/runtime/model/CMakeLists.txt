@@ -4,8 +4,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 # The amd back end without kernels, over the stand-in of HIP: its host code, in every build.
 set(amd ${PROJECT_SOURCE_DIR}/runtime/backends/amd)
-add_gpu_backend(amd-hollow ${amd}/amd_driver.c ${amd}/library.c no_kernels.c)
-target_compile_definitions(runtime-amd-hollow PRIVATE RT_AMD_TARGETS="gfx1201")
+add_gpu_backend(amd-hollow ${amd}/amd_driver.c ${amd}/chips.c ${amd}/library.c no_kernels.c)
 set_target_properties(runtime-amd-hollow PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY $<TARGET_FILE_DIR:runtime>)
 add_library(hollow-hip MODULE ../backends/stand_in_hip.c)

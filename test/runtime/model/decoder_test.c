@@ -308,7 +308,8 @@ static void run_with_mock_graphs(void) {
 
 int main(int argc, char **argv) {
   if (argc != 2) return EXIT_FAILURE;
-  const rt_context_options options = {sizeof options, .backend = argv[1]},
+  const rt_context_options options = {sizeof options, .backend = argv[1],
+                                      .device_choice = RT_DEVICE_BEST},
                            cpu = {sizeof cpu, .backend = "cpu"};
   const rt_status status = rt_context_create(&options, &context);
   if (status != RT_OK) {

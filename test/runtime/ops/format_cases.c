@@ -105,7 +105,7 @@ void test_formats(const rt_matmul_kernel *kernel) {
       test_layer(used, float_types[type], turn++, 96, 32);
       test_matrix("long rows", used, float_types[type], 2, long_k(used));
     }
-  if (kernel && kernel->family == RT_WMMA) test_tile_sizes(kernel);
+  if (kernel && kernel->kind == RT_WMMA) test_tile_sizes(kernel);
 }
 
 static void name_no_block(const matmul_case *test, matmul_data *data) {

@@ -12,28 +12,25 @@
 
 #include "backends/interface/environment.h"
 #include "base/types.h"
+#include "core/tuning.h"
 #include "trials.h"
 
 enum { NO_SUCH_DEVICE = 77 };
 
 static const char *backend, *selection, *forced = "auto";
-static bool forced_may_be_absent;
 static rt_context *context;
 static char title[256];
 static int passed, failed, left_out;
 
-/* False if the device cannot run the forced kernel. */
-static bool open_context(void) {
-  const rt_context_options options = {.struct_size = sizeof options, .backend = backend};
+static void open_context(void) {
+  const rt_context_options options = {
+      .struct_size = sizeof options, .backend = backend, .device_choice = RT_DEVICE_BEST};
   rt_context_destroy(context);
   const rt_status status = rt_context_create(&options, &context);
-  if (status == RT_OK) return true;
-  const bool no_such_kernel =
-      forced_may_be_absent && strstr(rt_context_error(context), "cannot run");
-  if (status != RT_UNAVAILABLE && !no_such_kernel) require(context, status);
-  printf("skipped kernel %s: %s\n", forced, rt_context_error(context));
-  if (status == RT_UNAVAILABLE) exit(NO_SUCH_DEVICE);
-  return false;
+  if (status != RT_UNAVAILABLE) require(context, status);
+  if (status == RT_OK) return;
+  printf("skipped: %s\n", rt_context_error(context));
+  exit(NO_SUCH_DEVICE);
 }
 
 static void name_case(const char *name, const fc_spec *fc, int32_t type) {
@@ -49,7 +46,8 @@ static void name_case(const char *name, const fc_spec *fc, int32_t type) {
  * a GPU it would mostly cost time. */
 static bool begin_case(void) {
   if (selection && !strstr(title, selection)) return false;
-  return strcmp(backend, "amd") == 0 || strcmp(backend, "nvidia") == 0 || open_context();
+  if (strcmp(backend, "amd") != 0 && strcmp(backend, "nvidia") != 0) open_context();
+  return true;
 }
 
 static void report(weight_format weights, outcome result) {
@@ -85,7 +83,7 @@ void test_matmul(const matmul_case *test) {
 }
 
 static void test_all(const rt_matmul_kernel *kernel, bool first_of_its_kind) {
-  if (!open_context()) return;
+  open_context();
   test_shapes();
   test_formats(kernel);
   test_ranges(kernel);
@@ -96,15 +94,13 @@ static void test_all(const rt_matmul_kernel *kernel, bool first_of_its_kind) {
 }
 
 static void test_table(void) {
-  for (int row = 0; row < RT_MATMUL_KERNEL_COUNT; row++) {
-    const rt_matmul_kernel *kernel = &rt_matmul_kernels[row];
+  open_context();
+  const rt_gpu_family *family = rt_private_device(context)->family;
+  for (int row = 0; family && row < family->count; row++) {
+    const rt_matmul_kernel *kernel = &family->kernels[row];
     forced = kernel->name;
-    /* An NVIDIA GPU has one of the two sets of WMMA rows, and any other the portable set. */
-    forced_may_be_absent = kernel->family == RT_WMMA &&
-                           (row >= RT_PORTABLE_KERNEL_COUNT || strcmp(backend, "nvidia") == 0);
     setenv(RT_KERNEL_VARIABLE, forced, 1);
-    test_all(kernel,
-             row == 0 || row == RT_PORTABLE_KERNEL_COUNT || kernel->family != kernel[-1].family);
+    test_all(kernel, row == 0 || kernel->kind != kernel[-1].kind);
   }
 }
 

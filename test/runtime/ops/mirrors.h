@@ -24,8 +24,10 @@ static inline _Noreturn void skip(const char *reason) {
 }
 
 static inline void open_or_skip(const char *backend, bool batch_invariant) {
-  const rt_context_options options = {
-      .struct_size = sizeof options, .backend = backend, .batch_invariant = batch_invariant};
+  const rt_context_options options = {.struct_size = sizeof options,
+                                      .backend = backend,
+                                      .batch_invariant = batch_invariant,
+                                      .device_choice = RT_DEVICE_BEST};
   const rt_status created = rt_context_create(&options, &context);
   if (created == RT_UNAVAILABLE) skip(rt_context_error(context));
   require(context, created);

@@ -34,7 +34,8 @@ static struct {
 } current;
 
 static rt_status open_context(void) {
-  const rt_context_options options = {.struct_size = sizeof options, .backend = backend_name};
+  const rt_context_options options = {
+      .struct_size = sizeof options, .backend = backend_name, .device_choice = RT_DEVICE_BEST};
   rt_context_destroy(context);
   return rt_context_create(&options, &context);
 }

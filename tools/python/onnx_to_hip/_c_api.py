@@ -22,6 +22,7 @@ from ._native_files import LIBRUNTIME
 MAX_RANK = 8
 DYNAMIC = -1
 HOST, DEVICE = 0, 1
+DEVICE_BEST, DEVICE_BY_NUMBER = 1, 2
 
 LoadProgress = CFUNCTYPE(c_int, c_void_p, c_uint64, c_uint64)
 
@@ -43,11 +44,17 @@ class ContextOptions(Sized):
         ("user_data", c_void_p),
         ("batch_invariant", c_int32),
         ("reserved", c_int32),
+        ("device_choice", c_int64),
     )
 
 
 class ContextInfo(Sized):
-    _fields_ = (("backend", c_char_p), ("device", c_char_p), ("notice", c_char_p))
+    _fields_ = (
+        ("backend", c_char_p),
+        ("device", c_char_p),
+        ("notice", c_char_p),
+        ("device_number", c_int32),
+    )
 
 
 class TensorInfo(Structure):

@@ -46,7 +46,7 @@ def compile(
     outputs: Iterable[str] = (),
     weights_layout: Literal["raw", "cuda"] | None = None,
     backend: str = "auto",
-    device: int = 0,
+    device: int | None = None,
     batch_invariant: bool = False,
     progress: Progress | None = None,
 ) -> Model:

@@ -47,16 +47,16 @@ class _ProgressRelay:
 
 
 class Context:
-    def __init__(self, backend: str, device: int, batch_invariant: bool) -> None:
-        if not 0 <= device < 2**31:
+    def __init__(self, backend: str, device: int | None, batch_invariant: bool) -> None:
+        if device is not None and not 0 <= device < 2**31:
             raise Error(f"device is {device}, expected a GPU's number from 0")
         self._lock, self._process = threading.RLock(), os.getpid()
         self.handle = c_void_p()
-        self.index = device
         self._relay = _ProgressRelay()
         self._options = _c_api.ContextOptions(
             backend=backend.encode(),
-            device=device,
+            device=device or 0,
+            device_choice=_c_api.DEVICE_BEST if device is None else _c_api.DEVICE_BY_NUMBER,
             batch_invariant=bool(batch_invariant),
             load_progress=_c_api.LoadProgress(self._relay),
         )
@@ -64,6 +64,7 @@ class Context:
         self.call(runtime.rt_context_create, self._options, byref(self.handle))
         info = runtime.rt_context_describe(self.handle).contents
         self.backend, self.device_name = text(info.backend), text(info.device)
+        self.index: int = info.device_number
         if info.notice:
             warnings.warn(text(info.notice), RuntimeWarning, stacklevel=4)
 

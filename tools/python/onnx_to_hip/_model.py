@@ -179,14 +179,14 @@ def load(
     path: StrPath,
     *,
     backend: str = "auto",
-    device: int = 0,
+    device: int | None = None,
     batch_invariant: bool = False,
     progress: Progress | None = None,
 ) -> Model:
     """Loads a compiled model. That needs no LLVM, and runs the file's native code.
 
-    `backend` is "auto", "amd", "nvidia" or "cpu", and `device` a GPU's number. With
-    `batch_invariant`, a token's bits do not depend on the rest of its batch. `progress` is called
-    with the bytes of weights loaded and in all.
+    `backend` is "auto", "amd", "nvidia" or "cpu", and `device` a GPU's number or None for the
+    best. With `batch_invariant`, a token's bits do not depend on the rest of its batch. `progress`
+    is called with the bytes of weights loaded and in all.
     """
     return Model(Context(backend, device, batch_invariant), path, progress)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
-from ._command_line import Parser, name_argument, text_argument
+from ._command_line import Parser, name_argument, text_argument, whole_number_from
 from ._types import ACTIVATION_TYPES
 
 
@@ -15,6 +15,7 @@ class ModelOptions:
     bits: int | None = None
     type: str | None = None
     weights_layout: str | None = None
+    device: int | None = None
 
     @classmethod
     def taken_from(cls, options: dict[str, Any]) -> Self:
@@ -43,7 +44,13 @@ def add_model_options(parser: Parser) -> None:
         metavar="NAME",
         type=text_argument,
         default="auto",
-        help="amd, nvidia, cpu, or auto for the first of them that works (default: auto)",
+        help="amd, nvidia, cpu, or auto for the best GPU that works (default: auto)",
+    )
+    group.add_argument(
+        "--device",
+        metavar="N",
+        type=whole_number_from(0),
+        help="the GPU's number, as hip-run --doctor lists it (default: the best)",
     )
     group.add_argument(
         "--weights-layout",

@@ -69,7 +69,7 @@ def run(request: Request) -> None:
         del tokens[unscored + request.max_tokens :]
     reference = _find_reference(request, tokenizer, text)
 
-    context = open_context(request.model.backend)
+    context = open_context(request.model)
     predictors = [compiled_predictor(source.export(), request.model.weights_layout, context)]
     if reference and reference.checkpoint:
         predictors.append(float_predictor(reference.checkpoint))

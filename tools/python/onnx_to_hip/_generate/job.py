@@ -105,7 +105,7 @@ def run(request: Request) -> None:
     tokenizer = Tokenizer(source.folder)
     prompt = _encode_prompt(request, source.folder, tokenizer)
     settings = choose_settings(source.folder, request.settings)
-    context = open_context(request.model.backend)
+    context = open_context(request.model)
 
     export = source.export()
     most = min(settings.max_new_tokens, _room_after(prompt, export, tokenizer))

@@ -12,13 +12,14 @@ from .._compiler import run_compiler
 from .._context import Context
 from .._messages import note, progress_bar, say
 from .._model import Model
+from .._model_options import ModelOptions
 from .cache import Entry, fingerprint, identity
 from .export import Export
 
 
-def open_context(backend: str) -> Context:
+def open_context(options: ModelOptions) -> Context:
     with warnings.catch_warnings(record=True, action="always") as notices:
-        context = Context(backend, 0, False)
+        context = Context(options.backend, options.device, False)
     for notice in notices:
         note(str(notice.message))
     say(f"back end {context.backend} ({context.device_name})")

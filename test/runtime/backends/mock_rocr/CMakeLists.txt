@@ -1,0 +1,13 @@
+set(headers ${PROJECT_SOURCE_DIR}/.venv/hip/6.3.3/include)
+if(NOT EXISTS ${headers}/hsa/hsa.h OR ONNX_TO_HIP_SANITIZE)
+  message(NOTICE "Skipping the tests with the real HIP: run tools/dev/get-hip, without sanitizers")
+  return()
+endif()
+
+find_package(Threads REQUIRED)
+add_library(mock-rocr MODULE agents.c code.c memory.c queues.c signals.c)
+target_include_directories(mock-rocr SYSTEM PRIVATE ${headers})
+target_compile_options(mock-rocr PRIVATE -Wno-unused-parameter)
+target_link_libraries(mock-rocr PRIVATE Threads::Threads)
+target_link_options(mock-rocr PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/rocr.map)
+set_target_properties(mock-rocr PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,0 +1,16 @@
+/* The options with which hip-run and hip-bench choose where to run. */
+#ifndef TOOLS_COMMON_DEVICE_OPTIONS_H
+#define TOOLS_COMMON_DEVICE_OPTIONS_H
+
+#include "onnx-to-hip/runtime.h"
+
+// clang-format off
+#define DEVICE_OPTION_ROWS                                                                         \
+  {"--backend", "NAME", "auto (the default), amd, nvidia or cpu", 0},                              \
+  {"--device", "N", "the GPU's number, as hip-run --doctor lists it; the best by default", 0}
+// clang-format on
+
+/* From those two and --batch-invariant. The back end is never NULL. */
+rt_context_options read_device_options(void);
+
+#endif
