@@ -66,8 +66,9 @@ static rt_status parse(rt_device *device, FILE *file, rt_error *error) {
     if (!*line) continue;
     if (!has_heading && strcmp(line, trimmed(heading)) != 0) break;
     if (has_heading && (device->tuned_count == RT_MOST_TUNED ||
-                        !parse_choice(device->family, line, &device->tuned[device->tuned_count++])))
+                        !parse_choice(device->family, line, &device->tuned[device->tuned_count])))
       return rt_fail(error, RT_FILE_ERROR, "line %d is damaged", number);
+    device->tuned_count += has_heading;
     has_heading = true;
   }
   return has_heading ? RT_OK

@@ -97,8 +97,8 @@ rt_status rt_enqueue_map(rt_context *context, rt_map_args *args) {
                        .count = rt_product(args->output_shape, args->rank)}};
   rt_map_job *job = &own.job;
   rt_map_step first = {args->function, args->output_type, .reserved = args->reserved};
-  memcpy(first.inputs, args->inputs, sizeof first.inputs);
-  memcpy(first.input_shapes, args->input_shapes, sizeof first.input_shapes);
+  memcpy((void *)first.inputs, (const void *)args->inputs, sizeof first.inputs);
+  memcpy((void *)first.input_shapes, (const void *)args->input_shapes, sizeof first.input_shapes);
   for (int64_t i = 0; i <= args->more_step_count; i++)
     RT_TRY(append_step(&context->error, args, i ? &args->more_steps[i - 1] : &first, &own));
   own.operands[0] = (rt_operand){"output", args->output, job->output_type, job->count};

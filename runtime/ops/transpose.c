@@ -3,7 +3,9 @@
 rt_status rt_enqueue_transpose(rt_context *context, rt_transpose_args *args) {
   rt_error *error = &context->error;
   const int32_t rank = (int32_t)args->rank;
-  RT_TRY(rt_check_range(error, "rank", args->rank, 0, args->shape && args->perm ? RT_MAX_RANK : 0));
+  RT_TRY(rt_check_range(error, "rank", args->rank, 0, RT_MAX_RANK));
+  if (rank && (!args->shape || !args->perm))
+    return rt_fail(error, RT_INVALID_ARGUMENT, "shape or perm is NULL");
   RT_TRY(rt_check_equal(error, "perm_count", args->perm_count, rank));
   RT_TRY(rt_check_range(error, "the size of type", (int64_t)rt_type_size(args->type), 1, 8));
   for (int32_t axis = 0; axis < rank; axis++)

@@ -39,7 +39,8 @@ rt_matrix rt_lay_out(const rt_fc *fc, rt_row_layout layout) {
       fc->block_size ? __builtin_ctzll((uint64_t)fc->block_size) : WHOLE_ROW_SHIFT;
   const int64_t row_codes = layout == RT_ROWS_PADDED ? blocks * fc->block_size : fc->k;
   const int64_t row_bytes = row_codes / codes_per_byte(fc);
-  const int64_t scale_rows = fc->square_blocks ? rt_ceil_div(fc->n, fc->block_size) : fc->n;
+  const int64_t scale_rows =
+      fc->square_blocks ? rt_ceil_div(fc->n, INT64_C(1) << block_shift) : fc->n;
   rt_matrix matrix = {
       .weights = fc->weights.data,
       .scales = fc->scales.data,

@@ -45,7 +45,7 @@ typedef enum rt_portable_kind {
 } rt_portable_kind;
 
 /* One kernel runs them all. All start alike. */
-typedef struct rt_portable_job {
+typedef struct rt_portable_job { // NOLINT(bugprone-tagged-union-member-count): any is no kind
   rt_portable_kind kind;
   union {
     struct {

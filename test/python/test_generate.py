@@ -162,6 +162,7 @@ def test_bad_options(generate):
     assert "not allowed with" in generate.error("--raw", "--system", "Brief")
     assert "invalid choice" in generate.error("--weights-layout", "sm80")
     assert "tpu" in generate.error("--backend", "tpu")
+    assert "no CPU device 1" in generate.error("--backend", "cpu", "--device", "1")
     assert re.search(
         r"has 512 tokens, expected fewer than .* 512 in .*genai_config.json",
         generate.error("--raw", "--prompt", "x" * 511),

@@ -52,10 +52,12 @@ foreach(family IN LISTS families)
   add_test(NAME ops-sim-${family} COMMAND ops_test sim-${family})
 
   # Never built: it only gives clang-tidy the command above, and with it the kernels' headers.
-  # Each family has one format there, since all of them would take it minutes.
+  # Each family has one format there, since all of them would take it minutes, and the other
+  # operators' paths are followed in one family alone.
   add_library(lint-sim-${family} OBJECT EXCLUDE_FROM_ALL kernels.cpp)
   target_compile_options(lint-sim-${family} PRIVATE ${flags} ${${family}_macros})
-  target_compile_definitions(lint-sim-${family} PRIVATE SIM_ONE_FORMAT=${${family}_linted_format})
+  target_compile_definitions(lint-sim-${family} PRIVATE SIM_ONE_FORMAT=${${family}_linted_format}
+    $<$<NOT:$<STREQUAL:${family},cdna>>:SIM_WITHOUT_OPS>)
 endforeach()
 
 # Thousands of tokens are slow here, and chunks are the same in every family.

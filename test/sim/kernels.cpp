@@ -28,7 +28,11 @@ namespace {
     for (sim_kernel *const kernel : kernels) family.kernels[id++] = kernel;
   }
 
+#ifdef SIM_WITHOUT_OPS
+#define SIM_OP(name, ...)
+#else
 #define SIM_OP(name, ...) call<rt_##name##_call, rt_##name>,
+#endif
 #define SIM_FORMAT(name, ...) addFormat<format::name>(family, formats++);
 
   constexpr sim_family thisFamily() {

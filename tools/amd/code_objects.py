@@ -99,15 +99,16 @@ def with_details(operation: str, operands: str) -> str:
 
 def parse_function(start: int, text: str) -> list[Instruction]:
     """A branch that is too far for one instruction adds a constant to the program counter."""
-    code, base, far = [], None, None
+    code = []
+    base = far = 0  # No code lies at address 0.
     for first, operands, address, label, offset in INSTRUCTION.findall(text):
         at, target = int(address, 16), start + int(offset or "0", 16) if label else None
         if first == "s_getpc_b64":
             base = at + 4
-        elif base is not None and first in ("s_add_u32", "s_add_co_u32"):
-            base, far = None, (base + int(operands.split()[-1], 0)) % 2**32
-        elif first == "s_setpc_b64" and far is not None:
-            first, target, far = "s_branch", far, None
+        elif base and first in ("s_add_u32", "s_add_co_u32"):
+            base, far = 0, (base + int(operands.split()[-1], 0)) % 2**32
+        elif first == "s_setpc_b64" and far:
+            first, target, far = "s_branch", far, 0
         second = operands.partition(":: ")[2].partition(" ")[0]
         code.append(Instruction(at, operations_of(with_details(first, operands), second), target))
     return code

@@ -157,7 +157,7 @@ static bool differs(rt_context *gpu, rt_context *cpu, const char *label, const w
   char *found = result_of(&own, what), *wanted = result_of(&plain, what);
   double *expected = allocate((size_t)own.width * sizeof *expected);
   double worst = found && wanted ? 0 : INFINITY;
-  for (int64_t row = 0; row < own.rows && isfinite(worst); row++) {
+  for (int64_t row = 0; found && wanted && row < own.rows && isfinite(worst); row++) {
     for (int64_t i = 0; i < own.width; i++)
       expected[i] = load_number(what->type, wanted, row * own.width + i);
     const char *own_row = found + (size_t)(row * own.width) * rt_type_size(what->type);

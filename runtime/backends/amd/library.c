@@ -52,7 +52,7 @@ static search find_library(const rt_environment *environment) {
   for (int i = 0; i < VERSIONS && !state.handle; i++)
     state.handle = dlopen(newest_first[i], RTLD_NOW | RTLD_NOLOAD);
   char own[PATH_MAX];
-  if (!rt_own_folder(newest_first, own)) *own = '\0';
+  if (!rt_own_folder(under_python, own)) *own = '\0';
   for (int i = 0; i < VERSIONS; i++) {
     const char *name = newest_first[i];
     try_name(&state, name);

@@ -122,8 +122,9 @@ typedef struct rt_backend {
   rt_status (*level)(rt_device *device, const rt_level_job *job); /* Only if a plan asks. */
   /* Goes by sizes alone, since a dry pass has no addresses. */
   size_t (*attention_workspace)(const rt_device *device, const rt_attention_job *job);
+// NOLINTNEXTLINE(bugprone-macro-parentheses): a declarator
 #define JOB(name, Job) rt_status (*name)(rt_device * device, const Job *job);
-#include "tables/calls.def" // NOLINT(bugprone-macro-parentheses)
+#include "tables/calls.def"
 } rt_backend;
 
 /* Built into libruntime. */

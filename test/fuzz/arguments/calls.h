@@ -8,8 +8,8 @@
 
 #define FUZZED_CALLS(X)                                                                            \
   X(qmoe)                                                                                          \
-  X(matmul) X(grouped_matmul) X(norm) X(map) X(axis) X(gather) X(dense) X(fill) X(attention)       \
-      X(transpose)
+  X(matmul)                                                                                        \
+  X(grouped_matmul) X(norm) X(map) X(axis) X(gather) X(dense) X(fill) X(attention) X(transpose)
 
 #define DECLARE_CALL(name) rt_status call_##name(rt_context *context);
 FUZZED_CALLS(DECLARE_CALL)
