@@ -5,7 +5,7 @@ if(NOT EXISTS ${headers}/hsa/hsa.h OR ONNX_TO_HIP_SANITIZE)
 endif()
 
 find_package(Threads REQUIRED)
-add_library(mock-rocr MODULE agents.c code.c memory.c queues.c signals.c)
+add_library(mock-rocr MODULE agents.c code.c handlers.c memory.c queues.c signals.c)
 target_include_directories(mock-rocr SYSTEM PRIVATE ${headers})
 target_compile_options(mock-rocr PRIVATE -Wno-unused-parameter)
 target_link_libraries(mock-rocr PRIVATE Threads::Threads)

@@ -42,6 +42,8 @@ uint64_t nanoseconds(void);
 
 /* Stamps a packet's or a copy's signal, which may be none, and counts it down. */
 void complete(hsa_signal_t signal);
+bool holds(hsa_signal_condition_t condition, hsa_signal_value_t value, hsa_signal_value_t wanted);
+void check_watches(void);
 hsa_signal_t create_doorbell(hsa_queue_t *queue);
 void drain(hsa_queue_t *queue);
 

@@ -1,7 +1,5 @@
-/* Signals, their handlers and their time stamps. HIP reads some of an amd_signal_t by itself. */
+/* Signals and their time stamps. HIP reads some of an amd_signal_t by itself. */
 #include <hsa/amd_hsa_signal.h>
-#include <pthread.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "mock.h"
@@ -46,6 +44,7 @@ void hsa_signal_silent_store_relaxed(hsa_signal_t signal, hsa_signal_value_t val
 
 void hsa_signal_store_relaxed(hsa_signal_t signal, hsa_signal_value_t value) {
   hsa_signal_silent_store_relaxed(signal, value);
+  check_watches();
   if (state_of(signal)->kind == AMD_SIGNAL_KIND_DOORBELL)
     drain((void *)state_of(signal)->queue_ptr);
 }
@@ -56,6 +55,7 @@ void hsa_signal_store_screlease(hsa_signal_t signal, hsa_signal_value_t value) {
 
 void hsa_signal_add_relaxed(hsa_signal_t signal, hsa_signal_value_t value) {
   __atomic_fetch_add(&state_of(signal)->value, value, __ATOMIC_SEQ_CST);
+  check_watches();
 }
 
 void hsa_signal_subtract_relaxed(hsa_signal_t signal, hsa_signal_value_t value) {
@@ -69,51 +69,21 @@ void complete(hsa_signal_t signal) {
   hsa_signal_add_relaxed(signal, -1);
 }
 
+bool holds(hsa_signal_condition_t condition, hsa_signal_value_t value, hsa_signal_value_t wanted) {
+  const bool outcomes[] = {[HSA_SIGNAL_CONDITION_EQ] = value == wanted,
+                           [HSA_SIGNAL_CONDITION_NE] = value != wanted,
+                           [HSA_SIGNAL_CONDITION_LT] = value < wanted,
+                           [HSA_SIGNAL_CONDITION_GTE] = value >= wanted};
+  return outcomes[condition];
+}
+
 hsa_signal_value_t hsa_signal_wait_scacquire(hsa_signal_t signal, hsa_signal_condition_t condition,
                                              hsa_signal_value_t wanted, uint64_t timeout,
                                              hsa_wait_state_t manner) {
   for (const uint64_t start = nanoseconds();; usleep(POLL_MICROSECONDS)) {
     const hsa_signal_value_t value = hsa_signal_load_relaxed(signal);
-    const bool holds[] = {[HSA_SIGNAL_CONDITION_EQ] = value == wanted,
-                          [HSA_SIGNAL_CONDITION_NE] = value != wanted,
-                          [HSA_SIGNAL_CONDITION_LT] = value < wanted,
-                          [HSA_SIGNAL_CONDITION_GTE] = value >= wanted};
-    if (holds[condition] || nanoseconds() - start >= timeout) return value;
+    if (holds(condition, value, wanted) || nanoseconds() - start >= timeout) return value;
   }
-}
-
-typedef struct watch {
-  hsa_signal_t signal;
-  hsa_signal_condition_t condition;
-  hsa_signal_value_t wanted;
-  hsa_amd_signal_handler handler;
-  void *argument;
-} watch;
-
-/* Each watch has a thread, but ROCr calls one handler at a time. */
-static void *keep_watch(void *argument) {
-  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-  watch *own = argument;
-  for (bool again = true; again;) {
-    const hsa_signal_value_t value = hsa_signal_wait_scacquire(
-        own->signal, own->condition, own->wanted, UINT64_MAX, HSA_WAIT_STATE_BLOCKED);
-    pthread_mutex_lock(&lock);
-    again = own->handler(value, own->argument);
-    pthread_mutex_unlock(&lock);
-  }
-  free(own);
-  return NULL;
-}
-
-hsa_status_t hsa_amd_signal_async_handler(hsa_signal_t signal, hsa_signal_condition_t condition,
-                                          hsa_signal_value_t wanted, hsa_amd_signal_handler handler,
-                                          void *argument) {
-  watch *own = must_allocate(sizeof *own);
-  *own = (watch){signal, condition, wanted, handler, argument};
-  pthread_t thread;
-  if (pthread_create(&thread, NULL, keep_watch, own) != 0) give_up("cannot start a thread");
-  pthread_detach(thread);
-  return HSA_STATUS_SUCCESS;
 }
 
 hsa_status_t hsa_amd_profiling_async_copy_enable(bool enables) { return HSA_STATUS_SUCCESS; }
