@@ -65,8 +65,7 @@ rt_status rt_private_list_gpus(const char *backend, rt_error *error, rt_inventor
 typedef struct choice {
   rt_context *context;
   const rt_environment *environment;
-  rt_error reason;   /* Why the first GPU that is present could not be used, */
-  rt_status failure; /* and with which status, if it was listed. */
+  rt_status failure; /* Of the first listed GPU that did not open. */
 } choice;
 
 static rt_status open_numbered(const choice *choosing, const char *name, int32_t index) {
@@ -84,8 +83,9 @@ static rt_status open_numbered(const choice *choosing, const char *name, int32_t
 /* The caller's own mistakes are no reason to run somewhere else. */
 static bool is_final(rt_status status) { return status == RT_OK || status == RT_INVALID_ARGUMENT; }
 
-static void pass_over(choice *choosing) {
-  if (!*choosing->reason.message) choosing->reason = choosing->context->error;
+/* The notice keeps the first reason. */
+static void pass_over(rt_context *context) {
+  if (!*context->notice.message) context->notice = context->error;
 }
 
 static bool is_better(const rt_card *card, const rt_card *other) {
@@ -111,7 +111,7 @@ static rt_status open_best(choice *choosing, const char *name, const rt_inventor
     const rt_status status = open_numbered(choosing, name, best);
     if (is_final(status)) return status;
     choosing->failure = choosing->failure ? choosing->failure : status;
-    pass_over(choosing);
+    pass_over(choosing->context);
   }
 }
 
@@ -123,12 +123,13 @@ static rt_status open_best_of_named(choice *choosing, const char *name, rt_inven
     const rt_status status = open_best(choosing, name, found, integrated);
     if (is_final(status)) return status;
   }
-  *error = choosing->reason;
+  *error = choosing->context->notice;
   return choosing->failure;
 }
 
 static void pass_over_vendor(choice *choosing, int vendor, rt_status status) {
-  if (status != RT_UNAVAILABLE || access(gpus[vendor].node, F_OK) == 0) pass_over(choosing);
+  if (status != RT_UNAVAILABLE || access(gpus[vendor].node, F_OK) == 0)
+    pass_over(choosing->context);
 }
 
 /* Any vendor's card with memory of its own comes before an integrated one. */
@@ -179,6 +180,5 @@ rt_status rt_open_backend(rt_context *context, const rt_context_options *options
   }
   RT_TRY(status);
   *context->error.message = '\0';
-  context->notice = choosing.reason;
   return RT_OK;
 }
