@@ -155,7 +155,7 @@ def test_a_head_of_its_own_is_not_tied(tmp_path):
 @pytest.mark.parametrize(
     ("name", "field", "value", "named"),
     [
-        ("llama", "model_type", "qwen2_moe", "expected gpt_oss, granitemoe, llama, mixtral or"),
+        ("llama", "model_type", "qwen3_next", "expected deepseek_v3, gemma4, gemma4_text, glm4"),
         ("llama", "hidden_act", "gelu", ""),
         ("llama", "partial_rotary_factor", 0.5, ""),
         ("llama", "rope_interleaved", True, ""),
@@ -173,7 +173,7 @@ def test_a_head_of_its_own_is_not_tied(tmp_path):
         ("llama", "rope_scaling", {"rope_type": "longrope"}, "rope_scaling.rope_type is"),
         ("llama", "rope_scaling", {"type": "linear"}, "rope_scaling.factor is missing"),
         ("llama", "rope_scaling", {"mrope_section": [4, 4]}, "rope_scaling.mrope_section is"),
-        ("llama", "quantization_config", {"quant_method": "awq"}, "quantized with awq"),
+        ("llama", "quantization_config", {"quant_method": "hqq"}, "quantized with hqq"),
         ("llama-tied", "tie_word_embeddings", False, "tensor 'lm_head.weight' is missing"),
         ("granitemoe", "shared_intermediate_size", 64, ""),
         ("granitemoe", "logits_scaling", 0, ""),

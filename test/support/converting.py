@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime_genai
 
 import onnx_to_hip
@@ -39,13 +40,13 @@ def genai_config(export):
 
 
 def prompt_feeds(export, ids, dtype):
-    sizes = genai_config(export)["model"]["decoder"]
-    empty = np.zeros((1, sizes["num_key_value_heads"], 0, sizes["head_size"]), dtype)
-    return {"input_ids": np.array([ids]), "attention_mask": np.ones((1, len(ids)), np.int64)} | {
-        f"past_key_values.{layer}.{part}": empty
-        for layer in range(sizes["num_hidden_layers"])
-        for part in ("key", "value")
-    }
+    rows = {"input_ids": ids, "attention_mask": [1] * len(ids), "position_ids": range(len(ids))}
+    feeds = {}
+    for port in onnx.load(export / "model.onnx", load_external_data=False).graph.input:
+        shape = [1, *(size.dim_value for size in port.type.tensor_type.shape.dim[1:])]
+        is_row = port.name in rows
+        feeds[port.name] = np.array([rows[port.name]]) if is_row else np.zeros(shape, dtype)
+    return feeds
 
 
 def our_logits(export, ids, backend="cpu"):

@@ -39,6 +39,32 @@ MODELS: dict[str, dict[str, Any]] = {
         "num_local_experts": 32,
         "num_experts_per_tok": 4,
     },
+    "qwen3-30b-a3b": {
+        "model_type": "qwen3_moe",
+        "vocab_size": 151936,
+        "hidden_size": 2048,
+        "moe_intermediate_size": 768,
+        "num_hidden_layers": 48,
+        "num_attention_heads": 32,
+        "num_key_value_heads": 4,
+        "head_dim": 128,
+        "num_experts": 128,
+        "num_experts_per_tok": 8,
+        "norm_topk_prob": True,
+        "max_position_embeddings": 40960,
+    },
+    "qwen3.5-35b-a3b": {
+        "model_type": "qwen3_5_moe_text",
+        "vocab_size": 248320,
+        "hidden_size": 2048,
+        "moe_intermediate_size": 512,
+        "num_hidden_layers": 40,
+        "num_attention_heads": 16,
+        "num_key_value_heads": 2,
+        "num_experts": 256,
+        "num_experts_per_tok": 8,
+        "max_position_embeddings": 262144,
+    },
 }
 _BIAS_SIZE = 0.02  # Biases are the same for every token, so larger ones would skew the routing.
 # How much larger a matrix's results are than its inputs, if not 1. Attention averages tokens, and
@@ -85,8 +111,12 @@ def _values(name: str, weights: Weights, role: str, recipe: Recipe) -> Values:
     if role == "scales":
         bits = recipe.dense_bits if "codes" in weights.tensors else recipe.experts.bits
         return Values("scales", dtype, _scale(name, weights, bits))
-    if name in ("cos_cache", "sin_cache"):
-        return Values("cosines" if name == "cos_cache" else "sines", dtype)
+    if name.startswith(("cos_cache", "sin_cache")):
+        return Values("cosines" if name.startswith("cos") else "sines", dtype)
+    if name.endswith("taps"):
+        return Values("normal", dtype, tensor.dims[2] ** -0.5)
+    if name.endswith("a_log"):  # Heads remember for a few tokens, or for a hundred.
+        return Values("normal", dtype, 1, mean=-2.5)
     if tensor.name.endswith("bias"):
         return Values("normal", dtype, _BIAS_SIZE)
     if name.endswith("router.weight"):

@@ -1,49 +1,28 @@
-"""What a checkpoint's config.json says of its experts, and of the whole decoder."""
+"""What a checkpoint's config.json says of the whole decoder."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .._messages import InputError, about, one_of
+from .._messages import about
 from .._text_files import read_json
+from .experts_config import ExpertsConfig, experts_config
 from .families import FAMILIES, Family
-from .fields import Fields
-from .layer import Attributes
-from .rotary import Rotary, read_rotary
+from .family_fields import FamilyFields
+from .mixer_config import AttentionConfig, LatentConfig, MixerConfig, head_shape, mixer_configs
+from .quantization_config import Quantization, read_quantization
+from .rotary import Rotary
 
 CONFIG = "config.json"
-
-# A field that we do not read is refused if its name speaks of the mathematics, unless it is one
-# that only training, the outputs or a choice of kernels goes by.
-_MATHEMATICAL = re.compile(
-    "(^|_)act|alibi|attention|attn|bias|cap|clamp|clip|embed|expert|gate|glu|head|layer|limit|"
-    "logit|mlp|moe|multiplier|norm|parallel|position|residual|rope|rotary|rout|scal|sink|window|"
-    "group|scoring|shared|topk"
-)
-_HARMLESS = re.compile(
-    "^_|^output_|drop|loss|jitter|implementation|flash|^init|^max_window_layers$|_token_ids?$"
-)
-_ON_BY_DEFAULT = ("is_causal", "norm_topk_prob", "use_rope", "scale_attn_weights")
-_FACTOR = re.compile("factor|multiplier|scal")
-_WINDOWED, _FULL = "sliding_attention", "full_attention"
-
-
-@dataclass(frozen=True)
-class ExpertsConfig:
-    family: Family
-    count: int
-    hidden: int
-    intermediate: int
-    attributes: Attributes
-    """Those of QMoE, for the activation and the routing."""
 
 
 @dataclass(frozen=True)
 class LayerConfig:
-    window: int | None
+    mixer: MixerConfig
     experts: ExpertsConfig | None
+    dense_intermediate: int
+    """Of its MLP. Beside experts, 0 is none."""
 
 
 @dataclass(frozen=True)
@@ -52,163 +31,90 @@ class DecoderConfig:
     family: Family
     vocabulary: int
     hidden: int
-    dense_intermediate: int
-    heads: int
-    kv_heads: int
-    head_size: int
+    head_shape: tuple[int, int, int]
     positions: int
-    rotary: Rotary
     layers: tuple[LayerConfig, ...]
+    draft_layers: int
+    """They follow the others in the checkpoint, and only guess further tokens."""
     epsilon: float
-    attention_bias: bool
     mlp_bias: bool
+    head_bias: bool
     tied: bool
     embedding_gain: float
-    attention_scale: float
     residual_gain: float
     logit_gain: float
-    is_mxfp4: bool
+    logit_cap: float
+    """0 is none."""
+    quantization: Quantization | None
+
+    @property
+    def rotaries(self) -> list[Rotary]:
+        mixers = (layer.mixer for layer in self.layers)
+        turning = (one for one in mixers if isinstance(one, AttentionConfig | LatentConfig))
+        return list(dict.fromkeys(mixer.rotary for mixer in turning))
 
 
-def _changes_the_result(key: str, value: object) -> bool:
-    if key in _ON_BY_DEFAULT:
-        return not value
-    if _HARMLESS.search(key) or not _MATHEMATICAL.search(key):
-        return False
-    is_factor = type(value) in (int, float) and _FACTOR.search(key)
-    return value != 1 if is_factor else bool(value)
+def _sparse_layers(fields: FamilyFields, count: int) -> set[int]:
+    step, dense = 1, []
+    if fields.has("decoder_sparse_step"):
+        step, dense = fields.count("decoder_sparse_step"), fields.get("mlp_only_layers")
+        if not isinstance(dense, list) or any(type(number) is not int for number in dense):
+            raise fields.refuse("mlp_only_layers", "a list of layers' numbers")
+    first = fields.own_whole("first_k_dense_replace") + fields.own_whole("num_dense_layers")
+    return {number for number in range(first, count) if (number + 1) % step == 0} - set(dense)
 
 
-class _Reader:
-    def __init__(self, values: Mapping[str, Any], families: Mapping[str, Family]) -> None:
-        self.fields = Fields(values)
-        self.model_type = str(self.fields.get("model_type"))
-        if self.model_type not in families:
-            raise self.fields.refuse("model_type", one_of(families))
-        self.family = families[self.model_type]
-        self._check_not_quantized()
-        if not self.family.is_whole and isinstance(values.get("text_config"), dict):
-            self.fields = Fields(values["text_config"])
-            self._check_not_quantized()
-        for key in ("hidden_act", "activation_function"):
-            self.fields.require(key, "silu", "swish")
+def _layers(fields: FamilyFields) -> tuple[LayerConfig, ...]:
+    family, experts = fields.family, None
+    if family.experts and fields.own_flag("enable_moe_block", True):
+        experts = experts_config(fields)
+    elif family.experts:
+        fields.unread -= {"num_experts", "top_k_experts", family.expert_size}
+    if (count := fields.count("num_hidden_layers")) > 1024:
+        raise fields.refuse("num_hidden_layers", "at most 1024")
+    sparse = _sparse_layers(fields, count) if experts else set()
+    dense, widens = fields.count("intermediate_size", 1), fields.own_flag("use_double_wide_mlp")
+    shared = fields.own_whole("shared_expert_intermediate_size")
+    shared += fields.own_whole("n_shared_experts") * (experts.intermediate if experts else 0)
 
-    def _check_not_quantized(self) -> None:
-        settings = self.fields.get("quantization_config")
-        method = settings.get("quant_method") if isinstance(settings, dict) else settings
-        if settings and not (self.family.transposed_experts and method == "mxfp4"):
-            raise InputError(
-                f"by quantization_config, it is quantized with {method or 'an unnamed method'}; "
-                "expected float weights, or gpt-oss in mxfp4"
-            )
+    def layer(number: int, mixer: MixerConfig) -> LayerConfig:
+        borrows = isinstance(mixer, AttentionConfig) and mixer.lender is not None
+        width = 2 * dense if widens and borrows else dense
+        if number not in sparse:
+            return LayerConfig(mixer, None, width)
+        return LayerConfig(mixer, experts, width if family.sandwich else shared)
 
-    def _has(self, key: str) -> bool:
-        return key in self.family.fields
-
-    def _flag(self, key: str, otherwise: bool) -> bool:
-        return self.fields.flag(key, self.family.fields[key]) if self._has(key) else otherwise
-
-    def _positive(self, key: str, otherwise: float = 1) -> float:
-        return self.fields.positive(key, self.family.fields[key]) if self._has(key) else otherwise
-
-    def experts(self) -> ExpertsConfig:
-        fields = self.fields
-        count = fields.count(fields.spelling("num_local_experts", "num_experts"))
-        hidden, intermediate = fields.count("hidden_size"), fields.count(self.family.expert_size)
-        k = fields.count(fields.spelling("num_experts_per_tok", "experts_per_token"))
-        if k > count:
-            raise InputError(f"each token is to use {k} experts; expected at most {count}")
-        attributes: Attributes = {
-            "activation_type": "swiglu",
-            "swiglu_fusion": 1,
-            "k": k,
-            "normalize_routing_weights": int(self._flag("norm_topk_prob", True)),
-        }
-        if self._has("swiglu_limit"):
-            attributes["activation_alpha"] = self._positive("swiglu_alpha")
-            attributes["activation_beta"] = 1.0
-            attributes["swiglu_limit"] = self._positive("swiglu_limit")
-        return ExpertsConfig(self.family, count, hidden, intermediate, attributes)
-
-    def _window(self) -> int | None:
-        if not self._has("sliding_window"):
-            return None
-        # Here null is no window, where an absent field is the default.
-        default = self.family.fields["sliding_window"]
-        given = self.fields.values.get("sliding_window", default)
-        self.fields.get("sliding_window")
-        if given is None or not self._flag("use_sliding_window", True):
-            return None
-        return self.fields.count("sliding_window", default)
-
-    def _windows(self, layers: int) -> list[int | None]:
-        window, is_free = self._window(), self._has("layer_types")
-        usual = [_WINDOWED if window and not (is_free and i % 2) else _FULL for i in range(layers)]
-        kinds = self.fields.get("layer_types", usual)
-        known = (_FULL, _WINDOWED) if window and is_free else usual[:1]
-        if not isinstance(kinds, list) or [kind in known for kind in kinds] != [True] * layers:
-            raise self.fields.refuse("layer_types", f"{one_of(known)} for each of {layers} layers")
-        return [window if kind == _WINDOWED else None for kind in kinds]
-
-    def _layers(self) -> tuple[LayerConfig, ...]:
-        fields, experts = self.fields, self.experts() if self.family.experts else None
-        step, dense = 1, []
-        if self._has("decoder_sparse_step"):
-            step, dense = fields.count("decoder_sparse_step", 1), fields.get("mlp_only_layers", [])
-            if not isinstance(dense, list) or any(type(number) is not int for number in dense):
-                raise fields.refuse("mlp_only_layers", "a list of layers' numbers")
-        if (count := fields.count("num_hidden_layers")) > 1024:
-            raise fields.refuse("num_hidden_layers", "at most 1024")
-        return tuple(
-            LayerConfig(window, None if number in dense or (number + 1) % step else experts)
-            for number, window in enumerate(self._windows(count))
-        )
-
-    def _refuse_the_rest(self) -> None:
-        self.fields.require("use_qk_norm", self.family.head_norms)
-        for key in sorted(self.fields.unread):
-            if _changes_the_result(key, self.fields.values[key]):
-                reason = f"as it is not implemented for {self.model_type}"
-                raise self.fields.refuse(key, f"no such field, {reason}")
-
-    def decoder(self) -> DecoderConfig:
-        fields, defaults = self.fields, self.family.fields
-        hidden, heads = fields.count("hidden_size"), fields.count("num_attention_heads")
-        kv_heads = fields.count("num_key_value_heads", heads)
-        if heads % kv_heads:
-            raise fields.refuse("num_key_value_heads", f"a divisor of the {heads} heads")
-        if (head_size := fields.count("head_dim", hidden // heads)) % 2:
-            raise fields.refuse("head_dim", "an even size of a head")
-        positions = fields.count("max_position_embeddings", defaults["max_position_embeddings"])
-        config = DecoderConfig(
-            model_type=self.model_type,
-            family=self.family,
-            vocabulary=fields.count("vocab_size"),
-            hidden=hidden,
-            dense_intermediate=fields.count("intermediate_size", 1),
-            heads=heads,
-            kv_heads=kv_heads,
-            head_size=head_size,
-            positions=positions,
-            rotary=read_rotary(fields, defaults, head_size, positions),
-            layers=self._layers(),
-            epsilon=fields.number("rms_norm_eps", defaults["rms_norm_eps"]),
-            attention_bias=self._flag("attention_bias", False),
-            mlp_bias=self._flag("mlp_bias", False),
-            tied=fields.flag("tie_word_embeddings", False),
-            embedding_gain=self._positive("embedding_multiplier"),
-            attention_scale=self._positive("attention_multiplier", head_size**-0.5),
-            residual_gain=self._positive("residual_multiplier"),
-            logit_gain=1 / self._positive("logits_scaling"),
-            is_mxfp4=bool(fields.get("quantization_config")),
-        )
-        self._refuse_the_rest()
-        return config
+    return tuple(layer(*item) for item in enumerate(mixer_configs(fields, count)))
 
 
 def decoder_config(values: Mapping[str, Any]) -> DecoderConfig:
-    whole = {name: family for name, family in FAMILIES.items() if family.is_whole}
-    return _Reader(values, whole).decoder()
+    fields = FamilyFields(values, {name: one for name, one in FAMILIES.items() if one.is_whole})
+    quantization, hidden = read_quantization(fields), fields.count("hidden_size")
+    tied = fields.flag("tie_word_embeddings", False)
+    drafts = fields.spelling("num_nextn_predict_layers", "num_mtp_layers")
+    config = DecoderConfig(
+        model_type=fields.model_type,
+        family=fields.family,
+        vocabulary=fields.count("vocab_size"),
+        hidden=hidden,
+        head_shape=head_shape(fields),
+        positions=fields.positions,
+        layers=_layers(fields),
+        draft_layers=fields.whole(drafts) if fields.has("num_nextn_predict_layers") else 0,
+        epsilon=fields.number("norm_eps" if fields.has("norm_eps") else "rms_norm_eps"),
+        mlp_bias=fields.own_flag("mlp_bias"),
+        head_bias=fields.own_flag("lm_head_bias"),
+        tied=fields.flag("tie_embedding", tied) if fields.has("tie_embedding") else tied,
+        embedding_gain=fields.own_positive(
+            "embedding_multiplier", hidden**0.5 if fields.family.sandwich else 1
+        ),
+        residual_gain=fields.own_positive("residual_multiplier"),
+        logit_gain=1 / fields.own_positive("logits_scaling"),
+        logit_cap=fields.number(cap) if fields.has(cap := "final_logit_softcapping") else 0,
+        quantization=quantization,
+    )
+    fields.refuse_the_rest()
+    return config
 
 
 def read_decoder_config(folder: Path) -> DecoderConfig:
@@ -218,7 +124,14 @@ def read_decoder_config(folder: Path) -> DecoderConfig:
 
 
 def read_experts_config(folder: Path) -> ExpertsConfig:
+    """For one layer as a model of its own, which a router's logits must be enough for."""
     values = read_json(folder / CONFIG)
+    families = {
+        name: family
+        for name, family in FAMILIES.items()
+        if family.experts and family.routing == "softmax" and not family.sandwich
+    }
     with about(folder / CONFIG):
-        sparse = {name: family for name, family in FAMILIES.items() if family.experts}
-        return _Reader(values, sparse).experts()
+        fields = FamilyFields(values, families)
+        read_quantization(fields, for_one_layer=True)
+        return experts_config(fields)

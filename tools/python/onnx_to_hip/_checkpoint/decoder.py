@@ -3,151 +3,133 @@
 The multipliers are folded into the tensors, so that every family has the same few parts.
 """
 
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from .config import DecoderConfig, ExpertsConfig, read_decoder_config
+from .config import DecoderConfig, LayerConfig, read_decoder_config
 from .experts import read_experts, refuse_quantized
-from .layer import Attributes, Fc
+from .experts_config import ExpertsConfig
+from .mixers import read_mixer
+from .parts import Block, Decoder, Linear, Mlp, Moe, Norm, SideBySide
 from .safetensors_files import SafetensorsFiles
+from .scope import Scope
 from .tensors import Tensor, scaled_stack
 
-
-@dataclass(frozen=True)
-class Linear:
-    weight: Tensor
-    """[outputs, inputs]"""
-    bias: Tensor | None
+# What sees, hears or drafts tokens, and rotary frequencies, which follow from config.json.
+_LEFT_OUT = re.compile(
+    r"^(model\.)?(visual|(vision|audio)_tower|embed_(vision|audio)|mtp)\.|rotary_emb\.inv_freq$"
+)
 
 
-@dataclass(frozen=True)
-class Attention:
-    query: Linear
-    key: Linear
-    value: Linear
-    output: Linear
-    head_norms: tuple[Tensor, Tensor] | None
-    """Of the query and the key."""
-    sinks: Tensor | None
-    window: int | None
+def _mlp(scope: Scope, intermediate: int) -> Mlp:
+    config = scope.config
+    return Mlp(
+        scope.linear("gate_proj", intermediate, config.hidden, config.mlp_bias),
+        scope.linear("up_proj", intermediate, config.hidden, config.mlp_bias),
+        scope.output("down_proj", intermediate, config.mlp_bias),
+        config.family.activation,
+    )
 
 
-@dataclass(frozen=True)
-class Mlp:
-    gate: Linear
-    up: Linear
-    down: Linear
+def _shared_expert(scope: Scope, intermediate: int) -> Mlp:
+    if "n_shared_experts" in scope.config.family.fields:
+        return _mlp(scope.below("shared_experts"), intermediate)
+    share = scope.linear("shared_expert_gate", 1, scope.config.hidden)
+    return replace(_mlp(scope.below("shared_expert"), intermediate), share=share)
 
 
-@dataclass(frozen=True)
-class Moe:
-    router: Linear
-    fcs: tuple[Fc, Fc]
-    attributes: Attributes
+def _moe(layer: Scope, experts: ExpertsConfig) -> Moe:
+    family = experts.family
+    name = layer.files.first_module_of(family.routers, layer.prefix)
+    router = layer.linear(name, experts.count, experts.hidden, family.transposed_experts)
+    bias = None
+    if family.choice_bias and experts.routing.has_choice_bias:
+        # Only its differences count, and near 0 a narrow float keeps more of them.
+        bias = layer.tensor(family.choice_bias, experts.count)
+        bias = bias.changed(lambda values: values - np.median(values))
+    fcs = read_experts(layer.files, experts, layer.prefix)
+    moe = Moe(router, bias, experts.routing, fcs, experts.attributes, None)
+    gain = layer.config.residual_gain
+    return moe if gain == 1 else _scaled(moe, lambda _: gain)
 
 
-@dataclass(frozen=True)
-class Block:
-    attention_norm: Tensor
-    attention: Attention
-    feed_forward_norm: Tensor
-    feed_forward: Mlp | Moe
+def _scaled(moe: Moe, gain: Callable[[int], float]) -> Moe:
+    fc1, fc2 = moe.fcs
+    assert not fc2.has_bias, "no family has both"
+    weights = tuple(scaled_stack(stack, gain) for stack in fc2.weights)
+    return replace(moe, fcs=(fc1, replace(fc2, weights=weights)))
 
 
-@dataclass(frozen=True)
-class Decoder:
-    config: DecoderConfig
-    embedding: Tensor
-    """Without config.embedding_gain, since the head may be the same tensor."""
-    blocks: tuple[Block, ...]
-    final_norm: Tensor
-    head: Tensor
+def _side_by_side(layer: Scope, mlp: Mlp, experts: ExpertsConfig) -> SideBySide:
+    gains = layer.tensor("router.per_expert_scale", experts.count)
+    router_gain = layer.tensor("router.scale", experts.hidden).times(experts.hidden**-0.5)
+    return SideBySide(
+        mlp,
+        layer.norm("post_feedforward_layernorm_1"),
+        Norm(router_gain, layer.config.epsilon),
+        layer.norm("pre_feedforward_layernorm_2"),
+        _scaled(_moe(layer, experts), lambda expert: float(gains.read()[expert])),
+        layer.norm("post_feedforward_layernorm_2"),
+    )
 
 
-class _BlockReader:
-    def __init__(self, files: SafetensorsFiles, config: DecoderConfig, number: int) -> None:
-        self._files, self._config, self._layer = files, config, config.layers[number]
-        self._prefix = f"model.layers.{number}."
-
-    def _tensor(self, name: str, *shape: int) -> Tensor:
-        return self._files.tensor(self._prefix + name, *shape)
-
-    def _linear(self, name: str, rows: int, columns: int, bias: bool, gain: float = 1) -> Linear:
-        return Linear(
-            self._tensor(f"{name}.weight", rows, columns).times(gain),
-            self._tensor(f"{name}.bias", rows).times(gain) if bias else None,
-        )
-
-    def _attention(self) -> Attention:
-        config, bias = self._config, self._config.attention_bias
-        hidden, size = config.hidden, config.head_size
-        head_norms = None
-        if config.family.head_norms:
-            query_norm, key_norm = (self._tensor(f"self_attn.{x}_norm.weight", size) for x in "qk")
-            head_norms = query_norm, key_norm
-        return Attention(
-            self._linear("self_attn.q_proj", config.heads * size, hidden, bias),
-            self._linear("self_attn.k_proj", config.kv_heads * size, hidden, bias),
-            self._linear("self_attn.v_proj", config.kv_heads * size, hidden, bias),
-            self._linear(
-                "self_attn.o_proj", hidden, config.heads * size, bias, config.residual_gain
-            ),
-            head_norms,
-            self._tensor("self_attn.sinks", config.heads) if config.family.sinks else None,
-            self._layer.window,
-        )
-
-    def _mlp(self) -> Mlp:
-        config = self._config
-        hidden, inter, bias = config.hidden, config.dense_intermediate, config.mlp_bias
-        return Mlp(
-            self._linear("mlp.gate_proj", inter, hidden, bias),
-            self._linear("mlp.up_proj", inter, hidden, bias),
-            self._linear("mlp.down_proj", hidden, inter, bias, config.residual_gain),
-        )
-
-    def _moe(self, experts: ExpertsConfig) -> Moe:
-        family, gain = experts.family, self._config.residual_gain
-        routers = {f"{self._prefix}{name}.weight": name for name in family.routers}
-        name = routers[self._files.first_of(list(routers))]
-        router = self._linear(name, experts.count, experts.hidden, family.transposed_experts)
-        fc1, fc2 = read_experts(self._files, experts, self._prefix)
-        assert gain == 1 or not fc2.has_bias, "no family has both"
-        fc2 = replace(fc2, weights=tuple(scaled_stack(stack, gain) for stack in fc2.weights))
-        return Moe(router, (fc1, fc2), experts.attributes)
-
-    def read(self) -> Block:
-        return Block(
-            self._tensor("input_layernorm.weight", self._config.hidden),
-            self._attention(),
-            self._tensor("post_attention_layernorm.weight", self._config.hidden),
-            self._moe(self._layer.experts) if self._layer.experts else self._mlp(),
-        )
+def _feed_forward(layer: Scope, config: LayerConfig) -> Mlp | Moe | SideBySide:
+    scope, intermediate = layer.below("mlp"), config.dense_intermediate
+    if not config.experts:
+        return _mlp(scope, intermediate)
+    if layer.config.family.sandwich:
+        return _side_by_side(layer, _mlp(scope, intermediate), config.experts)
+    moe = _moe(layer, config.experts)
+    return replace(moe, shared=_shared_expert(scope, intermediate)) if intermediate else moe
 
 
-def _head(files: SafetensorsFiles, config: DecoderConfig, embedding: Tensor) -> Tensor:
+def _block(layer: Scope, config: LayerConfig) -> Block:
+    block = Block(
+        layer.norm("input_layernorm"),
+        read_mixer(layer, config.mixer),
+        layer.norm("post_attention_layernorm"),
+        _feed_forward(layer, config),
+    )
+    if not layer.config.family.sandwich:
+        return block
+    return replace(
+        block,
+        mixer_result_norm=block.feed_forward_norm,
+        feed_forward_norm=layer.norm("pre_feedforward_layernorm"),
+        feed_forward_result_norm=layer.norm("post_feedforward_layernorm"),
+        gain=layer.tensor("layer_scalar", 1),
+    )
+
+
+def _head(top: Scope, embedding: Tensor) -> Linear:
     """As in transformers, a head that differs from the embedding is not tied to it."""
-    if config.tied and "lm_head.weight" not in files.locations:
-        return embedding
-    head = files.tensor("lm_head.weight", *embedding.shape)
+    config = top.config
+    bias = top.tensor("lm_head.bias", config.vocabulary) if config.head_bias else None
+    if config.tied and not top.files.has_matrix("lm_head"):
+        return Linear(embedding, bias)
+    head = top.linear("lm_head", config.vocabulary, config.hidden).weight
     is_copy = config.tied and all(map(np.array_equal, head.bands(), embedding.bands()))
-    return embedding if is_copy else head
+    return Linear(embedding if is_copy else head, bias)
 
 
 def arrange(files: SafetensorsFiles, config: DecoderConfig) -> Decoder:
+    top, count = Scope(files, config, ""), len(config.layers)
+    files.unread -= {name for name in files.unread if _LEFT_OUT.search(name)}
     refuse_quantized(files, "")
-    embedding = files.tensor("model.embed_tokens.weight", config.vocabulary, config.hidden)
-    decoder = Decoder(
-        config,
-        embedding,
-        tuple(_BlockReader(files, config, number).read() for number in range(len(config.layers))),
-        files.tensor("model.norm.weight", config.hidden).times(config.logit_gain),
-        _head(files, config, embedding),
-    )
-    # Older checkpoints hold the rotary frequencies, which follow from config.json.
-    files.refuse_unread(name for name in files.unread if not name.endswith("rotary_emb.inv_freq"))
+    is_wrapped = "model.language_model.embed_tokens.weight" in files.locations
+    model = top.below("model.language_model" if is_wrapped else "model")
+    layers = model.below("layers")
+    embedding = model.tensor("embed_tokens.weight", config.vocabulary, config.hidden)
+    blocks = [_block(layers.below(str(number)), one) for number, one in enumerate(config.layers)]
+    norm = model.norm("norm")
+    norm = replace(norm, gain=norm.gain.times(config.logit_gain))
+    decoder = Decoder(config, embedding, tuple(blocks), norm, _head(top, embedding))
+    layers.leave_out(*map(str, range(count, count + min(config.draft_layers, count))))
+    files.refuse_unread(files.unread)
     return decoder
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._messages import InputError
 from . import mxfp4
-from .config import ExpertsConfig
+from .experts_config import ExpertsConfig
 from .layer import Fc
 from .safetensors_files import SafetensorsFiles
 

@@ -43,6 +43,12 @@ class Fields:
             raise self.refuse(key, f"at most {LARGEST_COUNT}")
         return value
 
+    def whole(self, key: str, default: object = None) -> int:
+        value = self.get(key, default)
+        if type(value) is not int or not 0 <= value <= LARGEST_COUNT:
+            raise self.refuse(key, f"a whole number from 0 to {LARGEST_COUNT}")
+        return value
+
     def number(self, key: str, default: object = None) -> float:
         value = self.get(key, default)
         if type(value) not in (int, float) or not 0 <= value < _LARGEST_FLOAT32:
@@ -63,3 +69,12 @@ class Fields:
     def require(self, key: str, *implemented: object) -> None:
         if self.get(key, implemented[0]) not in implemented:
             raise self.refuse(key, json.dumps(implemented[0]))
+
+    def inner(self, key: str, default: object = None) -> "Fields":
+        if not isinstance(values := self.get(key, default), dict):
+            raise self.refuse(key, "an object")
+        return Fields(values, f"{self._prefix}{key}.")
+
+    def refuse_unread(self) -> None:
+        if self.unread:
+            raise self.refuse(min(self.unread), "no such field, as it is not implemented")

@@ -26,6 +26,7 @@ from .tensors import (
 _FLOAT_CODES = {"F16": "float16", "BF16": "bfloat16", "F32": "float32"}
 _TYPE_NAMES = _FLOAT_CODES | {"U8": "uint8"}
 SINGLE_FILE, INDEX_FILE = "model.safetensors", "model.safetensors.index.json"
+_MATRIX_ENDINGS = ("weight", "qweight", "weight_packed")
 _LENGTH_BYTES = 8
 _LARGEST_HEADER = 100_000_000  # The format's own limit.
 
@@ -133,6 +134,13 @@ class SafetensorsFiles:
     def first_of(self, names: Sequence[str]) -> str:
         """The spelling that the checkpoint has, or else the usual one."""
         return next((name for name in names if name in self.locations), names[0])
+
+    def has_matrix(self, module: str) -> bool:
+        """As floats or as codes."""
+        return any(f"{module}.{ending}" in self.locations for ending in _MATRIX_ENDINGS)
+
+    def first_module_of(self, modules: Sequence[str], prefix: str) -> str:
+        return next((one for one in modules if self.has_matrix(prefix + one)), modules[0])
 
     def refuse_unread(self, names: Iterable[str]) -> None:
         """A tensor that is left over would have changed the result."""

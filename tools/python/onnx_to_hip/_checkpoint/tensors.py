@@ -11,6 +11,8 @@ from .._messages import InputError, about
 from .._types import Array, DType
 
 _BAND_ELEMENTS = 1 << 24
+RowReader = Callable[[int, int], Array]
+"""Takes the first row and the one after the last."""
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,7 @@ class Tensor:
 
     label: str
     shape: tuple[int, ...]
-    read_rows: Callable[[int, int], Array]
-    """Takes the first row and the one after the last."""
+    read_rows: RowReader
     gain: float = 1
 
     def read(self, start: int = 0, end: int | None = None) -> Array:
@@ -55,6 +56,29 @@ class Tensor:
 
     def times(self, gain: float) -> "Tensor":
         return replace(self, gain=self.gain * gain)
+
+    def changed(self, change: Callable[[Array], Array]) -> "Tensor":
+        """For a small tensor. The change gets all of it, and keeps its shape."""
+        return Tensor(self.label, self.shape, lambda start, end: change(self.read())[start:end])
+
+    def take(self, rows: Array) -> "Tensor":
+        """These rows, in this order."""
+        shape = (len(rows), *self.shape[1:])
+        return replace(self, shape=shape, read_rows=_taking(self.read_rows, rows))
+
+
+def _taking(read_rows: RowReader, rows: Array) -> RowReader:
+    def read(start: int, end: int) -> Array:
+        wanted = rows[start:end]
+        first = int(wanted.min())
+        taken: Array = read_rows(first, int(wanted.max()) + 1)[wanted - first]
+        return taken
+
+    return read
+
+
+def tensor_in_memory(label: str, values: Array) -> Tensor:
+    return Tensor(label, values.shape, lambda start, end: values[start:end])
 
 
 def tensor_in_file(label: str, shape: tuple[int, ...], dtype: DType, data: FileRange) -> Tensor:
@@ -94,10 +118,19 @@ def stack_in_memory(label: str, values: Array) -> Stack:
     )
 
 
-def scaled_stack(stack: Stack, gain: float) -> Stack:
-    if gain == 1:
-        return stack
-    return replace(stack, read=lambda one: np.multiply(stack.read(one), gain, dtype=np.float32))
+def scaled_stack(stack: Stack, gain: Callable[[int], float]) -> Stack:
+    """Each expert has a gain of its own."""
+    return replace(stack, read=lambda one: np.multiply(stack.read(one), gain(one), dtype="f"))
+
+
+def halves(stack: Stack) -> tuple[Stack, Stack]:
+    """Of each expert's rows."""
+    experts, rows, columns = stack.shape
+    half = replace(stack, shape=(experts, rows // 2, columns), stored_bytes=stack.stored_bytes // 2)
+    return (
+        replace(half, read=lambda one: stack.read(one)[: rows // 2]),
+        replace(half, read=lambda one: stack.read(one)[rows // 2 :]),
+    )
 
 
 def _describe_slice(label: str) -> Callable[[int], str]:

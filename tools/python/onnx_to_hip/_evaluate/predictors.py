@@ -15,6 +15,7 @@ from .._errors import Error
 from .._generate.export import Export
 from .._generate.loading import Loader
 from .._messages import say
+from .._model import Model
 from .._types import Array
 
 
@@ -25,6 +26,23 @@ class Predictor:
     logits: Callable[[Sequence[int]], Array]
 
 
+def prompt_feeds(model: Model, tokens: Sequence[int]) -> dict[str, Array]:
+    """For the start of one sequence, where caches are empty and other states are zeros."""
+    rows = {
+        "input_ids": np.array(tokens),
+        "attention_mask": np.ones(len(tokens), int),
+        "position_ids": np.arange(len(tokens)),
+    }
+    feeds = {}
+    for one in model.inputs:
+        if one.name in rows:  # Positions may have three axes, which are equal in text.
+            shape = (*(size or 3 for size in one.shape[:-2]), 1, len(tokens))
+            feeds[one.name] = np.broadcast_to(rows[one.name], shape).copy()
+        else:
+            feeds[one.name] = np.zeros((1, *(size or 0 for size in one.shape[1:])), one.dtype)
+    return feeds
+
+
 def compiled_predictor(export: Export, layout: str | None, context: Context) -> Predictor:
     model = Loader(export, layout, context).load()
     try:
@@ -33,17 +51,7 @@ def compiled_predictor(export: Export, layout: str | None, context: Context) -> 
         raise Error(f"{export.model}: {failure}") from None
 
     def logits(tokens: Sequence[int]) -> Array:
-        rows = {
-            "input_ids": np.array([tokens]),
-            "attention_mask": np.ones((1, len(tokens)), int),
-            "position_ids": np.arange(len(tokens))[None],
-        }
-        feeds = {
-            one.name: rows[one.name]
-            if one.name in rows
-            else np.empty((1, one.shape[1] or 0, 0, one.shape[3] or 0), one.dtype)
-            for one in model.inputs
-        }
+        feeds = prompt_feeds(model, tokens)
         with ends_at_once_if_stopped():
             result: Array = model.run(feeds, ["logits"])["logits"][0]
         return result

@@ -61,7 +61,7 @@ class ModelSource:
         if not self.checkpoint:
             return
         decoder, bits = config.read_decoder_config(found.folder), options.bits
-        if bits and (decoder.is_mxfp4 or not any(layer.experts for layer in decoder.layers)):
+        if bits and (decoder.quantization or not any(layer.experts for layer in decoder.layers)):
             note(f"{options.model} has no float experts, so --bits changes nothing")
             bits = None
         form, type_name = _BEST_FORMATS[bits or 4], options.type or "float16"

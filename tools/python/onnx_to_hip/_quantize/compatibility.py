@@ -14,6 +14,8 @@ def runtime_refusal(layer: Layer, form: Format) -> str | None:
         return "ONNX Runtime will not load this file, because it has float16 zero points"
     if layer.dtype.name == "bfloat16":
         return f"{_PROVIDER} will not load this file, because it is in bfloat16"
+    if layer.attributes["activation_type"] == "geglu":
+        return f"{_PROVIDER} will not load this file, because its experts use geglu"
     if len(layer.fcs) == 3:
         activation = layer.attributes["activation_type"]
         return f"{_PROVIDER} will not run this file, because {activation} needs a separate FC3"

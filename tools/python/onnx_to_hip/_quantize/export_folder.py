@@ -74,9 +74,8 @@ class Conversion:
 
     def __init__(self, checkpoint: Path, recipe: Recipe) -> None:
         decoder = read_decoder(checkpoint)
-        self._decoder, self._recipe = decoder, recipe
-        self._graph = DecoderGraph(decoder, recipe)
-        settings = genai_config(checkpoint, decoder.config, self._graph.context_length)
+        self._decoder, self._graph = decoder, DecoderGraph(decoder, recipe)
+        settings = genai_config(checkpoint, decoder.config, self._graph)
         self._texts = {GENAI_CONFIG: f"{json.dumps(settings, indent=2)}\n".encode()}
         for path in (checkpoint / name for name in TEXT_FILES):
             if os.path.lexists(path):
@@ -86,36 +85,24 @@ class Conversion:
 
     @property
     def formats(self) -> str:
-        recipe, graph = self._recipe, self._graph
-        experts = "MXFP4, as published" if graph.has_mxfp4 else recipe.experts
-        rest = f"dense matrices int{recipe.dense_bits}; activations {recipe.type_name}"
-        return f"experts {experts}; {rest}" if graph.expert_weights else rest
+        kinds = [
+            f"{kind} {' and '.join(dict.fromkeys(formats))}"
+            for kind, formats in self._graph.formats.items()
+            if formats
+        ]
+        return "; ".join([*kinds, f"activations {self._graph.recipe.type_name}"])
 
     def notes(self) -> Iterator[str]:
-        graph = self._graph
-        yield from dict.fromkeys(graph.notes)
-        if graph.has_mxfp4:
-            yield (
-                "the experts keep their MXFP4, which ONNX Runtime runs only on CUDA; "
-                "--requantize gives them the format of --bits and --block-size"
-            )
-        if not graph.expert_weights:
+        yield from dict.fromkeys(self._graph.notes)
+        if not self._graph.formats["experts"]:
             yield "the model has no experts, so only --dense-bits decides its size"
-        if self._recipe.context_length == "economical" and (
-            graph.context_length < self._decoder.config.positions
-        ):
-            yield (
-                f"the context is {graph.context_length} tokens, to keep the rotary tables small; "
-                f"--context-length gives up to {self._decoder.config.positions}"
-            )
         if TOKENIZER not in self._texts:
             yield f"the checkpoint has no {TOKENIZER}, which generating text needs"
 
     def errors(self) -> Iterator[tuple[str, float]]:
-        """Once written: the relative L2 error of each kind of quantized weights."""
-        dense = [one for one in self._graph.weights.values() if "codes" in one.tensors]
-        for kind, weights in (("experts", self._graph.expert_weights), ("dense matrices", dense)):
-            if weights:
+        """Once written: the relative L2 error of each kind of weights that we rounded."""
+        for kind, role in (("experts", "experts_weights"), ("dense matrices", "codes")):
+            if weights := [one for one in self._graph.weights.values() if role in one.tensors]:
                 yield kind, relative_error(*(error for one in weights for error in one.errors))
 
     def write(self, folder: Path) -> int:

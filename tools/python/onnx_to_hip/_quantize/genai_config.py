@@ -5,11 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from .._checkpoint.config import CONFIG, DecoderConfig
+from .._checkpoint.families import CONVOLUTION, FULL
 from .._checkpoint.fields import Fields
 from .._checkpoint.hub import GENERATION_CONFIG
+from .._checkpoint.mixer_config import ConvolutionConfig
 from .._messages import about
 from .._text_files import read_json
-from .decoder_graph import PAST, PRESENT
+from .attention_nodes import PAST, PRESENT
+from .decoder_graph import DecoderGraph
+from .recurrent_nodes import PAST_STATE, PRESENT_STATE
 
 MODEL_FILE = "model.onnx"
 # Each with the value that turns it off, since onnxruntime-genai's own defaults do not.
@@ -18,6 +22,8 @@ _SEARCH = {"do_sample": False, "temperature": 1, "top_k": 0, "top_p": 1, "repeti
 
 def _token_ids(path: Path, key: str) -> list[int]:
     fields = Fields(read_json(path) if os.path.lexists(path) else {})
+    if fields.get(key) is None and isinstance(fields.get("text_config"), dict):
+        fields = fields.inner("text_config")
     given = fields.get(key, [])
     tokens = given if isinstance(given, list) else [given]
     if any(type(token) is not int for token in tokens):
@@ -26,32 +32,42 @@ def _token_ids(path: Path, key: str) -> list[int]:
     return [token for token in tokens if token >= 0]  # Some write -1 for none.
 
 
-def genai_config(checkpoint: Path, config: DecoderConfig, context_length: int) -> dict[str, Any]:
+def _ports(graph: DecoderGraph) -> dict[str, dict[str, str]]:
+    names = [port.name for port in graph.graph.input]
+    inputs, outputs = {name: name for name in names if "." not in name}, {"logits": "logits"}
+    for part in dict.fromkeys(name.rpartition(".")[2] for name in names if "." in name):
+        past, present = (PAST, PRESENT) if part in ("key", "value") else (PAST_STATE, PRESENT_STATE)
+        inputs[f"past_{part}_names"] = past.format(part)
+        outputs[f"present_{part}_names"] = present.format(part)
+    return {"inputs": inputs, "outputs": outputs}
+
+
+def genai_config(checkpoint: Path, config: DecoderConfig, graph: DecoderGraph) -> dict[str, Any]:
     path = checkpoint / GENERATION_CONFIG
     settings = Fields(read_json(path) if os.path.lexists(path) else {})
     first, ends, padding = (
         _token_ids(path, key) or _token_ids(checkpoint / CONFIG, key)
         for key in ("bos_token_id", "eos_token_id", "pad_token_id")
     )
+    (heads, kv_heads, head_size), context_length = config.head_shape, graph.context_length
     decoder = {
         "filename": MODEL_FILE,
         "session_options": {"provider_options": []},
         "hidden_size": config.hidden,
-        "head_size": config.head_size,
-        "num_attention_heads": config.heads,
-        "num_key_value_heads": config.kv_heads,
+        "head_size": head_size,
+        "num_attention_heads": heads,
+        "num_key_value_heads": kv_heads,
         "num_hidden_layers": len(config.layers),
-        "inputs": {
-            **{name: name for name in ("input_ids", "attention_mask")},
-            **{f"past_{part}_names": PAST.format(part) for part in ("key", "value")},
-        },
-        "outputs": {
-            "logits": "logits",
-            **{f"present_{part}_names": PRESENT.format(part) for part in ("key", "value")},
-        },
+        **_ports(graph),
     }
+    kinds = [isinstance(layer.mixer, ConvolutionConfig) for layer in config.layers]
+    # onnxruntime-genai keeps a convolution's state on its own only for a model of this type.
+    for mixer in (layer.mixer for layer in config.layers):
+        if isinstance(mixer, ConvolutionConfig):
+            decoder["layer_types"] = [CONVOLUTION if is_one else FULL for is_one in kinds]
+            decoder["conv_cache_size"] = mixer.taps - 1
     model = {
-        "type": "decoder",
+        "type": "lfm2_moe" if any(kinds) else "decoder",
         "vocab_size": config.vocabulary,
         "context_length": context_length,
         "bos_token_id": next(iter(first + ends), 0),

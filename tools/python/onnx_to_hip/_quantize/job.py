@@ -58,7 +58,7 @@ def _convert_whole(request: Request) -> None:
         request.dense_bits or 8,
         request.type or "float16",
         request.context_length or "economical",
-        keeps_mxfp4=not request.requantize,
+        keeps_codes=not request.requantize,
     )
     conversion = Conversion(checkpoint.folder, recipe)
     for text in conversion.notes():

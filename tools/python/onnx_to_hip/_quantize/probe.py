@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._checkpoint.decoder import Decoder
 from .._checkpoint.float_decoder import FloatDecoder
+from .._checkpoint.parts import Decoder
 from .._types import Array
 from .weights import Inputs
 

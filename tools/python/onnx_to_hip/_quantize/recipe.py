@@ -29,7 +29,8 @@ class Recipe:
     dense_bits: int = 8
     type_name: str = "float16"
     context_length: int | Literal["whole", "economical"] = "economical"
-    keeps_mxfp4: bool = True
+    keeps_codes: bool = True
+    """Weights that are quantized already stay as they are."""
 
     def dense(self, columns: int) -> Format:
         """The blocks divide a row if they can."""
