@@ -70,6 +70,7 @@ _BIAS_SIZE = 0.02  # Biases are the same for every token, so larger ones would s
 # How much larger a matrix's results are than its inputs, if not 1. Attention averages tokens, and
 # at full strength would make them alike within a few layers.
 _GAINS = {"o_proj": 0.4, "fc2": 0.7, "lm_head": 2}
+_DEPTH = 24  # With more layers, attention must be weaker still.
 
 
 @dataclass(frozen=True)
@@ -103,14 +104,15 @@ def _scale(name: str, weights: Weights, bits: int) -> float:
     return _GAINS.get(name.rpartition(".")[2], 1) / (code_size * math.sqrt(columns))
 
 
-def _values(name: str, weights: Weights, role: str, recipe: Recipe) -> Values:
+def _values(name: str, weights: Weights, role: str, recipe: Recipe, layers: int) -> Values:
     tensor = weights.tensors[role]
     dtype = helper.tensor_dtype_to_np_dtype(tensor.data_type).name
     if dtype == "uint8":
         return Values("middles" if role == "zero_points" else "codes", dtype)
     if role == "scales":
         bits = recipe.dense_bits if "codes" in weights.tensors else recipe.experts.bits
-        return Values("scales", dtype, _scale(name, weights, bits))
+        damping = min(1, _DEPTH / layers) ** 2 if name.endswith("o_proj") else 1
+        return Values("scales", dtype, _scale(name, weights, bits) * damping)
     if name.startswith(("cos_cache", "sin_cache")):
         return Values("cosines" if name.startswith("cos") else "sines", dtype)
     if name.endswith("taps"):
@@ -142,12 +144,13 @@ def build(
     config: Mapping[str, Any], recipe: Recipe, files: Files
 ) -> tuple[onnx.ModelProto, Manifest]:
     """`config` is what a config.json holds."""
-    graph = DecoderGraph(arrange(_AnyTensors(), decoder_config(config)), recipe)
+    decoder = arrange(_AnyTensors(), decoder_config(config))
+    graph = DecoderGraph(decoder, recipe)
     manifest = Manifest({}, [])
     for name, weights in graph.weights.items():
         for role, tensor in weights.tensors.items():
             place = _place(tensor, manifest.file_sizes, files)
-            values = _values(name, weights, role, recipe)
+            values = _values(name, weights, role, recipe, len(decoder.blocks))
             manifest.entries.append(Entry(*place, list(tensor.dims), values))
     return graph.model(), manifest
 

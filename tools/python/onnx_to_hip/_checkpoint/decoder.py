@@ -19,9 +19,11 @@ from .safetensors_files import SafetensorsFiles
 from .scope import Scope
 from .tensors import Tensor, scaled_stack
 
-# What sees, hears or drafts tokens, and rotary frequencies, which follow from config.json.
+# What sees, hears or drafts tokens, rotary frequencies, which follow from config.json, and the
+# scales of a quantized cache, which here holds floats.
 _LEFT_OUT = re.compile(
-    r"^(model\.)?(visual|(vision|audio)_tower|embed_(vision|audio)|mtp)\.|rotary_emb\.inv_freq$"
+    r"^(model\.)?(visual|(vision|audio)_tower|embed_(vision|audio)|mtp)\.|rotary_emb\.inv_freq$|"
+    r"\.[qkv]_(scale|zero_point)$"
 )
 
 
@@ -44,14 +46,15 @@ def _shared_expert(scope: Scope, intermediate: int) -> Mlp:
 
 def _moe(layer: Scope, experts: ExpertsConfig) -> Moe:
     family = experts.family
-    name = layer.files.first_module_of(family.routers, layer.prefix)
+    routers = {f"{layer.prefix}{name}.weight": name for name in family.routers}
+    name = routers[layer.files.first_of(list(routers))]
     router = layer.linear(name, experts.count, experts.hidden, family.transposed_experts)
     bias = None
     if family.choice_bias and experts.routing.has_choice_bias:
         # Only its differences count, and near 0 a narrow float keeps more of them.
         bias = layer.tensor(family.choice_bias, experts.count)
         bias = bias.changed(lambda values: values - np.median(values))
-    fcs = read_experts(layer.files, experts, layer.prefix)
+    fcs = read_experts(layer.files, experts, layer.prefix, layer.config.quantization)
     moe = Moe(router, bias, experts.routing, fcs, experts.attributes, None)
     gain = layer.config.residual_gain
     return moe if gain == 1 else _scaled(moe, lambda _: gain)
@@ -109,7 +112,7 @@ def _head(top: Scope, embedding: Tensor) -> Linear:
     """As in transformers, a head that differs from the embedding is not tied to it."""
     config = top.config
     bias = top.tensor("lm_head.bias", config.vocabulary) if config.head_bias else None
-    if config.tied and not top.files.has_matrix("lm_head"):
+    if config.tied and not top.files.has_matrix("lm_head.weight"):
         return Linear(embedding, bias)
     head = top.linear("lm_head", config.vocabulary, config.hidden).weight
     is_copy = config.tied and all(map(np.array_equal, head.bands(), embedding.bands()))
@@ -119,7 +122,8 @@ def _head(top: Scope, embedding: Tensor) -> Linear:
 def arrange(files: SafetensorsFiles, config: DecoderConfig) -> Decoder:
     top, count = Scope(files, config, ""), len(config.layers)
     files.unread -= {name for name in files.unread if _LEFT_OUT.search(name)}
-    refuse_quantized(files, "")
+    if not config.quantization:
+        refuse_quantized(files, "")
     is_wrapped = "model.language_model.embed_tokens.weight" in files.locations
     model = top.below("model.language_model" if is_wrapped else "model")
     layers = model.below("layers")

@@ -20,6 +20,7 @@ class Quantization:
     """The rows and the columns that share a scale of FP8."""
     lowered_zero_points: bool = False
     """GPTQ's first format stores each less 1."""
+    needs_zero_points: bool = False
 
 
 def _group(given: Fields, default: int) -> tuple[int, ...]:
@@ -64,6 +65,7 @@ def _compressed_tensors(given: Fields) -> Quantization:
     given.require("transform_config", {})
     given.inner("sparsity_config", {}).require("format", "dense")
     schemes, groups, tiles = given.inner("config_groups"), list[int](), set()
+    is_symmetric = []
     for scheme in map(schemes.inner, schemes.values):
         scheme.require("format", *formats)
         weights = scheme.inner("weights")
@@ -78,9 +80,11 @@ def _compressed_tensors(given: Fields) -> Quantization:
             weights.require("num_bits", 4, 8)
             weights.require("strategy", "group", "channel")
             groups += _group(weights, -1)
+            is_symmetric.append(weights.flag("symmetric", True))
     if len(tiles) > 1:
         raise given.refuse("config_groups", "one block_structure")
-    return Quantization("compressed-tensors", tuple(groups), min(tiles, default=None))
+    tile, needs = min(tiles, default=None), not any(is_symmetric)
+    return Quantization("compressed-tensors", tuple(groups), tile, needs_zero_points=needs)
 
 
 _METHODS: dict[str, Callable[[Fields], Quantization]] = {

@@ -23,10 +23,17 @@ from .tensors import (
     tensor_in_file,
 )
 
-_FLOAT_CODES = {"F16": "float16", "BF16": "bfloat16", "F32": "float32"}
-_TYPE_NAMES = _FLOAT_CODES | {"U8": "uint8"}
+FLOAT_CODES, FP8_CODE = ("F16", "BF16", "F32"), "F8_E4M3"
+_TYPE_NAMES = {
+    "F16": "float16",
+    "BF16": "bfloat16",
+    "F32": "float32",
+    "U8": "uint8",
+    "I32": "int32",
+    FP8_CODE: "float8_e4m3fn",
+    "F8_E8M0": "float8_e8m0fnu",
+}
 SINGLE_FILE, INDEX_FILE = "model.safetensors", "model.safetensors.index.json"
-_MATRIX_ENDINGS = ("weight", "qweight", "weight_packed")
 _LENGTH_BYTES = 8
 _LARGEST_HEADER = 100_000_000  # The format's own limit.
 
@@ -131,16 +138,21 @@ class SafetensorsFiles:
         with about(label):
             return label, *self._header(path).locate(name, shape, codes)
 
+    def entry(self, name: str) -> dict[str, Any]:
+        """What its header says of a tensor, unchecked."""
+        entry = (
+            self._header(self.locations[name]).entries.get(name) if name in self.locations else {}
+        )
+        return entry if isinstance(entry, dict) else {}
+
+    def has_matrix(self, name: str) -> bool:
+        """By the name of its floats, though it may have codes in their place."""
+        codes = (f"{name.removesuffix('.weight')}.{one}" for one in ("qweight", "weight_packed"))
+        return any(one in self.locations for one in (name, *codes))
+
     def first_of(self, names: Sequence[str]) -> str:
-        """The spelling that the checkpoint has, or else the usual one."""
-        return next((name for name in names if name in self.locations), names[0])
-
-    def has_matrix(self, module: str) -> bool:
-        """As floats or as codes."""
-        return any(f"{module}.{ending}" in self.locations for ending in _MATRIX_ENDINGS)
-
-    def first_module_of(self, modules: Sequence[str], prefix: str) -> str:
-        return next((one for one in modules if self.has_matrix(prefix + one)), modules[0])
+        """The spelling of a matrix that the checkpoint has, or else the usual one."""
+        return next(filter(self.has_matrix, names), names[0])
 
     def refuse_unread(self, names: Iterable[str]) -> None:
         """A tensor that is left over would have changed the result."""
@@ -150,18 +162,20 @@ class SafetensorsFiles:
                 "expected only those of the model that config.json describes"
             )
 
-    def tensor(self, name: str, *shape: int) -> Tensor:
-        label, dtype, data = self._locate(name, shape, _FLOAT_CODES)
+    def tensor(self, name: str, *shape: int, types: Collection[str] = FLOAT_CODES) -> Tensor:
+        label, dtype, data = self._locate(name, shape, types)
         return tensor_in_file(label, shape, dtype, data)
 
-    def stacked(self, name: str, shape: tuple[int, ...], *, of_bytes: bool = False) -> Stack:
+    def stacked(
+        self, name: str, shape: tuple[int, ...], types: Collection[str] = FLOAT_CODES
+    ) -> Stack:
         """One tensor of this shape that holds all experts."""
-        label, dtype, data = self._locate(name, shape, ["U8"] if of_bytes else _FLOAT_CODES)
+        label, dtype, data = self._locate(name, shape, types)
         return stack_in_file(label, shape, dtype, data)
 
     def separate(self, name_of: Callable[[int], str], shape: tuple[int, ...]) -> Stack:
         """One tensor for each expert, which together have this shape."""
-        found = [self._locate(name_of(one), shape[1:], _FLOAT_CODES) for one in range(shape[0])]
+        found = [self._locate(name_of(one), shape[1:], FLOAT_CODES) for one in range(shape[0])]
         labels, dtypes, ranges = zip(*found, strict=True)
 
         def read(expert: int) -> Array:

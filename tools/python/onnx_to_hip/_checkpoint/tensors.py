@@ -31,6 +31,37 @@ class FileRange:
         return data
 
 
+@dataclass(frozen=True, eq=False)
+class Codes:
+    """A matrix as a quantized checkpoint has it. Each weight is (code - zero point) * scale."""
+
+    bits: int
+    block: int
+    """How many columns share a scale."""
+    read_rows: RowReader
+    """One element for each weight."""
+    read_scales: Callable[[], Array]
+    read_zero_points: Callable[[], Array] | None = None
+    """Both are [rows, blocks]."""
+    read_order: Callable[[], Array | None] = lambda: None
+    """The columns block after block, unless they stand so."""
+    fp8_rows: int | None = None
+    """If the codes are FP8, how many rows share a scale."""
+
+    @property
+    def kind(self) -> tuple[int, bool]:
+        return self.bits, bool(self.fp8_rows)
+
+    def take(self, rows: Array) -> "Codes":
+        scales, zero_points = self.read_scales, self.read_zero_points
+        return replace(
+            self,
+            read_rows=_taking(self.read_rows, rows),
+            read_scales=lambda: scales()[rows],
+            read_zero_points=(lambda: zero_points()[rows]) if zero_points else None,
+        )
+
+
 @dataclass(frozen=True)
 class Tensor:
     """A dense matrix or a vector."""
@@ -39,6 +70,8 @@ class Tensor:
     shape: tuple[int, ...]
     read_rows: RowReader
     gain: float = 1
+    codes: Codes | None = None
+    """What the rows are decoded from."""
 
     def read(self, start: int = 0, end: int | None = None) -> Array:
         """As float32, times the gain."""
@@ -63,8 +96,8 @@ class Tensor:
 
     def take(self, rows: Array) -> "Tensor":
         """These rows, in this order."""
-        shape = (len(rows), *self.shape[1:])
-        return replace(self, shape=shape, read_rows=_taking(self.read_rows, rows))
+        shape, codes = (len(rows), *self.shape[1:]), self.codes and self.codes.take(rows)
+        return replace(self, shape=shape, read_rows=_taking(self.read_rows, rows), codes=codes)
 
 
 def _taking(read_rows: RowReader, rows: Array) -> RowReader:
@@ -101,6 +134,14 @@ class Stack:
     describe: Callable[[int], str]
     """Where an expert's array comes from, for messages."""
     stored_bytes: int
+    matrices: Sequence[Tensor] = ()
+    """The same arrays, in a quantized checkpoint."""
+
+
+def stack_of(matrices: Sequence[Tensor]) -> Stack:
+    shape, labels = (len(matrices), *matrices[0].shape), [matrix.label for matrix in matrices]
+    floats = np.dtype(np.float32)
+    return Stack(shape, floats, lambda one: matrices[one].read(), labels.__getitem__, 0, matrices)
 
 
 def stack_in_file(label: str, shape: Sequence[int], dtype: DType, data: FileRange) -> Stack:
@@ -120,12 +161,20 @@ def stack_in_memory(label: str, values: Array) -> Stack:
 
 def scaled_stack(stack: Stack, gain: Callable[[int], float]) -> Stack:
     """Each expert has a gain of its own."""
+    if stack.matrices:
+        return stack_of([matrix.times(gain(one)) for one, matrix in enumerate(stack.matrices)])
     return replace(stack, read=lambda one: np.multiply(stack.read(one), gain(one), dtype="f"))
 
 
 def halves(stack: Stack) -> tuple[Stack, Stack]:
     """Of each expert's rows."""
     experts, rows, columns = stack.shape
+    if stack.matrices:
+        first, second = (
+            stack_of([matrix.take(half) for matrix in stack.matrices])
+            for half in np.split(np.arange(rows), 2)
+        )
+        return first, second
     half = replace(stack, shape=(experts, rows // 2, columns), stored_bytes=stack.stored_bytes // 2)
     return (
         replace(half, read=lambda one: stack.read(one)[: rows // 2]),

@@ -107,7 +107,7 @@ def _parser() -> Parser:
         "--requantize",
         action="store_const",
         const=True,
-        help="turn MXFP4 experts into integers too, for ONNX Runtime's CPU provider",
+        help="round the weights of a quantized checkpoint anew, instead of keeping them",
     )
     return parser
 

@@ -3,7 +3,8 @@
 from collections.abc import Hashable, Sequence
 
 from .._checkpoint.parts import Linear, Norm
-from .._checkpoint.tensors import Tensor
+from .._checkpoint.tensors import Codes, Tensor
+from . import published
 from .graph_builder import GraphBuilder
 from .weights import dense_weights
 
@@ -27,11 +28,26 @@ def normalized(graph: GraphBuilder, at: str, norm: Norm | None, x: str) -> str:
     return norm_of_sum(graph, at, norm, x, "")[0] if norm else x
 
 
+def _kept_codes(graph: GraphBuilder, matrix: Tensor) -> Codes | None:
+    return matrix.codes if graph.recipe.keeps_codes else None
+
+
 def _matmul(graph: GraphBuilder, at: str, parts: Sequence[Tensor], x: str) -> str:
     rows, columns = sum(part.shape[0] for part in parts), parts[0].shape[1]
-    form = graph.recipe.dense(columns)
-    graph.formats["dense matrices"].append(f"int{form.bits}")
-    inputs = [x, *graph.add(at, dense_weights(parts, form, graph.dtype, padded=True))]
+    formats, form = graph.formats["dense matrices"], graph.recipe.dense(columns)
+    if codes := _kept_codes(graph, parts[0]):
+        kept, weights = published.dense_weights(parts, graph.dtype)
+        form = kept.form
+        formats.append(str(kept))
+        graph.notes += kept.notes(graph.dtype)
+        if (order := codes.read_order()) is not None:
+            x = graph.node(f"{at}/Gather", [x, graph.constant(order, f"{at}/order")], axis=-1)
+    else:
+        weights = dense_weights(parts, form, graph.dtype, padded=True)
+        formats.append(f"int{form.bits}")
+    inputs = [x, *graph.add(at, weights)]
+    if codes and codes.fp8_rows:
+        return graph.node(f"{at}/MatMulBlockQuantizedFp8Weight", inputs, block_size=form.block_size)
     sizes = {"K": columns, "N": rows, "bits": form.bits, "block_size": form.block_size}
     return graph.node(f"{at}/MatMulNBits", inputs, **sizes)
 
@@ -42,7 +58,10 @@ def with_bias(graph: GraphBuilder, at: str, x: str, *parts: Linear) -> str:
 
 
 def _format_of(graph: GraphBuilder, part: Linear) -> Hashable:
-    return bool(part.bias)
+    if not (codes := _kept_codes(graph, part.weight)):
+        return bool(part.bias)
+    order = codes.read_order()
+    return bool(part.bias), codes.kind, codes.block, None if order is None else order.tobytes()
 
 
 def can_join(graph: GraphBuilder, *parts: Linear) -> bool:

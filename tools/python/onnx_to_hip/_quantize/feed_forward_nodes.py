@@ -3,7 +3,7 @@
 from .._checkpoint.layer import Attributes, Fc, Layer
 from .._checkpoint.parts import Mlp, Moe
 from .._checkpoint.tensors import halves
-from . import qmoe
+from . import published, qmoe
 from .compatibility import runtime_notes
 from .dense_nodes import linear, linears
 from .graph_builder import GraphBuilder
@@ -44,6 +44,11 @@ def _experts(graph: GraphBuilder, layer: Layer, x: str, ranks: str, scores: str)
         )
         attributes = qmoe.MXFP4_ATTRIBUTES
         fcs = [qmoe.mxfp4_weights(fc, layer.dtype) for fc in layer.fcs]
+    elif graph.recipe.keeps_codes and (kept := published.survey_experts(layer.fcs, layer.dtype)):
+        formats.append(str(kept))
+        graph.notes += list(kept.notes(layer.dtype)) or runtime_notes(layer, kept.form)
+        attributes = published.expert_attributes(kept, layer.fcs)
+        fcs = [published.expert_weights(fc, kept) for fc in layer.fcs]
     else:
         qmoe.check_sizes(layer, form)
         formats.append(str(form))

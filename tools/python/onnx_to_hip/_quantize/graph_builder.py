@@ -64,8 +64,8 @@ class GraphBuilder:
         self.graph.node[-1].output[0] = name
         return name
 
-    def constant(self, values: Array) -> str:
-        name = f"/model/constants/{values.dtype.name.upper()}/{values.tolist()}"
+    def constant(self, values: Array, name: str = "") -> str:
+        name = name or f"/model/constants/{values.dtype.name.upper()}/{values.tolist()}"
         if name not in self._constants:
             self._constants.add(name)
             self.graph.initializer.append(numpy_helper.from_array(values, name))

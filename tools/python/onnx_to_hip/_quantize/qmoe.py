@@ -52,7 +52,7 @@ def check_sizes(layer: Layer, form: Format) -> None:
             )
 
 
-def _joined(fc: Fc, parts: list[Array]) -> Array:
+def joined(fc: Fc, parts: list[Array]) -> Array:
     if not fc.interleave_halves:
         return np.concatenate(parts)
     halves = parts if len(parts) == 2 else np.split(parts[0], 2)
@@ -68,7 +68,7 @@ def _bias(fc: Fc, expert: int, dtype: DType) -> dict[str, Array]:
         else np.zeros(fc.weights[0].shape[1], dtype)
         for bias in fc.biases
     ]
-    return {"experts_bias": _joined(fc, parts)}
+    return {"experts_bias": joined(fc, parts)}
 
 
 def _quantize_expert(fc: Fc, expert: int, form: Format, dtype: DType, inputs: Inputs) -> Piece:
@@ -79,11 +79,11 @@ def _quantize_expert(fc: Fc, expert: int, form: Format, dtype: DType, inputs: In
             made.append(quantize_matrix(matrix, form, dtype, inputs.get(stack.describe(expert))))
         del matrix
     parts = {
-        "experts_weights": _joined(fc, [one.codes for one in made]),
-        "scales": _joined(fc, [one.scales for one in made]),
+        "experts_weights": joined(fc, [one.codes for one in made]),
+        "scales": joined(fc, [one.scales for one in made]),
     }
     if form.zero_points != "none":
-        points = _joined(fc, [one.zero_points for one in made])
+        points = joined(fc, [one.zero_points for one in made])
         if form.zero_points == "packed":
             points = pack((points if form.block_size else points[:, 0]).astype(BYTE), form.bits)
         parts["zero_points"] = points

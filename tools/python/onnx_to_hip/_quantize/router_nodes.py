@@ -1,22 +1,18 @@
 """The nodes that choose and weigh experts, as far as QMoE does not."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from .._checkpoint.experts_config import Routing
 from .._checkpoint.parts import Linear, Moe
+from .._checkpoint.tensors import Tensor
 from .dense_nodes import with_bias
 from .graph_builder import GraphBuilder
 
 
 def _logits(graph: GraphBuilder, at: str, router: Linear, x: str) -> str:
     stored, experts = router.weight, router.weight.shape[0]
-    transposed = replace(
-        stored,
-        shape=stored.shape[::-1],
-        read_rows=lambda start, end: stored.read_rows(0, experts).T[start:end],
-    )
+    shape = stored.shape[::-1]
+    transposed = Tensor(stored.label, shape, lambda start, end: stored.read().T[start:end])
     logits = graph.node(f"{at}/MatMul", [x, graph.floats(f"{at}/weight", transposed)])
     return graph.reshape(at, with_bias(graph, at, logits, router), -1, experts)
 
