@@ -13,33 +13,56 @@ from onnx import numpy_helper
 
 from converting import (
     DECODERS,
+    EXACT,
+    FLOAT16_DECODER,
+    assert_runs_as_saved,
     checkpoint,
     convert,
     genai_config,
     genai_tokens,
+    onnx_runtime_logits,
     our_logits,
-    prompt_feeds,
     saved_run,
+    stepped_logits,
 )
+from model_families import GENAI, RUNTIME, TINY
 from onnx_to_hip import compile
+from onnx_to_hip._checkpoint.config import read_decoder_config
 from onnx_to_hip._checkpoint.decoder import read_decoder
+from onnx_to_hip._checkpoint.families import FAMILIES
 from onnx_to_hip._checkpoint.float_decoder import FloatDecoder
-from onnx_to_hip._decoder import Decoder
-from peer import OnnxRuntime
 from quantizing import call_main, edited_tensors, refusal
 from reference import TOLERANCES, worst_row_error
 from tiny_export import write_json
 
-each_model = pytest.mark.parametrize("name", sorted(folder.name for folder in DECODERS.iterdir()))
-EXACT = ("--type", "float32")
-# A dozen roundings to float16 in a row, of which these models' sharp attention makes much.
-FLOAT16_DECODER = 1e-2
+each_model = pytest.mark.parametrize("name", TINY)
+ON_SIMULATORS = (
+    "deepseek_v3",
+    "gemma4",
+    "gemma4_text",
+    "gpt_oss",
+    "gpt_oss-mxfp4",
+    "granitemoe",
+    "lfm2_moe",
+    "llama",
+    "mixtral",
+    "phimoe",
+    "qwen3_5_moe",
+    "qwen3_moe-fused",
+)
 
 
 def assert_matches(source, name, folder, *options):
-    ids, expected = saved_run(name)
-    logits = our_logits(convert(source, folder / "export", *EXACT, *options), ids)
-    assert worst_row_error(logits, expected) < TOLERANCES["float32"]
+    assert_runs_as_saved(convert(source, folder / "export", *EXACT, *options), *saved_run(name))
+
+
+def test_the_list_of_families_is_whole():
+    assert sorted(TINY) == sorted(folder.name for folder in DECODERS.iterdir())
+    tested = {name for family in TINY.values() for name in family.model_types}
+    assert tested == {name for name, family in FAMILIES.items() if family.is_whole}
+    for name, family in TINY.items():
+        assert read_decoder_config(DECODERS / name).model_type in family.model_types
+        assert all(FAMILIES[one] is FAMILIES[family.model_types[0]] for one in family.model_types)
 
 
 @each_model
@@ -62,28 +85,39 @@ def test_float32(tmp_path, name, options):
 
 @each_model
 def test_prompt_and_steps_in_float16(tmp_path, backend, name):
-    export, (ids, expected) = (
+    is_simulated = backend.startswith("sim")  # And so slow.
+    if is_simulated and name not in ON_SIMULATORS:
+        pytest.skip("other models have its kernels")
+    export, steps = (
         convert(DECODERS / name, tmp_path, "--block-size", 32),
-        saved_run(name),
+        4 if is_simulated else 20,
     )
-    with compile(export / "model.onnx", backend=backend) as model:
-        decoder = Decoder(model, len(ids))
-        logits = [decoder.logits_after(part) for part in (ids[:18], *([one] for one in ids[18:]))]
-        del decoder
-    assert worst_row_error(np.stack(logits), expected[17:]) < FLOAT16_DECODER
+    ids, expected = saved_run(name)
+    logits = stepped_logits(export, ids, steps, backend)
+    assert worst_row_error(logits, expected[-steps - 1 :]) < FLOAT16_DECODER
 
 
 @each_model
 def test_onnx_runtime_and_genai(tmp_path, name):
     # The CPU provider has no MXFP4, and there we are compared on the requantized weights.
-    export = convert(DECODERS / name, tmp_path, *EXACT, "--requantize", "--block-size", 16)
-    ids, _ = saved_run(name)
-    feeds = prompt_feeds(export, ids, np.float32)
-    theirs = OnnxRuntime(export / "model.onnx").run_widened(feeds)["logits"][0]
-    assert worst_row_error(our_logits(export, ids), theirs) < TOLERANCES["float32"]
-    tokens = genai_tokens(export, ids, 8)
+    options = *EXACT, "--requantize", "--block-size", 16
+    status, _, notes = call_main(DECODERS / name, "-o", tmp_path, *options)
+    refused_by, (ids, _) = TINY[name].refused_by, saved_run(name)
+    assert status == 0
+    assert [one for one in (RUNTIME, GENAI) if one in notes] == [refused_by] * bool(refused_by)
+    if refused_by == RUNTIME:
+        with pytest.raises(Exception, match=r"geglu|FC3"):
+            onnx_runtime_logits(tmp_path, ids)
+        return
+    theirs = onnx_runtime_logits(tmp_path, ids)
+    assert worst_row_error(our_logits(tmp_path, ids), theirs) < TOLERANCES["float32"]
+    if refused_by == GENAI:
+        with pytest.raises(RuntimeError, match="invalid dimensions"):
+            genai_tokens(tmp_path, ids, 8)
+        return
+    tokens = genai_tokens(tmp_path, ids, 8)
     assert tokens
-    assert our_logits(export, ids + tokens)[len(ids) - 1 : -1].argmax(axis=1).tolist() == tokens
+    assert our_logits(tmp_path, ids + tokens)[len(ids) - 1 : -1].argmax(axis=1).tolist() == tokens
 
 
 @pytest.mark.parametrize("options", [[], ["--bits", 8, "--block-size", 64]])
@@ -187,6 +221,33 @@ def test_a_head_of_its_own_is_not_tied(tmp_path):
         ("qwen3_moe", "routed_scaling_factor", 2.5, ""),
         ("qwen3_moe", "mlp_only_layers", "1", ""),
         ("gpt_oss", "layer_types", ["full_attention", "linear_attention"], ""),
+        ("qwen3", "layer_types", ["full_attention", "conv"], ""),
+        ("qwen3", "max_window_layers", -1, ""),
+        ("qwen3_5_text", "attn_output_gate", False, ""),
+        ("qwen3_5_text", "output_gate_type", "sigmoid", ""),
+        ("qwen3_5_text", "partial_rotary_factor", 0.75, ""),
+        ("qwen3_5_text", "linear_num_key_heads", 3, ""),
+        ("qwen3_5_text", "layer_types", ["linear_attention", "linear_attention"], ""),
+        ("qwen3_5_moe", "text_config", [], ""),
+        ("gemma4_text", "hidden_size_per_layer_input", 256, ""),
+        ("gemma4_text", "hidden_size_per_layer_input", None, "per_layer_input is missing"),
+        ("gemma4_text", "use_bidirectional_attention", "all", ""),
+        ("gemma4_text", "hidden_activation", "gelu", ""),
+        ("gemma4_text", "num_kv_shared_layers", 3, ""),
+        ("gemma4_text", "attn_logit_softcapping", 50.0, ""),
+        ("gemma4_text", "per_layer_config", {"1": {"sliding_window": 4}}, ".1.sliding_window is"),
+        ("lfm2_moe", "conv_L_cache", 1, ""),
+        ("lfm2_moe", "use_expert_bias", False, "feed_forward.expert_bias' is not supported"),
+        ("phimoe", "router_jitter_noise", 0.1, ""),
+        ("phimoe", "num_experts_per_tok", 3, ""),
+        ("phimoe", "rope_scaling", {"type": "longrope"}, "rope_scaling.short_factor is missing"),
+        ("glm4_moe", "scoring_func", "softmax", ""),
+        ("deepseek_v3", "topk_method", "greedy", ""),
+        ("deepseek_v3", "moe_layer_freq", 2, ""),
+        ("deepseek_v3", "n_group", 5, ""),
+        ("deepseek_v3", "topk_group", 5, ""),
+        ("deepseek_v3", "num_key_value_heads", 2, ""),
+        ("deepseek_v3", "index_topk", 2048, ""),
     ],
 )
 def test_refuses_by_name(tmp_path, name, field, value, named):

@@ -8,25 +8,36 @@ import onnx
 import onnxruntime_genai
 
 import onnx_to_hip
+from onnx_to_hip._decoder import Decoder
+from peer import OnnxRuntime
 from quantizing import call_main, copy_checkpoint
+from reference import TOLERANCES, worst_row_error
 from tiny_export import BOS, CHAT_TEMPLATE, EOS, byte_level_tokenizer, write_json
 
-DECODERS = Path(__file__).parent / "decoders"
+DECODERS, QUANTIZED, EXPORTS = (
+    Path(__file__).parent / name for name in ("decoders", "quantized", "exports")
+)
+EXACT = ("--type", "float32")
+# A dozen roundings to float16 in a row, of which these models' sharp attention makes much.
+FLOAT16_DECODER = 1e-2
 
 
-def saved_run(name):
+def saved_run(name, origin=DECODERS):
     """Ids, and the logits that transformers gives for them."""
-    with np.load(DECODERS / name / "run.npz") as run:
+    with np.load(origin / name / "run.npz") as run:
         return run["ids"].tolist(), run["logits"]
 
 
-def checkpoint(name, folder, **settings):
+def add_tokenizer(folder):
+    write_json(folder / "tokenizer.json", byte_level_tokenizer())
+    write_json(folder / "tokenizer_config.json", {"bos_token": BOS, "eos_token": EOS})
+    (folder / "chat_template.jinja").write_text(CHAT_TEMPLATE)
+    return folder
+
+
+def checkpoint(name, folder, origin=DECODERS, **settings):
     """A copy with a tokenizer. The settings change config.json."""
-    copy = copy_checkpoint(name, folder, DECODERS, **settings)
-    write_json(copy / "tokenizer.json", byte_level_tokenizer())
-    write_json(copy / "tokenizer_config.json", {"bos_token": BOS, "eos_token": EOS})
-    (copy / "chat_template.jinja").write_text(CHAT_TEMPLATE)
-    return copy
+    return add_tokenizer(copy_checkpoint(name, folder, origin, **settings))
 
 
 def convert(source, folder, *options):
@@ -53,6 +64,27 @@ def our_logits(export, ids, backend="cpu"):
     with onnx_to_hip.compile(export / "model.onnx", backend=backend) as model:
         feeds = prompt_feeds(export, ids, np.float32)
         return model.run(feeds, "logits")["logits"][0].astype(np.float32)
+
+
+def stepped_logits(export, ids, steps, backend="cpu"):
+    """Those after a prompt, and after each of the last ids."""
+    with onnx_to_hip.compile(export / "model.onnx", backend=backend) as model:
+        decoder = Decoder(model, len(ids))
+        parts = ids[:-steps], *([one] for one in ids[-steps:])
+        logits = [decoder.logits_after(part) for part in parts]
+        del decoder
+    return np.stack(logits)
+
+
+def assert_runs_as_saved(export, ids, expected):
+    """In float32: at once, and as a prompt and 20 steps."""
+    assert worst_row_error(our_logits(export, ids), expected) < TOLERANCES["float32"]
+    assert worst_row_error(stepped_logits(export, ids, 20), expected[-21:]) < TOLERANCES["float32"]
+
+
+def onnx_runtime_logits(export, ids):
+    feeds = prompt_feeds(export, ids, np.float32)
+    return OnnxRuntime(export / "model.onnx").run_widened(feeds)["logits"][0]
 
 
 def genai_tokens(export, prompt, count):

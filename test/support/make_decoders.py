@@ -63,21 +63,25 @@ QWEN3_5 = {
 } | rope("default", partial_rotary_factor=0.5, mrope_section=[3, 3, 2], mrope_interleaved=True)
 SHARED = {"shared_expert_intermediate_size": 48}
 GEMMA = {
-    "num_hidden_layers": 4,
     "num_attention_heads": 2,
     "intermediate_size": 32,
-    "layer_types": 2 * ["sliding_attention", "full_attention"],
+    "layer_types": ["sliding_attention", "full_attention"],
     "sliding_window": 7,
     "global_head_dim": 32,
-    "num_kv_shared_layers": 2,
     "hidden_size_per_layer_input": 0,
     "final_logit_softcapping": 4.0,
+}
+GEMMA_BORROWING = {
+    "num_hidden_layers": 4,
+    "layer_types": 2 * GEMMA["layer_types"],
+    "num_kv_shared_layers": 2,
+    "use_double_wide_mlp": True,
 }
 GEMMA_EXPERTS = {
     "enable_moe_block": True,
     "num_experts": 4,
     "top_k_experts": 2,
-    "moe_intermediate_size": 16,
+    "moe_intermediate_size": 32,
     "attention_k_eq_v": True,
     "num_global_key_value_heads": 1,
 }
@@ -146,7 +150,7 @@ RECIPES = {
     "qwen3_5_moe": Recipe("qwen3_5_moe", QWEN3_5 | QWEN | SHARED, FUSED),
     "qwen3_5_text": Recipe("qwen3_5_text", QWEN3_5 | TIED | {"attention_bias": True}),
     "gemma4": Recipe("gemma4", GEMMA | GEMMA_EXPERTS),
-    "gemma4_text": Recipe("gemma4_text", GEMMA | {"use_double_wide_mlp": True}),
+    "gemma4_text": Recipe("gemma4_text", GEMMA | GEMMA_BORROWING),
     "lfm2_moe": Recipe(
         "lfm2_moe",
         QWEN

@@ -1,4 +1,4 @@
-"""Rewrites the manual's tables of what is supported, from runtime/tables."""
+"""Rewrites the manual's tables of what is supported, from runtime/tables and the tests."""
 
 import re
 import sys
@@ -7,9 +7,10 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 sys.path.insert(0, str(ROOT / "tools/amd"))
 
+from model_families import FAMILIES  # noqa: E402
 from tables import read_table  # noqa: E402
 
-PAGES = sorted((ROOT / "docs").glob("*.md"))
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def type_name(cell):
@@ -45,7 +46,16 @@ def targets():
             yield chip, family.upper(), cards
 
 
-TABLES = {table.__name__: table for table in (formats, elementwise, targets)}
+def models():
+    yield "`model_type`", "Such as", "Tested with"
+    for family in FAMILIES:
+        trained = f", and the trained {family.trained}" if family.trained else ""
+        exported = ", also as onnxruntime-genai exports them" if family.exports else ""
+        names = ", ".join(f"`{name}`" for name in family.model_types)
+        yield names, family.such_as, f"Tiny random models{trained}{exported}"
+
+
+TABLES = {table.__name__: table for table in (formats, elementwise, targets, models)}
 
 
 def with_current_tables(page):

@@ -20,6 +20,7 @@ _HARMLESS = re.compile(
     "(^|_)mtp_|^vocab_size_per_layer_input$"
 )
 _ON_BY_DEFAULT = ("is_causal", "norm_topk_prob", "use_rope", "scale_attn_weights")
+_OF_THE_WHOLE = ("tie_word_embeddings", "quantization_config")
 _FACTOR = re.compile("factor|multiplier|scal")
 
 
@@ -41,17 +42,19 @@ class FamilyFields(Fields):
         if self.model_type not in families:
             raise outer.refuse("model_type", one_of(families))
         self.family = families[self.model_type]
+        self._outer = {key: outer.get(key) for key in _OF_THE_WHOLE if outer.get(key) is not None}
         if outer.get("text_config") is None:
             super().__init__(values)
         else:
-            both = ("tie_word_embeddings", "quantization_config")
-            overriding = {key: outer.get(key) for key in both if outer.get(key) is not None}
-            super().__init__({**outer.inner("text_config").values, **overriding}, "text_config.")
-        activations = ("silu", "swish") if self.family.activation == "swiglu" else ()
+            super().__init__({**outer.inner("text_config").values, **self._outer}, "text_config.")
+        activations = self.family.fixed.get("hidden_activation", ("silu", "swish"))
         for key in ("hidden_act", "activation_function"):
-            self.require(key, *activations or self.family.fixed["hidden_activation"])
+            self.require(key, *activations)
         for key, implemented in self.family.fixed.items():
             self.require(key, *implemented)
+
+    def _path(self, key: str) -> str:
+        return key if key in self._outer else super()._path(key)
 
     def has(self, key: str) -> bool:
         return key in self.family.fields

@@ -17,10 +17,13 @@ class Fields:
         self.values, self._prefix = values, prefix
         self.unread = {key for key, value in values.items() if value is not None}
 
+    def _path(self, key: str) -> str:
+        return self._prefix + key
+
     def refuse(self, key: str, expected: str) -> InputError:
         found = json.dumps(self.values[key]) if key in self.values else "missing"
         shortened = found if len(found) <= 60 else f"{found[:57]}..."
-        return InputError(f"{self._prefix}{key} is {shortened}; expected {expected}")
+        return InputError(f"{self._path(key)} is {shortened}; expected {expected}")
 
     def spelling(self, *keys: str) -> str:
         """The one that is present. Several must agree."""
@@ -73,7 +76,7 @@ class Fields:
     def inner(self, key: str, default: object = None) -> "Fields":
         if not isinstance(values := self.get(key, default), dict):
             raise self.refuse(key, "an object")
-        return Fields(values, f"{self._prefix}{key}.")
+        return Fields(values, f"{self._path(key)}.")
 
     def refuse_unread(self) -> None:
         if self.unread:

@@ -12,7 +12,8 @@ Observer = Callable[[str, Array], object]
 
 
 def sigmoid(x: Array) -> Array:
-    result: Array = np.exp(-np.logaddexp(0, -x))
+    with np.errstate(over="ignore"):
+        result: Array = 1 / (1 + np.exp(-x))
     return result
 
 

@@ -43,7 +43,7 @@ def _decoded(label: str, shape: tuple[int, int], codes: Codes) -> Tensor:
         blocks = np.arange(shape[1]) // codes.block
         if (order := codes.read_order()) is not None:
             blocks[order] = blocks.copy()
-        values = codes.read_rows(start, end).astype(np.float32)
+        values = np.ascontiguousarray(codes.read_rows(start, end)).astype(np.float32)
         if codes.read_zero_points:
             values -= codes.read_zero_points()[start:end].take(blocks, axis=1)
         values *= codes.read_scales()[start:end].take(blocks, axis=1)

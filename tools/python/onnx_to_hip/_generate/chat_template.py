@@ -74,7 +74,7 @@ class ChatTemplate:
         return text
 
 
-def _special_tokens(folder: Path) -> dict[str, str]:
+def special_tokens(folder: Path) -> dict[str, str]:
     """Such as bos_token."""
     tokens = {}
     for file in ("special_tokens_map.json", "tokenizer_config.json"):
@@ -96,8 +96,8 @@ def _default_source(path: Path, templates: object) -> str:
 
 def find_chat_template(folder: Path) -> ChatTemplate | None:
     if os.path.lexists(path := folder / "chat_template.jinja"):
-        return ChatTemplate(path, read_text(path), _special_tokens(folder))
+        return ChatTemplate(path, read_text(path), special_tokens(folder))
     for path in (folder / "chat_template.json", folder / "tokenizer_config.json"):
         if templates := read_json_if_present(path).get("chat_template"):
-            return ChatTemplate(path, _default_source(path, templates), _special_tokens(folder))
+            return ChatTemplate(path, _default_source(path, templates), special_tokens(folder))
     return None

@@ -86,7 +86,7 @@ class Conversion:
     @property
     def formats(self) -> str:
         kinds = [
-            f"{kind} {' and '.join(dict.fromkeys(formats))}"
+            f"{kind} {', and '.join(dict.fromkeys(formats))}"
             for kind, formats in self._graph.formats.items()
             if formats
         ]

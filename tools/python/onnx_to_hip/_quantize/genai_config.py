@@ -7,10 +7,11 @@ from typing import Any
 from .._checkpoint.config import CONFIG, DecoderConfig
 from .._checkpoint.families import CONVOLUTION, FULL
 from .._checkpoint.fields import Fields
-from .._checkpoint.hub import GENERATION_CONFIG
+from .._checkpoint.hub import GENERATION_CONFIG, TOKENIZER
 from .._checkpoint.mixer_config import ConvolutionConfig
+from .._generate.chat_template import special_tokens
 from .._messages import about
-from .._text_files import read_json
+from .._text_files import read_json, read_json_if_present
 from .attention_nodes import PAST, PRESENT
 from .decoder_graph import DecoderGraph
 from .recurrent_nodes import PAST_STATE, PRESENT_STATE
@@ -32,6 +33,16 @@ def _token_ids(path: Path, key: str) -> list[int]:
     return [token for token in tokens if token >= 0]  # Some write -1 for none.
 
 
+def _tokenizers_end(checkpoint: Path) -> list[int]:
+    end = special_tokens(checkpoint).get("eos_token")
+    added = read_json_if_present(checkpoint / TOKENIZER).get("added_tokens") if end else None
+    for token in added if isinstance(added, list) else []:
+        match token:
+            case {"content": content, "id": int(number)} if content == end:
+                return [number]
+    return []
+
+
 def _ports(graph: DecoderGraph) -> dict[str, dict[str, str]]:
     names = [port.name for port in graph.graph.input]
     inputs, outputs = {name: name for name in names if "." not in name}, {"logits": "logits"}
@@ -49,6 +60,8 @@ def genai_config(checkpoint: Path, config: DecoderConfig, graph: DecoderGraph) -
         _token_ids(path, key) or _token_ids(checkpoint / CONFIG, key)
         for key in ("bos_token_id", "eos_token_id", "pad_token_id")
     )
+    if not _token_ids(path, "eos_token_id"):  # config.json may only name the end of a document.
+        ends = list(dict.fromkeys(ends + _tokenizers_end(checkpoint)))
     (heads, kv_heads, head_size), context_length = config.head_shape, graph.context_length
     decoder = {
         "filename": MODEL_FILE,

@@ -48,8 +48,8 @@ class Published:
             )
         elif self.scale_type != dtype:
             yield (
-                f"some scales stay float32, since {dtype} would round them, so ONNX Runtime will "
-                "not load this file; --type float32 or --requantize avoids that"
+                f"some scales stay float32, since {dtype} would round them, so ONNX Runtime may "
+                "refuse this file; --type float32 or --requantize avoids that"
             )
 
 
