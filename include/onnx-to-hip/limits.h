@@ -14,5 +14,6 @@
 #define RT_MAX_HEADS 1024
 #define RT_MAX_SEQUENCE (1 << 24) /* Tokens in one sequence of an attention, its past included. */
 #define RT_MAX_ATTENTION_BATCH 65535
+#define RT_MAX_RECURRENT_KEY_SIZE 256
 
 #endif

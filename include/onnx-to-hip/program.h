@@ -10,7 +10,7 @@ extern "C" {
 
 /* Rises when a model needs something that an older libruntime lacks. Every older one stays valid.
  */
-#define RT_ABI_VERSION 2
+#define RT_ABI_VERSION 3
 
 #define RT_EMBEDDED (-1)
 
@@ -26,6 +26,8 @@ typedef enum rt_load_kind {
   RT_LOAD_SM80 = 2,          /* Undoes CUDA's prepacking. */
   RT_LOAD_SM90 = 3,          /* The same, for the order that keeps each row whole. */
   RT_LOAD_BLOCK_INDICES = 4, /* Checks that the first k int32 lie in 0 to blocks - 1. */
+  RT_LOAD_TRANSPOSED = 5,    /* Makes [n, k] of [k, n] elements of so many bits, without padding. */
+  RT_LOAD_TRANSPOSED_SIGNED = 6, /* It also adds half of their range, which makes them unsigned. */
 } rt_load_kind;
 
 /* FP4 needs an n and a k that are multiples of the first, and prepacking a k of the second. */
@@ -76,11 +78,15 @@ struct rt_program {
   /* From version 2. For each constant, the digest of its bytes in a data file, as
    * runtime/tables/digest.h takes it. With NULL only the files' sizes are checked. */
   const uint64_t *digests;
+  /* From version 3. Inputs that are the state of a convolution or a recurrence, and the outputs
+   * that follow them. Each has a fixed size for each sequence, and starts as zeros. */
+  const rt_program_cache *states;
+  int64_t state_count;
 };
 
 static_assert(sizeof(rt_program_file) == 16 && sizeof(rt_program_load) == 40 &&
                   sizeof(rt_program_constant) == 48 && sizeof(rt_program_cache) == 8 &&
-                  sizeof(rt_program) == 88,
+                  sizeof(rt_program) == 104,
               "compiled models depend on these layouts");
 
 /* Memory for an intermediate tensor. Tensors whose lives do not overlap may share a slot. */
@@ -90,6 +96,9 @@ rt_status rt_frame_buffer(rt_frame *frame, int32_t slot, int32_t type, int32_t r
 rt_status rt_frame_output(rt_frame *frame, int32_t index, const int64_t *shape, void **data);
 /* Copies on the device, for an output that is also an input, a constant or another output. */
 rt_status rt_frame_copy(rt_frame *frame, void *to, const void *from, uint64_t bytes);
+/* Replaces the value with the only int32 of an input, if the host has seen that since the shapes
+ * last changed. Whatever goes by it must be checked on the device. */
+rt_status rt_frame_hint(rt_frame *frame, int32_t input, int64_t *value);
 /* Fails with "<what> is <found>, expected <expected>" unless the two are equal. */
 rt_status rt_frame_require_equal(rt_frame *frame, const char *what, int64_t found,
                                  int64_t expected);

@@ -31,6 +31,7 @@ typedef enum rt_type {
   RT_TYPE_UINT8 = 2,
   RT_TYPE_INT32 = 6,
   RT_TYPE_INT64 = 7,
+  RT_TYPE_BOOL = 9, /* A byte of 0 or 1. */
   RT_TYPE_FLOAT16 = 10,
   RT_TYPE_BFLOAT16 = 16,
   RT_TYPE_FLOAT8E4M3FN = 17,
@@ -109,7 +110,7 @@ typedef struct rt_span {
  * docs/operators.md lists the combinations of types. */
 typedef struct rt_fc {
   uint32_t struct_size;
-  int32_t bits; /* 2, 4 or 8. */
+  int32_t bits; /* 2, 3, 4 or 8. */
   int64_t n, k;
   /* A power of two from 16. Or 0: one scale a row, and packed zero points run along n. */
   int64_t block_size;
@@ -124,7 +125,7 @@ typedef struct rt_fc {
   rt_span block_index;   /* Optional with integers: the int32 block of each of the k columns. */
 } rt_fc;
 
-/* With an FC3, the last four give activation(FC1) * FC3. */
+/* With an FC3, those from RELU to RELU2 give activation(FC1) * FC3. */
 typedef enum rt_activation {
   RT_ACTIVATION_SWIGLU_INTERLEAVED = 1, /* FC1's rows alternate: gate, up, gate, up. */
   RT_ACTIVATION_SWIGLU_HALVES = 2,      /* FC1 holds all gate rows, then all up rows. */
@@ -133,6 +134,9 @@ typedef enum rt_activation {
   RT_ACTIVATION_GELU = 5, /* The tanh form. */
   RT_ACTIVATION_SILU = 6,
   RT_ACTIVATION_IDENTITY = 7,
+  RT_ACTIVATION_RELU2 = 8,             /* The square of RELU. */
+  RT_ACTIVATION_GEGLU_INTERLEAVED = 9, /* GELU(gate) * up, with FC1's rows as for SwiGLU. */
+  RT_ACTIVATION_GEGLU_HALVES = 10,
 } rt_activation;
 
 typedef struct rt_qmoe_args {
@@ -156,6 +160,9 @@ typedef struct rt_qmoe_args {
   const void *router_weights;
   int32_t router_weights_type;
   int32_t use_sparse_mixer; /* Needs a top_k of 2, and gives way to router_weights. */
+  /* 1: swiglu_limit caps the gate after its activation, and not before. */
+  int32_t swiglu_limit_after_activation;
+  float router_weights_epsilon; /* Normalizing adds it to the sum of router_weights. */
 } rt_qmoe_args;
 
 typedef struct rt_matmul_nbits_args {
@@ -163,9 +170,10 @@ typedef struct rt_matmul_nbits_args {
   int32_t type;
   const char *name;
   int64_t rows;
-  const void *input; /* [rows, fc->k] */
-  void *output;      /* [rows, fc->n] */
-  const rt_fc *fc;   /* Weight rows are padded to whole blocks. */
+  const void *input;  /* [rows, fc->k] */
+  void *output;       /* [rows, fc->n] */
+  const rt_fc *fc;    /* Weight rows are padded to whole blocks, */
+  int64_t tight_rows; /* unless this is 1. */
 } rt_matmul_nbits_args;
 
 typedef struct rt_grouped_matmul_args {
@@ -180,8 +188,8 @@ typedef struct rt_grouped_matmul_args {
   const int32_t *row_groups;
 } rt_grouped_matmul_args;
 
-static_assert(sizeof(rt_fc) == 152 && sizeof(rt_qmoe_args) == 128 &&
-                  sizeof(rt_matmul_nbits_args) == 48 && sizeof(rt_grouped_matmul_args) == 64,
+static_assert(sizeof(rt_fc) == 152 && sizeof(rt_qmoe_args) == 136 &&
+                  sizeof(rt_matmul_nbits_args) == 56 && sizeof(rt_grouped_matmul_args) == 64,
               "compiled models depend on these layouts");
 
 /* com.microsoft::QMoE */

@@ -33,9 +33,11 @@ constexpr rt_type kFloatTypes[] = {RT_TYPE_FLOAT16, RT_TYPE_BFLOAT16, RT_TYPE_FL
 constexpr rt_type kIndexTypes[] = {RT_TYPE_INT32, RT_TYPE_INT64};
 constexpr rt_type kNumberTypes[] = {RT_TYPE_FLOAT16, RT_TYPE_BFLOAT16, RT_TYPE_FLOAT32,
                                     RT_TYPE_INT32, RT_TYPE_INT64};
+constexpr rt_type kValueTypes[] = {RT_TYPE_FLOAT16, RT_TYPE_BFLOAT16, RT_TYPE_FLOAT32,
+                                   RT_TYPE_INT32,   RT_TYPE_INT64,    RT_TYPE_BOOL};
 constexpr rt_type kTensorTypes[] = {RT_TYPE_FLOAT16,      RT_TYPE_BFLOAT16,   RT_TYPE_FLOAT32,
                                     RT_TYPE_FLOAT8E4M3FN, RT_TYPE_FLOAT8E8M0, RT_TYPE_UINT8,
-                                    RT_TYPE_INT32,        RT_TYPE_INT64};
+                                    RT_TYPE_INT32,        RT_TYPE_INT64,      RT_TYPE_BOOL};
 constexpr llvm::StringLiteral kIntegerWeights = "the weights are integers";
 
 /// ONNX's name for an element type, such as "float16".

@@ -2,6 +2,7 @@
 
 #include "Checker.h"
 
+#include "mlir/IR/Builders.h"
 #include "mlir/IR/Operation.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
 #include "llvm/Support/CheckedArithmetic.h"
@@ -46,7 +47,7 @@ std::optional<int64_t> staticBytes(ShapedType type) {
     std::optional<int64_t> count = staticProduct(type.getShape());
     return count ? *count / 2 + *count % 2 : count;
   }
-  return staticProduct(type.getShape(), type.getElementTypeBitWidth() / 8);
+  return staticProduct(type.getShape(), llvm::divideCeil(type.getElementTypeBitWidth(), 8));
 }
 
 rt_type runtimeType(Type element) {
@@ -55,10 +56,19 @@ rt_type runtimeType(Type element) {
   if (element.isBF16()) return RT_TYPE_BFLOAT16;
   if (isa<Float8E4M3FNType>(element)) return RT_TYPE_FLOAT8E4M3FN;
   if (isa<Float8E8M0FNUType>(element)) return RT_TYPE_FLOAT8E8M0;
+  if (element.isSignlessInteger(1)) return RT_TYPE_BOOL;
   if (element.isUnsignedInteger(8)) return RT_TYPE_UINT8;
   if (element.isSignlessInteger(32)) return RT_TYPE_INT32;
   if (element.isSignlessInteger(64)) return RT_TYPE_INT64;
   return RT_TYPE_NONE;
+}
+
+Type elementTypeOf(int64_t type, MLIRContext *context) {
+  Builder builder(context);
+  const Type types[] = {builder.getF32Type(), builder.getF16Type(), builder.getBF16Type(),
+                        builder.getI32Type(), builder.getI64Type(), builder.getI1Type()};
+  const Type *found = llvm::find_if(types, [&](Type each) { return runtimeType(each) == type; });
+  return found == std::end(types) ? nullptr : *found;
 }
 
 ArrayRef<char> storedBytes(ElementsAttr value) {
@@ -70,7 +80,9 @@ std::string packedBytes(ElementsAttr value) {
   ArrayRef<char> stored = storedBytes(value);
   if (isa<DenseResourceElementsAttr>(value)) return {stored.begin(), stored.end()};
   std::string bytes(staticBytes(value.getShapedType()).value_or(0), 0);
-  if (isNibble(value.getElementType())) {
+  if (value.getElementType().isInteger(1)) {
+    llvm::copy(cast<DenseElementsAttr>(value).getValues<bool>(), bytes.begin());
+  } else if (isNibble(value.getElementType())) {
     // Dense elements give each nibble a byte.
     for (int64_t i = 0, count = value.getNumElements(); i < count; ++i)
       bytes[i / 2] |= (stored[i % stored.size()] & 0xF) << i % 2 * 4;
@@ -90,7 +102,8 @@ LogicalResult verifyConstant(Operation *op, ElementsAttr value, StringAttr file,
   Type element = type.getElementType();
   // Only the onnx dialect has nibbles. The lowering turns them into bytes.
   bool holdsNibbles = isNibble(element) && op->getName().getDialectNamespace() == "onnx";
-  if (!holdsNibbles && (!element.isIntOrFloat() || element.getIntOrFloatBitWidth() % 8 != 0))
+  if (!holdsNibbles && !runtimeType(element) &&
+      (!element.isIntOrFloat() || element.getIntOrFloatBitWidth() % 8 != 0))
     return check.refuse("the element type is " + typeName(element), "a number of whole bytes");
   std::optional<int64_t> bytes = staticBytes(type);
   if (!bytes) return check.refuse("the size in bytes overflows", "a smaller shape");

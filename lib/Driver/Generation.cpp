@@ -14,9 +14,7 @@ bool isFeed(StringRef name) {
 
 bool isKeptCache(Value input) {
   return llvm::any_of(input.getUsers(), [&](Operation *user) {
-    auto attention = dyn_cast<hip::AttentionOp>(user);
-    return attention && attention->hasAttr(hip::kKeepsCacheAttr) &&
-           (attention.getPastKey() == input || attention.getPastValue() == input);
+    return llvm::is_contained(llvm::make_first_range(hip::carriedTensors(user)), input);
   });
 }
 
@@ -25,8 +23,9 @@ std::string findObstacleIn(Value input) {
   auto type = dyn_cast<RankedTensorType>(input.getType());
   if (!isFeed(name))
     return isKeptCache(input) ? "" : "a decoder cannot feed its input '" + name + "'";
-  if (type && type.getElementType().isSignlessInteger() && type.getRank() == 2 &&
-      type.isDynamicDim(1))
+  bool hasStreams = type && name == "position_ids" && type.getRank() == 3 && !type.isDynamicDim(0);
+  if (type && llvm::is_contained({RT_TYPE_INT32, RT_TYPE_INT64}, runtimeTypeOf(input)) &&
+      type.getRank() == 2 + hasStreams && type.isDynamicDim(1 + hasStreams))
     return "";
   return "its input '" + name + "' is no integer [batch, length] of any length";
 }
@@ -39,7 +38,8 @@ std::string findObstacleToGenerating(func::FuncOp function) {
     return llvm::any_of(function.getArguments(),
                         [&](Value input) { return tensorName(input) == name; });
   };
-  if (function.getOps<hip::AttentionOp>().empty() ||
+  if (llvm::none_of(function.getOps(),
+                    llvm::IsaPred<hip::AttentionOp, hip::ConvolutionOp, hip::RecurrenceOp>) ||
       !(hasInput("input_ids") || hasInput("inputs_embeds")))
     return "";
   for (StringRef name : {"input_ids", "attention_mask"})

@@ -34,7 +34,9 @@ const char *orderText(const hip::Fc &fc) {
   auto constant = fc.weights.getDefiningOp<hip::ConstantOp>();
   if (!constant || !constant.getLoadAttr()) return nullptr;
   hip::LoadKind load = constant.getLoadAttr().getValue();
-  if (load == hip::LoadKind::Fp4AlongN) return "packed along N";
+  if (load == hip::LoadKind::Fp4AlongN ||
+      (load >= hip::LoadKind::Transposed && constant.getK() > 1))
+    return "packed along N";
   if (load == hip::LoadKind::Sm80) return "prepacked for sm80";
   return load == hip::LoadKind::Sm90 ? "prepacked for sm90" : nullptr;
 }

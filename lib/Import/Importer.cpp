@@ -1,5 +1,6 @@
 #include "Importer.h"
 
+#include "onnx-to-hip/Dialect/Limits.h"
 #include "onnx-to-hip/Dialect/Onnx/OnnxOps.h"
 #include "onnx-to-hip/Dialect/Tensors.h"
 
@@ -13,6 +14,8 @@ namespace {
 
 using ProtoAttribute = proto::AttributeProto;
 
+constexpr int kMostOutputs = kMaxViews;
+
 StringRef domainOf(const proto::NodeProto &node) {
   return node.domain() == "ai.onnx" ? StringRef() : StringRef(node.domain());
 }
@@ -24,10 +27,12 @@ struct KnownOperator {
 
 /// An operator is supported if the onnx dialect has an op of its name and domain.
 std::optional<KnownOperator> findOperator(const proto::NodeProto &node, MLIRContext *context) {
-  auto name = RegisteredOperationName::lookup("onnx." + node.op_type(), context);
+  auto name =
+      RegisteredOperationName::lookup("onnx." + node.domain() + "." + node.op_type(), context);
+  if (!name) name = RegisteredOperationName::lookup("onnx." + node.op_type(), context);
   if (!name || !name->hasInterface<onnx::Operator>()) return std::nullopt;
   onnx::Schema schema = name->getInterface<onnx::Operator>()->getSchema();
-  if (schema.domain != domainOf(node)) return std::nullopt;
+  if (schema.domain != domainOf(node) || schema.domain == "onnx-to-hip") return std::nullopt;
   return KnownOperator{*name, schema};
 }
 
@@ -197,6 +202,8 @@ private:
     if (!known) return importConstant(node, loc);
     OperationState state(loc, known->name);
     auto outputCount = static_cast<int>(known->schema.outputs.size());
+    if (state.name.hasTrait<OpTrait::VariadicResults>())
+      outputCount = std::min(node.output_size(), kMostOutputs);
     if (failed(checkCount(node, "inputs", node.input(), known->schema.mostInputs, loc)) ||
         failed(checkCount(node, "outputs", node.output(), outputCount, loc)) ||
         failed(addOperands(state, node, known->schema)) || failed(addAttributes(state, node)))
@@ -224,7 +231,7 @@ private:
 
   LogicalResult addOperands(OperationState &state, const proto::NodeProto &node,
                             const onnx::Schema &schema) {
-    SmallVector<int32_t> isPresent(schema.mostInputs);
+    SmallVector<int32_t> isPresent(std::max(schema.mostInputs, schema.operands));
     for (auto [position, name] : llvm::enumerate(node.input())) {
       if (name.empty()) continue;
       FailureOr<Value> value = lookUp(name);
@@ -241,15 +248,21 @@ private:
     auto error = [&] { return emitError(state.location) << node.op_type() << ": "; };
     for (const ProtoAttribute &attribute : node.attribute()) {
       const std::string &name = attribute.name();
-      if (!llvm::is_contained(state.name.getAttributeNames(), StringRef(name)))
+      if (!llvm::is_contained(state.name.getAttributeNames(), StringRef(name)) ||
+          StringRef(name).starts_with("own_"))
         return error() << "attribute '" << name
                        << "' is unknown; expected only the attributes of the operator's schema";
       if (state.attributes.get(name)) return error() << "attribute '" << name << "' is given twice";
       Attribute value = readAttribute(builder, attribute);
+      if (attribute.type() == ProtoAttribute::TENSOR && node.output_size() > 0) {
+        FailureOr<Value> constant = tensors.read(builder, attribute.t(), node.output(0));
+        if (failed(constant)) return failure();
+        value = constant->getDefiningOp<onnx::ConstantOp>().getValueAttr();
+      }
       if (!value)
         return error() << "attribute '" << name << "' has kind "
                        << ProtoAttribute::AttributeType_Name(attribute.type())
-                       << "; expected INT, FLOAT, STRING or INTS";
+                       << "; expected INT, FLOAT, STRING, INTS or an embedded TENSOR";
       state.addAttribute(name, value);
     }
     // Creating the op would drop an attribute of the wrong kind in silence.

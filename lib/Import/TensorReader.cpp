@@ -29,6 +29,7 @@ constexpr std::pair<int32_t, StringLiteral> kElementTypes[] = {{Tensor::FLOAT, "
                                                                {Tensor::FLOAT16, "f16"},
                                                                {Tensor::BFLOAT16, "bf16"},
                                                                {Tensor::DOUBLE, "f64"},
+                                                               {Tensor::BOOL, "i1"},
                                                                {Tensor::INT8, "i8"},
                                                                {Tensor::INT16, "i16"},
                                                                {Tensor::INT32, "i32"},
@@ -48,7 +49,7 @@ FailureOr<RankedTensorType> tensorType(int32_t dataType, ArrayRef<int64_t> shape
   if (!element)
     return emitError(loc) << "the element type is " << dataType << " "
                           << Tensor::DataType_Name(dataType)
-                          << "; expected a float or integer of whole bytes, int4 or uint4";
+                          << "; expected a float or integer of whole bytes, bool, int4 or uint4";
   if (failed(checkAtMost(loc, "the rank", shape.size(), RT_MAX_RANK))) return failure();
   auto type = RankedTensorType::get(shape, element);
   if (!staticBytes(type)) return emitError(loc) << "the size of " << type << " overflows";

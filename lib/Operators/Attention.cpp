@@ -1,5 +1,6 @@
-// com.microsoft::GroupQueryAttention.
-#include "BlockLowering.h"
+// ONNX's own Attention.
+#include "Caches.h"
+#include "Producers.h"
 
 #include "onnx-to-hip/limits.h"
 
@@ -8,169 +9,201 @@ using namespace mlir;
 namespace onnx_to_hip::onnx {
 namespace {
 
-void refuseUnsupported(Inference &check, GroupQueryAttentionOp op) {
-  check.oneOf("k_quant_type", op.getKQuantType(), {"NONE"});
-  check.oneOf("v_quant_type", op.getVQuantType(), {"NONE"});
-  check.oneOf("kv_cache_bit_width", op.getKvCacheBitWidth(), {0});
-  check.oneOf("qk_output", op.getQkOutput(), {0});
-  check.oneOf("causal", op.getCausal(), {1});
-  check.unsupported("position_ids", op.getPositionIds());
-  check.unsupported("attention_bias", op.getAttentionBias());
-  check.unsupported("k_scale", op.getKScale());
-  check.unsupported("v_scale", op.getVScale());
-  check.unsupported("q_norm_weight", op.getQNormWeight());
-  check.unsupported("k_norm_weight", op.getKNormWeight());
-  check.unsupported("query_seqlens", op.getQuerySeqlens());
-}
+/// Q, K or V: [batch, heads, length, size], or [batch, length, heads * size].
+struct Heads {
+  Size batch, length;
+  int64_t count = 1, size = 1;
+};
 
-void checkAttributes(Inference &check, GroupQueryAttentionOp op) {
-  check.inRange("num_heads", op.getNumHeads(), 1, RT_MAX_HEADS);
-  check.inRange("kv_num_heads", op.getKvNumHeads(), 1, op.getNumHeads());
-  if (check.failed()) return;
-  check.multipleOf("num_heads", op.getNumHeads(), op.getKvNumHeads(), "that is kv_num_heads");
-  if (op.getLocalWindowSize() != -1 && op.getLocalWindowSize() < 1)
-    check.report("local_window_size is " + Twine(op.getLocalWindowSize()), "-1, or 1 or more");
-  check.oneOf("do_rotary", op.getDoRotary(), {0, 1});
-  check.oneOf("rotary_interleaved", op.getRotaryInterleaved(), {0, 1});
-  check.oneOf("smooth_softmax", op.getSmoothSoftmax(), {-1, 0, 1});
-  check.oneOf("sliding_window_cache", op.getSlidingWindowCache(), {0, 1});
-  check.notNegative("scale", op.getScale());
-  check.notNegative("softcap", op.getSoftcap());
-}
-
-/// Two optional operands that come together.
-std::pair<Operand, Operand> pair(Inference &check, Operand first, Operand second,
-                                 const Operand &query, int64_t rank) {
-  for (const Operand &operand : {first, second}) {
-    if (first.value || second.value) check.present(operand);
-    check.sameType(operand, query);
-    check.rank(operand, rank, rank);
-  }
-  return {std::move(first), std::move(second)};
-}
-
-void checkHeadSize(Inference &check, GroupQueryAttentionOp op, const Operand &query) {
-  if (ShapedType::isDynamic(op.getHeadSize()))
-    return check.report("query has shape " + shapeText(query.shape()),
-                        "a static last dimension, there or in past_key");
-  if (int64_t width = query.shape().back(); ShapedType::isStatic(width))
-    check.multipleOf("the last dimension of query", width, op.getHeadsInQuery(),
+Heads headsOf(Inference &check, const Operand &operand, StringRef countName, int64_t stated) {
+  bool isFlat = operand.rank() == 3;
+  int64_t count = isFlat ? stated : check.staticSize(operand, 1),
+          last = check.staticSize(operand, operand.rank() - 1);
+  check.inRange(countName, count, 1, RT_MAX_HEADS);
+  check.oneOf(countName, stated ? stated : count, {count});
+  if (check.failed()) return {};
+  if (isFlat)
+    check.multipleOf("the last dimension of " + operand.name, last, count,
                      "it holds that many heads");
-  check.inRange("the head size", op.getHeadSize(), 1, RT_MAX_HEAD_SIZE);
+  Heads heads{check.sizes.dimension(operand.value, 0),
+              check.sizes.dimension(operand.value, isFlat ? 1 : 2), count,
+              isFlat ? last / count : last};
+  check.inRange("the head size of " + operand.name, heads.size, 1, RT_MAX_HEAD_SIZE);
+  return heads;
 }
 
-void checkRotary(Inference &check, GroupQueryAttentionOp op, const Operand &query) {
-  auto [cosines, sines] =
-      pair(check, {"cos_cache", op.getCosCache()}, {"sin_cache", op.getSinCache()}, query, 2);
-  check.present(cosines);
-  if (check.failed()) return;
-  if (ShapedType::isDynamic(cosines.shape().back())) return check.staticShape(cosines);
-  check.inRange("the last dimension of cos_cache", cosines.shape().back(), 1, op.getHeadSize() / 2);
-  check.dimensions(sines, check.sizes.shape(cosines.value));
+std::array<Heads, 3> headsOf(Inference &check, AttentionOp op) {
+  return {headsOf(check, {"Q", op.getQ()}, "q_num_heads", op.getQNumHeads()),
+          headsOf(check, {"K", op.getK()}, "kv_num_heads", op.getKvNumHeads()),
+          headsOf(check, {"V", op.getV()}, "kv_num_heads", op.getKvNumHeads())};
 }
 
-void checkLengths(Inference &check, GroupQueryAttentionOp op, Size batch, Size length,
-                  const Operand &past, Size pastLength) {
-  Operand lasts = check.required("seqlens_k", op.getSeqlensK(), {RT_TYPE_INT32});
-  Operand total =
-      check.required("total_sequence_length", op.getTotalSequenceLength(), {RT_TYPE_INT32});
-  check.rank(lasts, 1, 2);
-  check.rank(total, 0, 1);
-  if (check.failed()) return;
-  check.dimensions(lasts, ArrayRef<Size>{batch, 1}.take_front(lasts.rank()));
-  if (total.rank() == 1) check.dimension(total, 0, 1);
+Value beforeUnsqueeze(Value tensor, int64_t axis) {
+  auto op = producer<UnsqueezeOp>(tensor);
+  return op && isAxis(onlyValue(op.getAxes()), axis, tensor) ? op.getData() : nullptr;
+}
 
-  // A total that only the device has is checked there.
-  std::optional<SizeList> stated = check.sizes.contents(total.value);
-  if (!stated || check.failed()) return;
-  if (!past.value)
-    return check.equal("there is no past_key, but " + describe(total), stated->front(), length);
-  check.equal(describe(past) + " must hold exactly the tokens seen so far, but its length",
-              pastLength, check.sizes.compute(Step::Sub, stated->front(), length));
+/// A [batch, keys] mask of padding, of which an exporter has made a whole attn_mask.
+struct Padding {
+  Value mask;
+  /// If it made that causal too: the slice of the mask's running sum that ranks the queries.
+  SliceOp queries;
+};
+
+/// By Expand alone, or as Where(mask and cumsum[queries] >= cumsum[keys], 0, lowest).
+Padding findPadding(Value given) {
+  Value square = beforeUnsqueeze(given, 1);
+  if (!square || shapedType(square).getRank() != 3) return {};
+  if (Value row = inputOf<ExpandOp>(square); row && runtimeTypeOf(row) == RT_TYPE_BOOL)
+    return {inputOf<CastOp>(beforeUnsqueeze(row, 1)), nullptr};
+  auto where = producer<WhereOp>(behind<CastOp>(square));
+  if (!where || onlyValue(where.getX()) != 0 || onlyValue(where.getY()).value_or(0) > -65504)
+    return {};
+  auto both = producer<AndOp>(where.getCondition());
+  auto isEarlier = both ? producer<GreaterOrEqualOp>(both.getB()) : nullptr;
+  if (!isEarlier) return {};
+  Value mask = beforeUnsqueeze(inputOf<CastOp>(both.getA()), 1);
+  auto counts = producer<CumSumOp>(beforeUnsqueeze(isEarlier.getB(), 1));
+  auto queries = producer<SliceOp>(beforeUnsqueeze(isEarlier.getA(), 2));
+  if (!counts || !queries || counts.getX() != mask || queries.getData() != counts ||
+      counts.getExclusive() || counts.getReverse() || queries.getSteps() ||
+      !isAxis(onlyValue(counts.getAxis()), 1, mask) ||
+      !isAxis(onlyValue(queries.getAxes()), 1, mask))
+    return {};
+  return {mask, queries};
+}
+
+/// Gives the call the mask itself, so that nothing grows with the square of the tokens, and a
+/// decoder can feed it.
+void passPadding(BlockLowering &block, AttentionOp op, const Padding &padding, Size pastLength,
+                 SmallVector<Argument> &arguments) {
+  Inference check(op, block);
+  SizeList shape = block.shape(padding.mask);
+  check.dimension({"the mask", padding.mask}, 0, block.dimension(op.getQ(), 0));
+  if (SliceOp queries = padding.queries) {
+    check.dimension({"the mask", padding.mask}, 1, block.dimension(op.getPresentKey(), 2));
+    check.equal("the first query's place in the mask",
+                check.hostContents({"starts", queries.getStarts()}).front(), pastLength);
+  }
+  Type whole = block.builder.getI32Type(), element = shapedType(padding.mask).getElementType();
+  Value counts = block.alongAxis(hip::AxisFunction::Sum, block.split(shape, 1), padding.mask,
+                                 block.empty(element, {shape[0]}));
+  Value lasts =
+      block.map(hip::MapFunction::Sub, {block.cast(counts, whole), block.scalar(whole, 1)});
+  arguments.append({{"bias", padding.mask},
+                    {"bias_shape", block.indices({shape[0], 1, 1, shape[1]})},
+                    {"bias_is_padding", true},
+                    {"last_positions", lasts}});
 }
 
 } // namespace
 
-int64_t GroupQueryAttentionOp::getHeadSize() {
-  int64_t width = shapedType(getQuery()).getShape().back();
-  if (ShapedType::isStatic(width)) return width / getHeadsInQuery();
-  return getPastKey() ? shapedType(getPastKey()).getShape().back() : ShapedType::kDynamic;
-}
-
-Results GroupQueryAttentionOp::infer(Inference &check) {
-  refuseUnsupported(check, *this);
-  checkAttributes(check, *this);
-  Operand query = check.required("query", getQuery(), kFloatTypes);
-  check.rank(query, 3, 3);
-  auto [key, value] = pair(check, {"key", getKey()}, {"value", getValue()}, query, 3);
+Results AttentionOp::infer(Inference &check) {
+  Operand q = check.required("Q", getQ(), kFloatTypes), k = check.requiredLike("K", getK(), q),
+          v = check.requiredLike("V", getV(), q);
+  check.rank(q, 3, 4);
+  check.oneOf("is_causal", getIsCausal(), {0, 1});
+  check.oneOf("qk_matmul_output_mode", getQkMatmulOutputMode(), {0, 1, 2, 3});
+  check.inRange("left_window_size", getLeftWindowSize(), -1, INT64_MAX);
+  check.inRange("right_window_size", getRightWindowSize(), -1, INT64_MAX);
+  check.notNegative("scale", getScale().value_or(APFloat(1.F)));
+  check.notNegative("softcap", getSoftcap());
   auto [pastKey, pastValue] =
-      pair(check, {"past_key", getPastKey()}, {"past_value", getPastValue()}, query, 4);
-  if (!check.failed()) checkHeadSize(check, *this, query);
+      operandPair(check, {"past_key", getPastKey()}, {"past_value", getPastValue()}, q, 4);
+  if (check.failed()) return failure();
+  operandPair(check, k, v, q, q.rank());
+  if (check.failed()) return failure();
+  auto [queries, keys, values] = headsOf(check, *this);
   if (check.failed()) return failure();
 
-  Sizes &sizes = check.sizes;
-  int64_t headSize = getHeadSize(), kvHeads = getKvNumHeads();
-  Size batch = sizes.dimension(query.value, 0), length = sizes.dimension(query.value, 1);
-  Size pastLength = pastKey.value ? sizes.dimension(pastKey.value, 2) : Size(0);
-  check.dimension(query, 2, getHeadsInQuery() * headSize);
-  for (const Operand &operand : {key, value})
-    check.dimensions(operand, {batch, length, kvHeads * headSize});
-  check.dimensions(pastKey, {batch, kvHeads, pastLength, headSize});
-  checkLengths(check, *this, batch, length, pastKey, pastLength);
-  check.dimensions(pastValue, {batch, kvHeads, pastLength, headSize});
-  check.dimensions(check.optionalLike("head_sink", getHeadSink(), query), {getNumHeads()});
-  if (getDoRotary()) checkRotary(check, *this, query);
+  Size batch = queries.batch,
+       pastLength = pastKey.value ? check.sizes.dimension(pastKey.value, 2) : Size(0);
+  check.multipleOf("q_num_heads", queries.count, keys.count, "that is kv_num_heads");
+  check.equal("the number of heads of V", values.count, keys.count);
+  check.equal("the head size of K", keys.size, queries.size);
+  check.equal("the length of V", values.length, keys.length);
+  for (const Operand &operand : {k, v}) check.dimension(operand, 0, batch);
+  check.dimensions(pastKey, {batch, keys.count, pastLength, keys.size});
+  check.dimensions(pastValue, {batch, keys.count, pastLength, values.size});
+  Size total = check.sizes.compute(Step::Add, pastLength, keys.length);
 
-  Size total = sizes.compute(Step::Add, pastLength, length);
-  if (batch.known) check.inRange("the batch size", *batch.known, 0, RT_MAX_ATTENTION_BATCH);
-  if (total.known) check.inRange("the length of present_key", *total.known, 0, RT_MAX_SEQUENCE);
-  Result present{query.element(), {batch, kvHeads, total, headSize}};
-  return SmallVector<Result, 1>{
-      {query.element(), {batch, length, getNumHeads() * headSize}}, present, present};
+  Operand counts{"nonpad_kv_seqlen", getNonpadKvSeqlen()}, mask{"attn_mask", getAttnMask()};
+  if (pastKey.value) check.absent(counts, "there is a past");
+  check.type(counts, {RT_TYPE_INT64});
+  check.dimensions(counts, {batch});
+  check.type(mask, {RT_TYPE_BOOL, runtimeTypeOf(q.value)});
+  check.rank(mask, 1, 4);
+  if (check.failed()) return failure();
+  if (mask.value) {
+    SizeList shape = check.sizes.shape(mask.value);
+    check.stretches(describe(mask), ArrayRef(shape).drop_back(),
+                    {batch, queries.count, queries.length});
+    check.atMost("the last dimension of " + describe(mask), shape.back(), total);
+  }
+  SizeList output{batch, queries.count, queries.length, values.size};
+  if (q.rank() == 3) output = {batch, queries.length, queries.count * values.size};
+  return SmallVector<Result, 1>{{q.element(), output},
+                                {q.element(), {batch, keys.count, total, keys.size}},
+                                {q.element(), {batch, keys.count, total, values.size}},
+                                {q.element(), {batch, queries.count, queries.length, total}}};
 }
 
-void GroupQueryAttentionOp::lower(BlockLowering &block) {
-  auto size = [&](Value tensor, int64_t axis) {
-    return block.index(tensor ? block.dimension(tensor, axis) : Size(0));
+void AttentionOp::lower(BlockLowering &block) {
+  Inference check(*this, block);
+  auto [queries, keys, values] = headsOf(check, *this);
+  bool isFlat = shapedType(getQ()).getRank() == 3;
+  auto swapHeadsAndTokens = [&](Value tensor) {
+    return isFlat ? tensor : block.transpose(tensor, {0, 2, 1, 3});
   };
-  auto isCache = [&](Value past, Value present) {
-    return past && isa<BlockArgument>(past) && block.hasOneUse(past) && present.hasOneUse() &&
-           present.user_begin()->hasTrait<OpTrait::IsTerminator>();
-  };
-  Value total = getTotalSequenceLength();
-  APFloat scale = getScale();
-  if (scale.isZero()) scale = APFloat(1 / std::sqrt(static_cast<float>(getHeadSize())));
-  SmallVector<Argument> arguments{{"batch", size(getQuery(), 0)},
-                                  {"length", size(getQuery(), 1)},
-                                  {"past_length", size(getPastKey(), 2)},
-                                  {"query", getQuery()},
-                                  {"key", getKey()},
-                                  {"value", getValue()},
-                                  {"past_key", getPastKey()},
-                                  {"past_value", getPastValue()},
-                                  {"last_positions", getSeqlensK()},
-                                  {"total_length", block.contents(total) ? Value() : total},
-                                  {"sinks", getHeadSink()},
-                                  {"output", getOutput()},
-                                  {"present_key", getPresentKey()},
-                                  {"present_value", getPresentValue()},
-                                  {"heads", getNumHeads()},
-                                  {"kv_heads", getKvNumHeads()},
-                                  {"head_size", getHeadSize()},
-                                  {"window", std::max<int64_t>(getLocalWindowSize(), 0)},
-                                  {"scale", scale},
-                                  {"softcap", getSoftcap()},
-                                  {"smooth_softmax", getSmoothSoftmax() == 1}};
-  if (getDoRotary())
-    arguments.append({{"cosines", getCosCache()},
-                      {"sines", getSinCache()},
-                      {"rotary_positions", size(getCosCache(), 0)},
-                      {"rotary_width", 2 * shapedType(getCosCache()).getDimSize(1)},
-                      {"rotary_interleaved", getRotaryInterleaved() == 1}});
-  bool keepsCache =
-      isCache(getPastKey(), getPresentKey()) && isCache(getPastValue(), getPresentValue());
+  Size pastLength = getPastKey() ? block.dimension(getPastKey(), 2) : Size(0);
+  Padding padding = findPadding(getAttnMask());
+  bool isCausal = getIsCausal() || padding.queries;
+  // Only then do the mask's sums say where the queries stand.
+  bool takesPadding = padding.mask &&
+                      llvm::is_contained(kIndexTypes, runtimeTypeOf(padding.mask)) && isCausal &&
+                      !getNonpadKvSeqlen() && keys.length.isSurely(queries.length);
+  int64_t ahead = getRightWindowSize() < 0
+                      ? RT_MAX_SEQUENCE
+                      : std::min<int64_t>(getRightWindowSize(), RT_MAX_SEQUENCE);
+  Value output = isFlat ? getY()
+                        : block.empty(shapedType(getY()).getElementType(),
+                                      {queries.batch, queries.length, queries.count, values.size});
+  SmallVector<Argument> arguments{
+      {"batch", block.index(queries.batch)},
+      {"length", block.index(queries.length)},
+      {"past_length", block.index(pastLength)},
+      {"extra_keys", block.index(block.compute(Step::Sub, keys.length, queries.length))},
+      {"query", swapHeadsAndTokens(getQ())},
+      {"key", swapHeadsAndTokens(getK())},
+      {"value", swapHeadsAndTokens(getV())},
+      {"past_key", getPastKey()},
+      {"past_value", getPastValue()},
+      {"key_counts", getNonpadKvSeqlen()},
+      {"output", output},
+      {"present_key", getPresentKey()},
+      {"present_value", getPresentValue()},
+      {"scores", getQkMatmulOutput().use_empty() ? Value() : getQkMatmulOutput()},
+      {"score_stage", getQkMatmulOutputMode()},
+      {"heads", queries.count},
+      {"kv_heads", keys.count},
+      {"head_size", keys.size},
+      {"value_size", values.size},
+      {"window", std::min<int64_t>(getLeftWindowSize(), RT_MAX_SEQUENCE) + 1},
+      {"lookahead", getIsCausal() || takesPadding ? 0 : ahead},
+      {"scale", getScale().value_or(APFloat(1 / std::sqrt(static_cast<float>(keys.size))))},
+      {"softcap", getSoftcap()}};
+  if (takesPadding) {
+    passPadding(block, *this, padding, pastLength, arguments);
+  } else if (Value mask = getAttnMask()) {
+    SizeList shape = block.shape(mask);
+    shape.insert(shape.begin(), 4 - shape.size(), 1);
+    arguments.append({{"bias", mask}, {"bias_shape", block.indices(shape)}});
+  }
+  bool keepsCache = takesPadding && isCache(block, getPastKey(), getPresentKey()) &&
+                    isCache(block, getPastValue(), getPresentValue());
   auto call = block.call<hip::AttentionOp>(arguments);
-  if (keepsCache) call->setAttr(hip::kKeepsCacheAttr, block.builder.getUnitAttr());
+  if (keepsCache) block.markCarrier(call);
+  if (!isFlat) block.view(getY(), swapHeadsAndTokens(call->getResult(0)));
 }
 
 } // namespace onnx_to_hip::onnx

@@ -20,7 +20,7 @@ LogicalResult BlockLowering::run() {
       deviceTensors[constant] = lowerConstant(constant);
     } else {
       if (failed(infer(node))) return failure();
-      if (!contents(op.getResult(0))) cast<onnx::Operator>(node).lower(*this);
+      if (!contents(op.getResult(0))) llvm::cast<onnx::Operator>(node).lower(*this);
     }
     for (OpOperand &use : op.getUses())
       if (!isNode(use.getOwner())) otherUses.emplace_back(&use, onDevice(use.get()));
@@ -33,7 +33,8 @@ LogicalResult BlockLowering::run() {
 
 Value BlockLowering::lowerConstant(onnx::ConstantOp op) {
   auto constant = create<hip::ConstantOp>(op.getType(), ValueRange(), op->getAttrs());
-  if (!isNibble(op.getType().getElementType())) return constant;
+  Type element = op.getType().getElementType();
+  if (!isNibble(element) && !element.isSignlessInteger(8)) return constant;
   auto bytes = RankedTensorType::get({staticBytes(op.getType()).value_or(0)},
                                      builder.getIntegerType(8, /*isSigned=*/false));
   constant.getResult().setType(bytes);
@@ -93,12 +94,19 @@ Operation *BlockLowering::call(StringRef name, ArrayRef<StringRef> operandNames,
     state.addAttribute("operandSegmentSizes", builder.getDenseI32ArrayAttr(counts));
   Operation *op = builder.create(state);
   for (auto [result, filled] : llvm::zip_equal(results, op->getResults()))
-    deviceTensors[result] = filled;
+    if (result.getDefiningOp() == node)
+      deviceTensors[result] = filled;
+    else
+      remember(filled, {shapedType(result).getElementType(), shape(result)});
   return op;
 }
 
 Value BlockLowering::index(Size size) {
   return size.known ? create<arith::ConstantIndexOp>(*size.known) : size.value;
+}
+
+SmallVector<Value> BlockLowering::indices(ArrayRef<Size> sizes) {
+  return llvm::to_vector(llvm::map_range(sizes, [&](Size size) { return index(size); }));
 }
 
 std::array<Value, 3> BlockLowering::split(ArrayRef<Size> shape, int64_t axis, int64_t axes) {
@@ -110,7 +118,7 @@ std::array<Value, 3> BlockLowering::split(ArrayRef<Size> shape, int64_t axis, in
 Value BlockLowering::onDevice(Value tensor) {
   if (!tensor.getDefiningOp() || !isNode(tensor.getDefiningOp())) return tensor;
   if (Value known = deviceTensors.lookup(tensor)) return known;
-  auto values = llvm::map_to_vector(*contents(tensor), [&](Size size) { return index(size); });
+  SmallVector<Value> values = indices(*contents(tensor));
   Value empty = create<tensor::EmptyOp>(tensor.getType(), ValueRange());
   auto fill = hip::FillOp::create(builder, tensor.getLoc(), tensor.getType(), values, empty);
   return deviceTensors[tensor] = fill->getResult(0);
@@ -123,29 +131,9 @@ SmallVector<Value> BlockLowering::dynamicSizes(Value tensor) {
   return sizes;
 }
 
-Value BlockLowering::scratch(Type element, Size count) {
-  return create<tensor::EmptyOp>(RankedTensorType::get({ShapedType::kDynamic}, element),
-                                 index(count));
-}
-
-Value BlockLowering::castFlat(Value tensor, Size count, Type element) {
-  if (shapedType(tensor).getElementType() == element) return tensor;
-  Value size = index(count), output = scratch(element, count);
-  Value flat =
-      create<hip::ViewOp>(shapedType(tensor).clone({ShapedType::kDynamic}), onDevice(tensor), size);
-  return create<hip::MapOp>(output.getType(), ValueRange{size, size}, flat, output,
-                            hip::MapFunction::Cast, nullptr)
-      ->getResult(0);
-}
-
-void BlockLowering::view(Value result, Value source) {
-  Value tensor = onDevice(source);
-  deviceTensors[result] = create<hip::ViewOp>(result.getType(), tensor, dynamicSizes(result));
-}
-
 Value BlockLowering::loaded(Value tensor, rt_load_kind kind, const QuantizedMatrix &matrix) {
   if (kind == RT_LOAD_AS_IS || !tensor || !tensor.getDefiningOp<onnx::ConstantOp>()) return tensor;
-  auto constant = cast<hip::ConstantOp>(builder.clone(*onDevice(tensor).getDefiningOp()));
+  auto constant = llvm::cast<hip::ConstantOp>(builder.clone(*onDevice(tensor).getDefiningOp()));
   constant.setLoad(static_cast<hip::LoadKind>(kind));
   constant.setK(matrix.k);
   if (kind == RT_LOAD_BLOCK_INDICES) {
@@ -156,6 +144,23 @@ Value BlockLowering::loaded(Value tensor, rt_load_kind kind, const QuantizedMatr
     constant.setPaddedK(matrix.storedColumns());
   }
   return constant;
+}
+
+Value BlockLowering::loadedTransposed(Value tensor, int64_t k, int64_t n) {
+  Type element = shapedType(tensor).getElementType();
+  auto constant = llvm::cast<hip::ConstantOp>(builder.clone(*onDevice(tensor).getDefiningOp()));
+  if (k == 1 && !element.isSignlessInteger()) return constant;
+  constant.setLoad(element.isSignlessInteger() ? hip::LoadKind::TransposedSigned
+                                               : hip::LoadKind::Transposed);
+  constant.setBits(element.getIntOrFloatBitWidth());
+  constant.setK(k);
+  constant.setN(n);
+  return constant;
+}
+
+Size BlockLowering::hint(BlockArgument input, Size fallback) {
+  return Size(
+      create<hip::HintOp>(builder.getIndexType(), int64_t{input.getArgNumber()}, index(fallback)));
 }
 
 void BlockLowering::requireAtRunTime(const Twine &what, Size found, Size expected) {
@@ -205,7 +210,11 @@ Value BlockLowering::buildStep(Step step, Value left, Value right) {
   case Step::Mul:
     return builder.createOrFold<arith::MulIOp>(loc, left, right);
   case Step::Div:
-    return builder.createOrFold<arith::DivUIOp>(loc, left, right);
+    return builder.createOrFold<arith::DivSIOp>(loc, left, right);
+  case Step::Min:
+    return builder.createOrFold<arith::MinSIOp>(loc, left, right);
+  case Step::Max:
+    return builder.createOrFold<arith::MaxSIOp>(loc, left, right);
   }
   llvm_unreachable("every step returns");
 }

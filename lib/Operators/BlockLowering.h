@@ -51,11 +51,34 @@ public:
   /// The size of each dimension that is dynamic in the tensor's type.
   llvm::SmallVector<mlir::Value> dynamicSizes(mlir::Value tensor);
 
-  /// An empty tensor for a step on the way to a result.
-  mlir::Value scratch(mlir::Type element, onnx::Size count);
-  mlir::Value castFlat(mlir::Value tensor, onnx::Size count, mlir::Type element);
+  llvm::SmallVector<mlir::Value> indices(llvm::ArrayRef<onnx::Size> sizes);
+
+  // Steps on the way to a result. Each takes a node's operands, or what another step gave.
+  mlir::Value empty(mlir::Type element, llvm::ArrayRef<onnx::Size> shape);
+  mlir::Value constant(mlir::ElementsAttr value);
+  mlir::Value scalar(mlir::Type element, double value);
+  mlir::Value reshape(mlir::Value tensor, llvm::ArrayRef<onnx::Size> shape);
+  /// The operands broadcast to the shape of the first, unless there is an output.
+  mlir::Value map(hip::MapFunction function, llvm::ArrayRef<mlir::Value> inputs,
+                  mlir::Value output = nullptr);
+  mlir::Value cast(mlir::Value tensor, mlir::Type element);
+  mlir::Value alongAxis(hip::AxisFunction function, std::array<mlir::Value, 3> sizes,
+                        mlir::Value input, mlir::Value output, llvm::ArrayRef<Argument> more = {});
+  /// The stride of each axis, in elements.
+  onnx::SizeList strides(mlir::Value tensor);
+  /// Where the sizes of a run leave the elements in order, nothing is copied.
+  mlir::Value strided(mlir::Value tensor, llvm::ArrayRef<onnx::Size> shape,
+                      llvm::ArrayRef<onnx::Size> strides, onnx::Size offset = 0);
+  mlir::Value transpose(mlir::Value tensor, llvm::ArrayRef<int64_t> permutation);
+  mlir::Value expand(mlir::Value tensor, llvm::ArrayRef<onnx::Size> shape);
   /// Makes a result of this node the same elements as `source`.
   void view(mlir::Value result, mlir::Value source);
+
+  /// Marks a call whose pasts and presents a decoder can carry from step to step.
+  void markCarrier(mlir::Operation *call) {
+    call->setAttr(hip::kKeepsCacheAttr, builder.getUnitAttr());
+  }
+  onnx::Size hint(mlir::BlockArgument input, onnx::Size fallback) override;
 
   /// Not counting the reads of its dimensions that the lowering has added.
   bool hasOneUse(mlir::Value tensor) const;
@@ -63,6 +86,8 @@ public:
   /// A constant that the loader rearranges or checks becomes a hip.constant of its own, so that its
   /// other users still see the stored bytes. Any other tensor stays as it is.
   mlir::Value loaded(mlir::Value tensor, rt_load_kind kind, const QuantizedMatrix &matrix);
+  /// Likewise, for a constant [k, n] that becomes [n, k]. Signed integers become unsigned.
+  mlir::Value loadedTransposed(mlir::Value tensor, int64_t k, int64_t n);
 
   mlir::OpBuilder builder;
 

@@ -1,20 +1,13 @@
-// The operators that only pick elements, read shapes or change them.
+// The operators that pick or place elements by their indices.
 #include "BlockLowering.h"
 
 #include "onnx-to-hip/model.h"
-
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "tables/calls.h"
 
 using namespace mlir;
 
 namespace onnx_to_hip::onnx {
 namespace {
-
-Results view(Inference &check, const Operand &data, SizeList shape) {
-  return only({data.element(), std::move(shape), check.sizes.contents(data.value)});
-}
 
 /// The shape of a table with one of its axes replaced by those of the indices.
 SizeList gatheredShape(Inference &check, SizeList shape, int64_t axis, const Operand &indices) {
@@ -37,51 +30,6 @@ std::optional<SizeList> gatherOnHost(Sizes &sizes, Value data, Value indices) {
   return picked;
 }
 
-SizeList factorsThatAreKnown(ArrayRef<Size> factors, bool known) {
-  return llvm::filter_to_vector<4>(factors,
-                                   [&](Size size) { return size.known.has_value() == known; });
-}
-
-/// Whether `given` only takes a share of the static factors of `had`, as it mostly does. The run
-/// then has nothing to divide, and no product can grow.
-bool dividesStatics(Sizes &sizes, ArrayRef<Size> had, ArrayRef<Size> given) {
-  int64_t step = sizes.product(given).known.value_or(0);
-  return step > 0 && sizes.product(factorsThatAreKnown(had, true)).known.value_or(0) % step == 0;
-}
-
-/// A product that wrapped around could match the number of elements. As in a static shape, an empty
-/// axis does not excuse the others.
-void requireProductToFit(Sizes &sizes, ArrayRef<Size> factors) {
-  Size product = 1;
-  for (Size size : factors) {
-    Size factor = sizes.replace(size, 0, 1);
-    if (!(product.known && factor.known) && !product.isSurely(1) && !factor.isSurely(1))
-      sizes.requireFitAtRunTime("the product of shape", Step::Mul, product, factor, 64);
-    product = sizes.compute(Step::Mul, product, factor);
-  }
-}
-
-/// The size that -1 stands for, where the factors `had` are regrouped into `given` and it.
-Size remainingSize(Inference &check, const Operand &data, ArrayRef<Size> had,
-                   ArrayRef<Size> given) {
-  Sizes &sizes = check.sizes;
-  Size step = sizes.product(given);
-  if (step.isSurely(0)) {
-    check.report("shape has both -1 and a size of 0", "one of them");
-    return {};
-  }
-  if (dividesStatics(sizes, had, given)) {
-    Size share = sizes.compute(Step::Div, sizes.product(factorsThatAreKnown(had, true)), step);
-    return sizes.compute(Step::Mul, sizes.product(factorsThatAreKnown(had, false)), share);
-  }
-
-  Size total = sizes.product(had);
-  Size quotient = sizes.compute(Step::Div, total, sizes.replace(step, 0, 1));
-  check.equal("the number of elements of " + describe(data) + " that shape leaves over",
-              sizes.compute(Step::Sub, total, sizes.compute(Step::Mul, quotient, step)), 0);
-  return quotient;
-}
-
 template <typename Op>
 SmallVector<Argument> gatherArguments(BlockLowering &block, Op op, ArrayRef<Size> table,
                                       int64_t axis) {
@@ -92,35 +40,41 @@ SmallVector<Argument> gatherArguments(BlockLowering &block, Op op, ArrayRef<Size
           {"output", op.getOutput()}};
 }
 
-Shape permutation(TransposeOp op) {
-  if (op.getPermAttr()) return Shape(op.getPermAttr().asArrayRef());
-  return llvm::to_vector<4>(llvm::reverse(llvm::seq(shapedType(op.getData()).getRank())));
+/// Each index names one element, so there are no more of them along the other axes.
+template <typename Op>
+std::pair<Operand, Operand> checkElementIndices(Inference &check, Op op) {
+  Operand data = check.required("data", op.getData(), kValueTypes),
+          indices = check.required("indices", op.getIndices(), kIndexTypes);
+  if (check.failed()) return {};
+  check.rank(indices, data.rank(), data.rank());
+  int64_t along = check.axis("axis", op.getAxis(), data.rank());
+  for (int64_t axis = 0; axis < data.rank() && !check.failed(); ++axis)
+    if (axis != along)
+      check.atMost("dimension " + Twine(axis) + " of " + describe(indices),
+                   check.sizes.dimension(indices.value, axis),
+                   check.sizes.dimension(data.value, axis));
+  return {data, indices};
 }
+
+template <typename Op>
+SmallVector<Argument> elementArguments(BlockLowering &block, Op op) {
+  int64_t rank = op.getType().getRank();
+  return {{"shape", block.indices(block.shape(op.getData()))},
+          {"index_shape", block.indices(block.shape(op.getIndices()))},
+          {"input", op.getData()},
+          {"indices", op.getIndices()},
+          {"output", op.getOutput()},
+          {"axis", (op.getAxis() + rank) % rank}};
+}
+
+constexpr std::pair<StringRef, rt_map_function> kReductions[] = {
+    {"none", RT_MAP_NONE}, {"add", RT_MAP_Add}, {"mul", RT_MAP_Mul},
+    {"max", RT_MAP_Max},   {"min", RT_MAP_Min}, {"mean", RT_MAP_Add}};
 
 } // namespace
 
-Results TransposeOp::infer(Inference &check) {
-  Operand data = check.required("data", getData(), kTensorTypes);
-  if (check.failed()) return failure();
-  Shape perm = permutation(*this);
-  if (static_cast<int64_t>(perm.size()) != data.rank() || !isPermutationVector(perm))
-    return check.refuse("perm is " + shapeText(perm), "each axis of " + describe(data) + " once");
-  SizeList shape = check.sizes.shape(data.value);
-  return only(
-      {data.element(), llvm::map_to_vector<4>(perm, [&](int64_t axis) { return shape[axis]; })});
-}
-
-void TransposeOp::lower(BlockLowering &block) {
-  auto index = [&](Size size) { return block.index(size); };
-  block.call<hip::TransposeOp>(
-      {{"shape", SmallVector<Value>(llvm::map_range(block.shape(getData()), index))},
-       {"perm", SmallVector<Value>(llvm::map_range(permutation(*this), index))},
-       {"input", getData()},
-       {"output", getTransposed()}});
-}
-
 Results GatherOp::infer(Inference &check) {
-  Operand data = check.required("data", getData(), kNumberTypes);
+  Operand data = check.required("data", getData(), kValueTypes);
   Operand indices = check.required("indices", getIndices(), kIndexTypes);
   int64_t axis = check.failed() ? 0 : check.axis("axis", getAxis(), data.rank());
   if (check.failed()) return failure();
@@ -136,7 +90,7 @@ int64_t GatherBlockQuantizedOp::getCodesPerElement() {
 Results GatherBlockQuantizedOp::infer(Inference &check) {
   Operand data{"data", getData()};
   check.present(data);
-  check.rank(data, 2, RT_MAX_RANK);
+  check.rank(data, 1, RT_MAX_RANK);
   check.staticShape(data);
   Operand indices = check.required("indices", getIndices(), kIndexTypes);
   Operand scales = check.required("scales", getScales(), kFloatTypes);
@@ -149,15 +103,16 @@ Results GatherBlockQuantizedOp::infer(Inference &check) {
     check.oneOf("bits", getBits(), {2, 4, 8});
   else
     check.report("data has type " + typeName(data.element()), "uint8, int4 or uint4");
-  int64_t last = data.rank() - 1, axis = check.axis("gather_axis", getGatherAxis(), data.rank());
-  check.oneOf("quantize_axis", getQuantizeAxis(), {-1, last});
-  if (axis == last) check.report("gather_axis is quantize_axis", "an axis before it");
-  check.inRange("the last dimension of data", data.shape().back(), 1, INT32_MAX);
+  int64_t axis = check.axis("gather_axis", getGatherAxis(), data.rank());
+  int64_t quantized = check.axis("quantize_axis", getQuantizeAxis(), data.rank());
+  for (int64_t size : data.shape().drop_front(quantized))
+    check.inRange("a dimension of data", size, 1, INT32_MAX);
   if (check.failed()) return failure();
 
   int64_t width = data.shape().back() * getCodesPerElement();
   Shape perBlock(data.shape());
-  perBlock.back() = llvm::divideCeilSigned(width, getBlockSize());
+  perBlock.back() = width;
+  perBlock[quantized] = llvm::divideCeilSigned(perBlock[quantized], getBlockSize());
   check.shape(scales, {perBlock});
   perBlock.back() = llvm::divideCeilSigned(perBlock.back(), getCodesPerElement());
   check.shape(zeroPoints, {perBlock});
@@ -166,120 +121,39 @@ Results GatherBlockQuantizedOp::infer(Inference &check) {
   return only({scales.element(), gatheredShape(check, table, axis, indices)});
 }
 
-Results ShapeOp::infer(Inference &check) {
-  Operand data = check.required("data", getData(), kTensorTypes);
+Results GatherElementsOp::infer(Inference &check) {
+  auto [data, indices] = checkElementIndices(check, *this);
   if (check.failed()) return failure();
-  int64_t rank = data.rank();
-  auto clamp = [&](int64_t axis) {
-    return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
-  };
-  SizeList contents;
-  for (int64_t axis = clamp(getStart()); axis < clamp(getEnd().value_or(rank)); ++axis)
-    contents.push_back(check.sizes.dimension(data.value, axis));
-  return only(
-      {Builder(getContext()).getI64Type(), {static_cast<int64_t>(contents.size())}, contents});
+  return only({data.element(), check.sizes.shape(indices.value)});
 }
 
-Results ConcatOp::infer(Inference &check) {
-  if (getInputs().empty()) return check.refuse("there are no inputs", "at least one");
-  Operand first{"input 0", getInputs().front()};
-  SizeList contents;
-  for (auto [position, value] : llvm::enumerate(getInputs())) {
-    Operand input = check.optionalLike("input " + std::to_string(position), value, first);
-    if (!fitsOnHost(value.getType()))
-      check.report(describe(input) + " is not a short vector of integers",
-                   "a part of a shape, as no other Concat is supported");
-    check.rank(input, 1, 1);
-    contents.append(check.hostContents(input));
-  }
-  auto length = static_cast<int64_t>(contents.size());
-  check.axis("axis", getAxis(), 1);
-  check.inRange("the result's length", length, 0, RT_MAX_RANK);
-  return only({first.element(), {length}, contents});
-}
-
-Results IdentityOp::infer(Inference &check) {
-  Operand input = check.required("input", getInput(), kTensorTypes);
+Results ScatterElementsOp::infer(Inference &check) {
+  auto [data, indices] = checkElementIndices(check, *this);
+  check.oneOf("reduction", getReduction(), llvm::to_vector(llvm::make_first_range(kReductions)));
   if (check.failed()) return failure();
-  return view(check, input, check.sizes.shape(input.value));
+  check.dimensions(check.requiredLike("updates", getUpdates(), data),
+                   check.sizes.shape(indices.value));
+  return only({data.element(), check.sizes.shape(data.value)});
 }
 
-Results ReshapeOp::infer(Inference &check) {
-  Operand data = check.required("data", getData(), kTensorTypes), target{"shape", getShape()};
-  check.oneOf("allowzero", getAllowzero(), {0, 1});
-  check.rank(target, 1, 1);
-  SizeList shape = check.hostContents(target);
+Results OneHotOp::infer(Inference &check) {
+  Operand indices = check.required("indices", getIndices(), kNumberTypes),
+          depth = check.required("depth", getDepth(), kNumberTypes);
+  Operand values = check.required("values", getValues(), kValueTypes);
+  check.elementCount(depth, 1);
+  check.elementCount(values, 2);
   if (check.failed()) return failure();
-
-  // An axis that is copied drops out of both lists, so that the others can be static.
-  SizeList before = check.sizes.shape(data.value), had, given;
-  SmallVector<bool> isCopied(before.size());
-  Size *remaining = nullptr;
-  for (auto [axis, size] : llvm::enumerate(shape)) {
-    if (size.isSurely(-1) && !remaining) {
-      remaining = &size;
-      continue;
-    }
-    bool canCopy = !getAllowzero() && axis < before.size();
-    if (size.known && *size.known < (canCopy || getAllowzero() ? 0 : 1))
-      return check.refuse("element " + Twine(axis) + " of shape is " + Twine(*size.known),
-                          "a size, a 0 that copies an axis of data, or the only -1");
-    bool copies = canCopy && (size.isSurely(0) || (!size.known && size.isSurely(before[axis])));
-    if (canCopy) size = check.sizes.replace(size, 0, before[axis]);
-    if (copies)
-      isCopied[axis] = true;
-    else
-      given.push_back(size);
-  }
-  for (auto [size, copied] : llvm::zip(before, isCopied))
-    if (!copied) had.push_back(size);
-  if (!staticProduct(llvm::map_to_vector(given, [](Size s) { return s.known.value_or(1); })))
-    return check.refuse("the product of shape overflows", "a smaller shape");
-  if (!dividesStatics(check.sizes, had, given) || check.sizes.product(had).isSurely(0)) {
-    // What -1 stands for cannot pass the number of elements.
-    if (remaining) *remaining = 1;
-    requireProductToFit(check.sizes, shape);
-  }
-
-  if (remaining) {
-    *remaining = remainingSize(check, data, had, given);
-  } else {
-    Size found = check.sizes.product(had), expected = check.sizes.product(given);
-    check.equal("the number of elements of " + describe(data) +
-                    (had.size() < before.size() ? " in the axes that change" : ""),
-                found, expected);
-  }
-  return view(check, data, shape);
-}
-
-Results SqueezeOp::infer(Inference &check) {
-  Operand data = check.required("data", getData(), kTensorTypes);
+  std::optional<double> constant = onlyValue(depth.value);
+  SizeList classes = constant && std::abs(*constant) <= INT32_MAX
+                         ? SizeList{static_cast<int64_t>(*constant)}
+                         : check.hostContents(depth);
+  int64_t axis = check.axis("axis", getAxis(), indices.rank() + 1);
   if (check.failed()) return failure();
-  SmallVector<bool> named = check.axes({"axes", getAxes()}, data.rank());
-  // As in ONNX Runtime, an empty list is the same as none.
-  bool namesAny = llvm::is_contained(named, true);
-  if (!namesAny) check.staticShape(data);
-  SizeList shape;
-  for (int64_t axis = 0; axis < data.rank(); ++axis) {
-    if (namesAny ? named[axis] : data.shape()[axis] == 1)
-      check.dimension(data, axis, 1);
-    else
-      shape.push_back(check.sizes.dimension(data.value, axis));
-  }
-  return view(check, data, shape);
+  check.notNegativeSize("depth", classes.front());
+  SizeList shape = check.sizes.shape(indices.value);
+  shape.insert(shape.begin() + axis, classes.front());
+  return only({values.element(), shape});
 }
-
-Results UnsqueezeOp::infer(Inference &check) {
-  Operand data = check.required("data", getData(), kTensorTypes), axes{"axes", getAxes()};
-  auto added = static_cast<int64_t>(check.hostContents(axes).size());
-  if (check.failed()) return failure();
-  SizeList shape = check.sizes.shape(data.value);
-  for (auto [axis, isNew] : llvm::enumerate(check.axes(axes, data.rank() + added)))
-    if (isNew && !check.failed()) shape.insert(shape.begin() + axis, 1);
-  return view(check, data, shape);
-}
-
-OpFoldResult IdentityOp::fold(FoldAdaptor) { return getInput(); }
 
 void GatherOp::lower(BlockLowering &block) {
   block.call<hip::GatherOp>(gatherArguments(block, *this, block.shape(getData()), getAxis()));
@@ -288,7 +162,8 @@ void GatherOp::lower(BlockLowering &block) {
 void GatherBlockQuantizedOp::lower(BlockLowering &block) {
   ShapedType data = shapedType(getData());
   int64_t perElement = getCodesPerElement(), width = data.getShape().back() * perElement;
-  int64_t blocks = shapedType(getScales()).getShape().back();
+  int64_t scaleWidth = shapedType(getScales()).getShape().back(),
+          axis = (getQuantizeAxis() + data.getRank()) % data.getRank();
   SizeList shape = block.shape(getData());
   shape.back() = width;
   SmallVector<Argument> arguments = gatherArguments(block, *this, shape, getGatherAxis());
@@ -298,29 +173,36 @@ void GatherBlockQuantizedOp::lower(BlockLowering &block) {
        {"bits", getBits()},
        {"is_signed", !data.getElementType().isUnsignedInteger()},
        {"default_zero_point", isNibble(data.getElementType()) ? 0 : int64_t{1} << (getBits() - 1)},
-       {"row_width", width},
+       {"row_width", shape[axis].known.value_or(0)},
+       {"code_stride", block.product(ArrayRef(shape).drop_front(axis + 1)).known.value_or(0)},
+       {"scale_width", scaleWidth},
        {"block_size", getBlockSize()},
-       {"zp_pitch", llvm::divideCeilSigned(blocks, perElement) * perElement}});
+       {"zp_pitch", llvm::divideCeilSigned(scaleWidth, perElement) * perElement}});
   block.call<hip::GatherOp>(arguments);
 }
 
-/// Two negative sizes would pass the check of their product.
-void ReshapeOp::lower(BlockLowering &block) {
-  SizeList shape = block.contents(getShape()).value_or(SizeList());
-  for (auto [axis, size] : llvm::enumerate(shape))
-    if (!size.known && !size.value.getDefiningOp<tensor::DimOp>())
-      static_cast<Sizes &>(block).requireAtRunTime(
-          "a computed size cannot be negative, but element " + Twine(axis) + " of shape", size,
-          Size(block.create<arith::MaxSIOp>(size.value, block.index(0))));
-  block.view(getReshaped(), getData());
+void GatherElementsOp::lower(BlockLowering &block) {
+  block.call<hip::IndexedOp>(elementArguments(block, *this));
 }
 
-void IdentityOp::lower(BlockLowering &block) { block.view(getOutput(), getInput()); }
-void SqueezeOp::lower(BlockLowering &block) { block.view(getSqueezed(), getData()); }
-void UnsqueezeOp::lower(BlockLowering &block) { block.view(getExpanded(), getData()); }
+void ScatterElementsOp::lower(BlockLowering &block) {
+  SmallVector<Argument> arguments = elementArguments(block, *this);
+  const auto *reduction =
+      llvm::find_if(kReductions, [&](auto row) { return row.first == getReduction(); });
+  arguments.append({{"updates", getUpdates()},
+                    {"function", int64_t{reduction->second}},
+                    {"averages", getReduction() == "mean"}});
+  block.call<hip::IndexedOp>(arguments);
+}
 
-// These never run on the device.
-void ConcatOp::lower(BlockLowering &) {}
-void ShapeOp::lower(BlockLowering &) {}
+void OneHotOp::lower(BlockLowering &block) {
+  auto [outer, depth, inner] = block.split(block.shape(getOutput()), getAxis());
+  block.call<hip::OneHotOp>({{"outer", outer},
+                             {"depth", depth},
+                             {"inner", inner},
+                             {"indices", getIndices()},
+                             {"values", getValues()},
+                             {"output", getOutput()}});
+}
 
 } // namespace onnx_to_hip::onnx

@@ -1,4 +1,4 @@
-// com.microsoft::MatMulNBits.
+// com.microsoft::MatMulNBits, and its sibling for FP8.
 #include "BlockLowering.h"
 
 #include "llvm/Support/Endian.h"
@@ -20,6 +20,13 @@ void checkEmbeddedBlockIndices(Checker &check, Value indices, const QuantizedMat
         "element " + Twine(i) + " of g_idx (" + constant.getTensorName() + ")",
         static_cast<int32_t>(llvm::support::endian::read32le(&bytes[i * sizeof(int32_t)])), 0,
         matrix.blocks() - 1);
+}
+
+QuantizedMatrix fp8Matrix(MatMulBlockQuantizedFp8WeightOp op) {
+  ArrayRef<int64_t> shape = shapedType(op.getB()).getShape();
+  return {/*count=*/1,         shape[0],          shape[1],
+          /*bits=*/8,          op.getBlockSize(), /*paddedRows=*/true,
+          RT_TYPE_FLOAT8E4M3FN};
 }
 
 } // namespace
@@ -93,6 +100,45 @@ void MatMulNBitsOp::lower(BlockLowering &block) {
        {"bits", matrix.bits},
        {"block_size", matrix.blockSize},
        {"zp_elem_size", zeroPointElemSize(getZeroPoints())}});
+}
+
+/// Activations are never quantized, so a_scale is only checked.
+Results MatMulBlockQuantizedFp8WeightOp::infer(Inference &check) {
+  Operand input = check.required("A", getA(), kFloatTypes),
+          weights = check.required("B", getB(), {RT_TYPE_FLOAT8E4M3FN});
+  Operand scales = check.required("b_scale", getBScale(), kFloatTypes),
+          bias = check.optionalLike("bias", getBias(), input);
+  check.elementCount({"a_scale", getAScale()}, 1);
+  check.rank(weights, 2, 2);
+  check.staticShape(weights);
+  check.blockSize("block_size", getBlockSize());
+  if (check.failed()) return failure();
+  QuantizedMatrix matrix = fp8Matrix(*this);
+  check.matrix("B", matrix);
+  check.multipleOf("K of B", matrix.k, matrix.blockSize, "that is block_size");
+  check.shape(scales, {{matrix.n, matrix.blocks()}});
+  check.shape(bias, {Shape{matrix.n}});
+  check.rowsOf(input, matrix.k);
+  if (check.failed()) return failure();
+  check.dimension(input, input.rank() - 1, matrix.k);
+  SizeList shape = check.sizes.shape(input.value);
+  shape.back() = matrix.n;
+  return only({input.element(), shape});
+}
+
+void MatMulBlockQuantizedFp8WeightOp::lower(BlockLowering &block) {
+  QuantizedMatrix matrix = fp8Matrix(*this);
+  block.call<hip::MatMulNBitsOp>({{"rows", block.countRows(getA())},
+                                  {"input", getA()},
+                                  {"weights", getB()},
+                                  {"scales", getBScale()},
+                                  {"bias", getBias()},
+                                  {"output", getY()},
+                                  {"n", matrix.n},
+                                  {"k", matrix.k},
+                                  {"bits", matrix.bits},
+                                  {"block_size", matrix.blockSize},
+                                  {"zp_elem_size", int64_t{0}}});
 }
 
 } // namespace onnx_to_hip::onnx

@@ -24,6 +24,17 @@ void checkGain(Inference &check, const Operand &input, int64_t axis, const Opera
   }
 }
 
+/// Whether a gain passes checkGain, as far as the types tell. Any other needs broadcasting.
+bool hasRowShape(ArrayRef<int64_t> input, int64_t axis, Value gain) {
+  if (!gain) return true;
+  ArrayRef<int64_t> shape =
+      shapedType(gain).getShape().drop_while([](int64_t size) { return size == 1; });
+  ArrayRef<int64_t> row = input.drop_front(axis).drop_while([](int64_t size) { return size == 1; });
+  return ShapedType::isStaticShape(shape) && llvm::equal(row, shape, [](int64_t own, int64_t size) {
+           return ShapedType::isDynamic(own) ? size != 1 : own == size;
+         });
+}
+
 template <typename Op>
 Results inferNorm(Inference &check, Op op, StringRef gainName, Value shiftValue) {
   Operand input = check.required("X", op.getX(), kFloatTypes);
@@ -32,11 +43,25 @@ Results inferNorm(Inference &check, Op op, StringRef gainName, Value shiftValue)
   check.notNegative("epsilon", op.getEpsilon());
   if (check.failed()) return failure();
   int64_t axis = check.axis("axis", op.getAxis(), input.rank());
-  checkGain(check, input, axis, gain);
-  checkGain(check, input, axis, shift);
+  if (check.failed()) return failure();
+  SizeList shape = check.sizes.shape(input.value);
+  if (hasRowShape(input.shape(), axis, gain.value) &&
+      hasRowShape(input.shape(), axis, shift.value)) {
+    checkGain(check, input, axis, gain);
+    checkGain(check, input, axis, shift);
+  } else {
+    for (int64_t at = axis; at < input.rank(); ++at) check.staticSize(input, at);
+    for (const Operand &operand : {gain, shift})
+      if (operand.value)
+        check.stretches(describe(operand), check.sizes.shape(operand.value), shape);
+  }
   // The schemas of the RMS norms give the result the gain's type.
   const Operand &typed = std::is_same_v<Op, LayerNormalizationOp> ? input : gain;
-  return only({typed.element(), check.sizes.shape(input.value)});
+  SmallVector<Result, 1> results{{typed.element(), shape}};
+  std::fill(shape.begin() + axis, shape.end(), 1);
+  if (std::is_same_v<Op, LayerNormalizationOp> && op.getStashType() == RT_TYPE_FLOAT32)
+    results.append(2, {Float32Type::get(op.getContext()), shape});
+  return results;
 }
 
 /// The skip's first axis may be 1, or be left out.
@@ -68,33 +93,37 @@ Results inferSkipNorm(Inference &check, Op op, Value shiftValue) {
   return SmallVector<Result, 1>{result, {}, {}, result};
 }
 
+Value ifUsed(Value result) { return result.use_empty() ? nullptr : result; }
+
 template <typename Op>
-void lowerNorm(BlockLowering &block, Op op, Value shift = nullptr, bool centered = false) {
+void lowerNorm(BlockLowering &block, Op op, Value shift = nullptr,
+               SmallVector<Argument> arguments = {}) {
   SizeList shape = block.shape(op.getX());
-  Value rows = block.split(shape, op.getAxis())[0], gain = op.getScale(), result = op.getY();
-  auto normalize = [&](Value input, Value output) -> Value {
-    return block
-        .call<hip::NormOp>({{"rows", rows},
-                            {"input", input},
-                            {"gain", gain},
-                            {"shift", shift},
-                            {"output", output},
-                            {"width", shapedType(gain).getNumElements()},
-                            {"epsilon", op.getEpsilon()},
-                            {"centered", centered}})
-        ->getResult(0);
-  };
-  Type element = shapedType(result).getElementType(), wide = block.builder.getF32Type();
-  if (element == shapedType(op.getX()).getElementType()) return void(normalize(op.getX(), result));
+  ArrayRef<int64_t> declared = shapedType(op.getX()).getShape();
+  int64_t axis = (op.getAxis() + shape.size()) % shape.size();
+  Value gain = op.getScale(), result = op.getY();
+  bool broadcasts = !hasRowShape(declared, axis, gain) || !hasRowShape(declared, axis, shift);
   // rt_op_norm keeps its input's type. float32 loses nothing of either.
-  Size count = block.product(shape);
-  Value input = block.castFlat(op.getX(), count, wide);
-  block.view(result, block.castFlat(normalize(input, block.scratch(wide, count)), count, element));
+  Type element = shapedType(result).getElementType();
+  bool widens = broadcasts || element != shapedType(op.getX()).getElementType();
+  Type working = widens ? block.builder.getF32Type() : element;
+  arguments.append({{"rows", block.split(shape, axis)[0]},
+                    {"input", block.cast(op.getX(), working)},
+                    {"gain", broadcasts ? nullptr : gain},
+                    {"shift", broadcasts ? nullptr : shift},
+                    {"output", widens ? block.empty(working, shape) : result},
+                    {"width", broadcasts ? llvm::product_of(declared.drop_front(axis))
+                                         : shapedType(gain).getNumElements()},
+                    {"epsilon", op.getEpsilon()}});
+  Value tensor = block.call<hip::NormOp>(arguments)->getResult(0);
+  if (broadcasts) tensor = block.map(hip::MapFunction::Mul, {tensor, block.cast(gain, working)});
+  if (broadcasts && shift)
+    tensor = block.map(hip::MapFunction::Add, {tensor, block.cast(shift, working)});
+  if (widens) block.view(result, block.cast(tensor, element));
 }
 
 template <typename Op>
 void lowerSkipNorm(BlockLowering &block, Op op, Value shift = nullptr, bool centered = false) {
-  Value sum = op.getInputSkipBiasSum();
   block.call<hip::NormOp>({{"rows", block.countRows(op.getInput())},
                            {"skip_rows", block.countRows(op.getSkip())},
                            {"input", op.getInput()},
@@ -103,7 +132,7 @@ void lowerSkipNorm(BlockLowering &block, Op op, Value shift = nullptr, bool cent
                            {"gain", op.getGamma()},
                            {"shift", shift},
                            {"output", op.getOutput()},
-                           {"sum", sum.use_empty() ? Value() : sum},
+                           {"sum", ifUsed(op.getInputSkipBiasSum())},
                            {"width", shapedType(op.getGamma()).getNumElements()},
                            {"epsilon", op.getEpsilon()},
                            {"centered", centered}});
@@ -131,8 +160,43 @@ Results SkipSimplifiedLayerNormalizationOp::infer(Inference &check) {
   return inferSkipNorm(check, *this, nullptr);
 }
 
+Results GatedRMSNormOp::infer(Inference &check) {
+  Operand input = check.required("X", getX(), kFloatTypes),
+          gain = check.required("scale", getScale(), kFloatTypes);
+  Operand gate = check.requiredLike("gate", getGate(), input);
+  check.oneOf("activation", getActivation(), {"silu", "swish", "sigmoid"});
+  check.notNegative("epsilon", getEpsilon());
+  check.rank(input, 1, RT_MAX_RANK);
+  check.rank(gain, 1, 1);
+  int64_t width = check.staticSize(gain, 0);
+  check.inRange("the length of scale", width, 1, INT32_MAX);
+  if (check.failed()) return failure();
+  Sizes &sizes = check.sizes;
+  SizeList shape = sizes.shape(input.value);
+  check.equal("the last dimension of " + describe(input) + ", a multiple of scale's,", shape.back(),
+              sizes.compute(Step::Mul, sizes.compute(Step::Div, shape.back(), width), width));
+  check.dimensions(gate, shape);
+  return only({input.element(), shape});
+}
+
+void GatedRMSNormOp::lower(BlockLowering &block) {
+  int64_t width = shapedType(getScale()).getNumElements();
+  block.call<hip::NormOp>(
+      {{"rows", block.index(block.compute(Step::Div, block.product(block.shape(getX())), width))},
+       {"input", getX()},
+       {"gain", getScale()},
+       {"gate", getGate()},
+       {"output", getY()},
+       {"width", width},
+       {"epsilon", getEpsilon()},
+       {"gates_by_sigmoid", getActivation() == "sigmoid"}});
+}
+
 void LayerNormalizationOp::lower(BlockLowering &block) {
-  lowerNorm(block, *this, getB(), /*centered=*/true);
+  lowerNorm(block, *this, getB(),
+            {{"centered", true},
+             {"means", ifUsed(getMean())},
+             {"inverse_deviations", ifUsed(getInvStdDev())}});
 }
 void RMSNormalizationOp::lower(BlockLowering &block) { lowerNorm(block, *this); }
 void SimplifiedLayerNormalizationOp::lower(BlockLowering &block) { lowerNorm(block, *this); }

@@ -8,14 +8,13 @@ namespace {
 
 void checkActivation(Checker &check, QMoEOp op) {
   check.oneOf("activation_type", op.getActivationType(),
-              {"relu", "gelu", "silu", "identity", "swiglu"});
+              {"relu", "gelu", "silu", "identity", "relu2", "swiglu", "geglu"});
   check.oneOf("swiglu_fusion", op.getSwigluFusion(), {0, 1, 2});
-  if (!op.isSwiglu()) return;
-  check.swiglu(op.getActivationAlpha(), op.getActivationBeta(), op.getSwigluLimit());
-  // Without a limit, its place makes no difference.
-  if (op.getSwigluLimit().isFinite())
-    check.oneOf("swiglu_limit_after_activation", op.getSwigluLimitAfterActivation(), {0});
-  if (op.getSwigluFusion() != 0)
+  check.oneOf("swiglu_limit_after_activation", op.getSwigluLimitAfterActivation(), {0, 1});
+  if (op.isGeglu()) check.oneOf("swiglu_fusion, with geglu,", op.getSwigluFusion(), {1, 2});
+  if (op.isSwiglu())
+    check.swiglu(op.getActivationAlpha(), op.getActivationBeta(), op.getSwigluLimit());
+  if ((op.isSwiglu() || op.isGeglu()) && op.getSwigluFusion() != 0)
     check.absent({"fc3_experts_weights", op.getFc3ExpertsWeights()},
                  "swiglu_fusion is " + Twine(op.getSwigluFusion()));
 }
@@ -50,11 +49,9 @@ void checkActivationScales(Checker &check, QMoEOp op, int64_t experts) {
 }
 
 hip::Activation activationOf(QMoEOp op) {
-  if (op.fusesGateAndUp())
-    return op.getSwigluFusion() == 2 ? hip::Activation::SwigluHalves
-                                     : hip::Activation::SwigluInterleaved;
-  // The others have the same names in both dialects.
-  return hip::symbolizeActivation(op.getActivationType()).value_or(hip::Activation::SwigluFc3);
+  std::string name = op.getActivationType().str();
+  if (op.fusesGateAndUp()) name += op.getSwigluFusion() == 2 ? "_halves" : "_interleaved";
+  return hip::symbolizeActivation(name).value_or(hip::Activation::SwigluFc3);
 }
 
 Attribute codeTypeAttr(Builder &builder, rt_type type) {
@@ -108,7 +105,9 @@ void QMoEOp::lower(BlockLowering &block) {
       {"activation", hip::ActivationAttr::get(getContext(), activationOf(*this))},
       {"activation_alpha", forSwiglu(getActivationAlpha(), 1)},
       {"activation_beta", forSwiglu(getActivationBeta(), 0)},
-      {"swiglu_limit", forSwiglu(getSwigluLimit(), INFINITY)}};
+      {"swiglu_limit", forSwiglu(getSwigluLimit(), INFINITY)},
+      {"swiglu_limit_after_activation", isSwiglu() && getSwigluLimitAfterActivation()},
+      {"router_weights_epsilon", getOwnRouterWeightsEpsilonAttr()}};
   for (auto [index, matrix, fc] : llvm::enumerate(matrices.fcs, matrices.operands)) {
     std::string prefix = "fc" + std::to_string(index + 1) + "_";
     arguments.append(
@@ -119,6 +118,7 @@ void QMoEOp::lower(BlockLowering &block) {
          {prefix + "global_scales", matrix.hasGlobalScales() ? fc.globalScale : Value()},
          {prefix + "block_size", matrix.blockSize},
          {prefix + "zp_elem_size", zeroPointElemSize(fc.zeroPoints)}});
+    if (matrix.bits != fc1.bits) arguments.push_back({prefix + "bits", matrix.bits});
   }
   block.call<hip::QMoEOp>(arguments);
 }

@@ -46,8 +46,8 @@ public:
         {op.fusesGateAndUp() ? 2 * intermediate : intermediate, hidden},
         {hidden, intermediate},
         {intermediate, hidden}};
-    for (auto [fc, side] : llvm::zip(fcs, sides)) {
-      result.fcs.push_back(inferMatrix(fc, side.first, side.second));
+    for (auto [fc, side, width] : llvm::zip(fcs, sides, bits)) {
+      result.fcs.push_back(inferMatrix(fc, side.first, side.second, width));
       result.operands.push_back({fc.weights.value, fc.scales.value, fc.zeroPoints.value,
                                  fc.bias.value, fc.globalScales.value});
       check.rearrangeable(fc.weights.name, result.fcs.back(), result.order);
@@ -75,13 +75,16 @@ private:
       common.blockSize = format.block_size;
     }
     check.bits("expert_weight_bits", common, because);
-    for (auto [name, bits] : {std::pair("fc1_expert_weight_bits", op.getFc1ExpertWeightBits()),
-                              std::pair("fc2_expert_weight_bits", op.getFc2ExpertWeightBits()),
-                              std::pair("fc3_expert_weight_bits", op.getFc3ExpertWeightBits())})
-      if (bits && bits != common.bits)
-        check.report(Twine(name) + " is " + Twine(*bits),
-                     Twine(common.bits) +
-                         " like expert_weight_bits, as mixed widths are not supported");
+    for (auto [index, own] :
+         llvm::enumerate(std::array{op.getFc1ExpertWeightBits(), op.getFc2ExpertWeightBits(),
+                                    op.getFc3ExpertWeightBits()})) {
+      QuantizedMatrix format = common;
+      format.bits = bits[index] = own.value_or(common.bits);
+      check.bits("fc" + Twine(index + 1) + "_expert_weight_bits", format, because);
+    }
+    if (op.fusesGateAndUp() && op.getFc3ExpertWeightBits() && bits[2] != bits[0])
+      check.report("fc3_expert_weight_bits is " + Twine(bits[2]),
+                   Twine(bits[0]) + ", as FC1 holds those rows");
     if (common.codeType == RT_TYPE_FLOAT8E4M3FN)
       because += common.blockSize ? " with a block_size" : " without a block_size";
   }
@@ -119,12 +122,14 @@ private:
     if (check.failed()) return;
 
     // FC2 is [E, H, I/P] or [E, I, H/P]. If H = I, only a fused FC1 can tell which.
-    int64_t perByte = 8 / common.bits, rows = declared[1], codesInRow = declared[2] * perByte;
+    int64_t rows = declared[1], codesInRow = declared[2] * 8 / bits[1];
+    std::string packing = bits[1] == 3  ? "*3/8"
+                          : bits[1] < 8 ? "/" + std::to_string(8 / bits[1])
+                                        : "";
     if (rows != hidden && (isFp8 || codesInRow != hidden))
       return check.report(fc2.weights.name + " has shape " + shapeText(declared),
-                          "[E, " + Twine(hidden) + ", I" +
-                              (perByte > 1 ? "/" + std::to_string(perByte) : "") +
-                              "], as the hidden size is " + Twine(hidden));
+                          "[E, " + Twine(hidden) + ", I" + packing + "], as the hidden size is " +
+                              Twine(hidden));
     common.count = declared[0];
     intermediate = rows != hidden ? rows : codesInRow;
     legacyShape = hidden != intermediate ? rows != hidden
@@ -149,8 +154,9 @@ private:
     return {};
   }
 
-  QuantizedMatrix inferMatrix(const FcOperands &fc, int64_t n, int64_t k) {
+  QuantizedMatrix inferMatrix(const FcOperands &fc, int64_t n, int64_t k, int64_t width) {
     QuantizedMatrix matrix = common;
+    matrix.bits = width;
     matrix.n = n;
     matrix.k = k;
     check.matrix(fc.weights.name, matrix);
@@ -216,6 +222,7 @@ private:
   SmallVector<FcOperands, 3> fcs;
   /// What the attributes say of every FC.
   QuantizedMatrix common{};
+  std::array<int64_t, 3> bits{};
   int64_t hidden = 0, intermediate = 0;
   bool legacyShape = false, isOrderUnstated = false;
 };

@@ -78,10 +78,41 @@ LogicalResult extendChain(hip::MapOp last, PatternRewriter &rewriter) {
   return failure();
 }
 
+/// The tensor of which this is only a cast, or null.
+Value beforeCast(Value tensor) {
+  auto map = tensor.getDefiningOp<hip::MapOp>();
+  return map && map.getFunction() == hip::MapFunction::Cast && !map.getThen()
+             ? map.getInputs().front()
+             : nullptr;
+}
+
+/// A norm computes in float32 anyway, so it needs no casts to that and back.
+LogicalResult normalizeWithoutCasts(hip::MapOp narrowing, PatternRewriter &rewriter) {
+  Value wide = narrowing->getNumResults() ? beforeCast(narrowing->getResult(0)) : nullptr;
+  auto norm = wide ? wide.getDefiningOp<hip::NormOp>() : nullptr;
+  if (!norm || norm->getNumResults() != 1 || !wide.hasOneUse() ||
+      runtimeTypeOf(wide) != RT_TYPE_FLOAT32 || norm.getSkip() || norm.getBias() || norm.getGate())
+    return failure();
+  Value narrow = beforeCast(norm.getInput());
+  if (!narrow || narrow.getType() != narrowing.getOutput().getType() ||
+      !llvm::isa<FloatType>(shapedType(narrow).getElementType()))
+    return failure();
+  rewriter.moveOpBefore(norm, narrowing);
+  rewriter.modifyOpInPlace(norm, [&] {
+    norm.getInputMutable().assign(narrow);
+    norm.getOutputMutable().assign(narrowing.getOutput());
+    wide.setType(narrow.getType());
+  });
+  rewriter.replaceOp(narrowing, wide);
+  return success();
+}
+
 struct Fuse final : impl::FuseBase<Fuse> {
   void runOnOperation() override {
     RewritePatternSet patterns(&getContext());
-    patterns.add(addBiasInMatMul, /*benefit=*/2).add(extendChain);
+    patterns.add(addBiasInMatMul, /*benefit=*/2)
+        .add(normalizeWithoutCasts, /*benefit=*/2)
+        .add(extendChain);
     rewriteInOrder(getOperation(), std::move(patterns));
   }
 };

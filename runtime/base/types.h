@@ -13,6 +13,7 @@
   X(RT_TYPE_UINT8, "uint8", 1)                                                                     \
   X(RT_TYPE_INT32, "int32", 4)                                                                     \
   X(RT_TYPE_INT64, "int64", 8)                                                                     \
+  X(RT_TYPE_BOOL, "bool", 1)                                                                       \
   X(RT_TYPE_FLOAT16, "float16", 2)                                                                 \
   X(RT_TYPE_BFLOAT16, "bfloat16", 2)                                                               \
   X(RT_TYPE_FLOAT8E4M3FN, "float8e4m3fn", 1)                                                       \
@@ -37,7 +38,7 @@ RT_PORTABLE size_t rt_type_size(int32_t type) {
 }
 
 /* The types that activations may have. */
-static inline bool rt_is_float(int32_t type) {
+RT_PORTABLE bool rt_is_float(int32_t type) {
   return type == RT_TYPE_FLOAT16 || type == RT_TYPE_BFLOAT16 || type == RT_TYPE_FLOAT32;
 }
 

@@ -61,7 +61,11 @@ static rt_status describe(rt_error *error, const rt_fault *fault) {
   case RT_FAULT_TOTAL_LENGTH:
     return rt_fail(error, status,
                    "total_sequence_length is %" PRId64 ", expected %" PRId64
-                   ": the past's length plus the new tokens",
+                   ": the past's length plus the new tokens. For a cache of fixed size, run or "
+                   "prepare the model with that input in host memory",
+                   found, limit);
+  case RT_FAULT_KEY_COUNT:
+    return rt_fail(error, status, "nonpad_kv_seqlen holds %" PRId64 ", expected 0 to %" PRId64,
                    found, limit);
   }
   return status;

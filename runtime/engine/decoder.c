@@ -1,5 +1,7 @@
 /* A decoder's life and its tensors. */
+#include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/arithmetic.h"
 #include "base/integers.h"
@@ -26,7 +28,10 @@ rt_status rt_bind_decoder(rt_decoder *decoder, int64_t length) {
   const rt_program *program = decoder->model->program;
   const rt_decoder_roles *roles = &decoder->roles;
   decoder->inputs[roles->ids].shape[LENGTH_AXIS] = length;
-  if (roles->positions != RT_NO_ROLE) decoder->inputs[roles->positions].shape[LENGTH_AXIS] = length;
+  if (roles->positions != RT_NO_ROLE) {
+    rt_tensor *positions = &decoder->inputs[roles->positions];
+    positions->shape[positions->rank - 1] = length;
+  }
   for (int64_t i = 0; i < program->cache_count; i++)
     decoder->inputs[program->caches[i].input].shape[CACHE_LENGTH_AXIS] =
         decoder->info.capacity - length;
@@ -39,22 +44,32 @@ rt_status rt_bind_decoder(rt_decoder *decoder, int64_t length) {
                           "output", "logits");
 }
 
-/* Gives an input its largest shape, and memory for that. */
+static bool is_state(const rt_decoder *decoder, int32_t input) {
+  return decoder->roles.state_count &&
+         rt_is_among(decoder->model->program->states, decoder->roles.state_count, input);
+}
+
+/* Gives an input its largest shape, and memory for that unless it is a state. */
 static rt_status allocate_input(rt_decoder *decoder, int32_t index) {
   rt_context *context = decoder->model->frame.context;
-  const rt_tensor_info *declared = &decoder->model->program->inputs[index];
+  const rt_program *program = decoder->model->program;
+  const rt_tensor_info *declared = &program->inputs[index];
   const rt_decoder_info *info = &decoder->info;
-  const int64_t width = index == decoder->roles.mask ? info->capacity : decoder->pass_length;
-  const bool is_cache = declared->rank > CACHE_LENGTH_AXIS;
+  const bool is_cache = rt_is_among(program->caches, program->cache_count, index);
   rt_tensor *input = &decoder->inputs[index];
-  *input = (rt_tensor){.memory = RT_MEMORY_DEVICE,
-                       .type = declared->type,
-                       .rank = declared->rank,
-                       .shape = {info->batch, is_cache ? declared->shape[1] : width, info->capacity,
-                                 declared->shape[3]}};
+  *input = (rt_tensor){.memory = RT_MEMORY_DEVICE, .type = declared->type, .rank = declared->rank};
+  memcpy(input->shape, declared->shape, sizeof input->shape);
+  if (is_cache || is_state(decoder, index)) {
+    input->shape[0] = info->batch;
+    if (is_cache) input->shape[CACHE_LENGTH_AXIS] = info->capacity;
+  } else {
+    input->shape[input->rank - 2] = info->batch;
+    input->shape[input->rank - 1] =
+        index == decoder->roles.mask ? info->capacity : decoder->pass_length;
+  }
   RT_TRY(rt_tensor_bytes(&context->error, input->type, input->rank, input->shape, &input->bytes));
   if (is_cache) decoder->info.cache_bytes += input->bytes;
-  return rt_device_alloc(context, input->bytes, &input->data);
+  return is_state(decoder, index) ? RT_OK : rt_device_alloc(context, input->bytes, &input->data);
 }
 
 static rt_status allocate_on_device(rt_decoder *decoder) {
@@ -65,6 +80,7 @@ static rt_status allocate_on_device(rt_decoder *decoder) {
                             program->inputs[i].name));
   for (int64_t i = 0; i < program->cache_count; i++)
     decoder->outputs[program->caches[i].output] = decoder->inputs[program->caches[i].input];
+  RT_TRY(rt_create_states(decoder));
   /* This finds the vocabulary, and whatever the program has against the batch or the capacity. */
   RT_TRY(rt_bind_decoder(decoder, 1));
   const rt_decoder_info *info = &decoder->info;
@@ -135,22 +151,30 @@ rt_status rt_decoder_rewind(rt_decoder *decoder, int32_t sequence, int64_t lengt
   rt_error *error = &decoder->model->frame.context->error;
   RT_TRY(rt_check_within(error, "sequence", sequence, 0, decoder->info.batch - 1));
   RT_TRY(rt_check_within(error, "length", length, 0, decoder->lengths[sequence]));
+  if (decoder->roles.state_count && length && length != decoder->lengths[sequence])
+    return rt_fail(error, RT_UNSUPPORTED,
+                   "length is %" PRId64 ", expected 0 or %" PRId64
+                   ": a model with recurrent layers can only start anew",
+                   length, decoder->lengths[sequence]);
   decoder->lengths[sequence] = length;
   return RT_OK;
 }
 
-void rt_discard_decoder_graph(rt_decoder *decoder) {
+void rt_discard_decoder_graphs(rt_decoder *decoder) {
   const rt_context *context = decoder->model->frame.context;
-  if (decoder->graph) context->backend->discard(context->device, decoder->graph);
-  decoder->graph = NULL;
+  for (int i = 0; i < RT_MIDWAY_COPY; i++) {
+    if (decoder->graphs[i]) context->backend->discard(context->device, decoder->graphs[i]);
+    decoder->graphs[i] = NULL;
+  }
 }
 
 void rt_decoder_destroy(rt_decoder *decoder) {
   if (!decoder) return;
   rt_context *context = decoder->model->frame.context;
-  rt_discard_decoder_graph(decoder);
+  rt_discard_decoder_graphs(decoder);
+  rt_destroy_states(decoder);
   for (int32_t i = 0; decoder->inputs && i < decoder->model->program->input_count; i++)
-    rt_device_free(context, decoder->inputs[i].data);
+    if (!is_state(decoder, i)) rt_device_free(context, decoder->inputs[i].data);
   rt_device_free(context, decoder->last_logits);
   rt_device_free(context, decoder->best_tokens);
   free(decoder->lengths);

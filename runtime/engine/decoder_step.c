@@ -14,7 +14,7 @@ typedef struct step {
   rt_step_args args;
   /* Of the current pass. */
   int64_t length;
-  bool is_last;
+  bool is_first, is_last;
   const void *logits;
 } step;
 
@@ -62,21 +62,25 @@ static int64_t next_position(const rt_decoder *decoder, int64_t index) {
 
 /* Padding is written to the cache too, past a sequence's tokens, so a pass must fit every
  * sequence's room. Each keeps its last token for the last pass, and so never runs out of room.
- * Where only the last column has logits, that pass must have no padding. */
+ * Where only the last column has logits, that pass must have no padding. A recurrent state would
+ * take padding in, so there a sequence fills a pass or sits it out. */
 static void plan_pass(step *s) {
   const rt_decoder *decoder = s->decoder;
-  int64_t most_left = 0, least_left = INT64_MAX;
+  int64_t most_left = 0, least_left = INT64_MAX, least_to_spare = INT64_MAX;
   s->length = decoder->pass_length;
   for (int64_t i = 0; i < decoder->info.batch; i++) {
     rt_sequence *sequence = &decoder->sequences[i];
     sequence->done += sequence->taken;
-    most_left = rt_max(most_left, sequence->count - sequence->done);
-    least_left = rt_min(least_left, sequence->count - sequence->done);
+    const int64_t left = sequence->count - sequence->done;
+    most_left = rt_max(most_left, left);
+    least_left = rt_min(least_left, left);
+    if (left > 1) least_to_spare = rt_min(least_to_spare, left - 1);
     s->length = rt_min(s->length, decoder->info.capacity - next_position(decoder, i));
   }
-  s->is_last =
-      most_left <= s->length && (!decoder->roles.only_last_logits || least_left == most_left);
-  s->length = rt_min(s->length, most_left);
+  const bool has_states = decoder->roles.state_count,
+             may_pad = !has_states && !decoder->roles.only_last_logits;
+  s->is_last = most_left <= s->length && (may_pad || least_left == most_left);
+  s->length = rt_min(s->length, has_states && !s->is_last ? least_to_spare : most_left);
   for (int64_t i = 0; i < decoder->info.batch; i++) {
     rt_sequence *sequence = &decoder->sequences[i];
     sequence->taken = rt_min(sequence->count - sequence->done - !s->is_last, s->length);
@@ -121,7 +125,9 @@ static rt_status feed(const step *s) {
     }
     RT_TRY(feed_mask(s, index));
   }
-  if (positions) RT_TRY(upload(s, positions, 0, decoder->positions, fed));
+  const int64_t axes = !positions ? 0 : positions->rank == 2 ? 1 : positions->shape[0];
+  for (int64_t axis = 0; axis < axes; axis++)
+    RT_TRY(upload(s, positions, axis * fed, decoder->positions, fed));
   return upload(s, ids, 0, decoder->ids, fed);
 }
 
@@ -129,44 +135,48 @@ static rt_status run_program(void *model) { return rt_make_pass(model); }
 
 /* A graph only saves time, so if one fails, plain launches take its place for good. */
 static void give_up_graphs(const step *s, const rt_error *earlier) {
-  rt_discard_decoder_graph(s->decoder);
+  rt_discard_decoder_graphs(s->decoder);
   s->decoder->graphs_fail = true;
   s->context->error = *earlier;
 }
 
-static void record(const step *s) {
+static void record(const step *s, void **graph) {
   rt_context *context = s->context;
   rt_decoder *decoder = s->decoder;
   if (!context->backend->record) return;
   const rt_error earlier = context->error;
+  if (decoder->growths_at_recording != context->growths) rt_discard_decoder_graphs(decoder);
   decoder->growths_at_recording = context->growths;
   decoder->graph_logits = s->logits;
   context->recording = true;
   const rt_status status =
-      context->backend->record(context->device, run_program, decoder->model, &decoder->graph);
+      context->backend->record(context->device, run_program, decoder->model, graph);
   context->recording = false;
   if (status != RT_OK) give_up_graphs(s, &earlier);
 }
 
-/* A pass may safely run twice: it writes the same values to the same places in the cache. */
-static bool replay(step *s) {
+/* A pass may safely run twice: it writes the same values to the same places. */
+static bool replay(step *s, void *graph) {
   rt_context *context = s->context;
   const rt_error earlier = context->error;
   s->logits = s->decoder->graph_logits;
   rt_rearm_fault(context);
-  if (context->backend->replay(context->device, s->decoder->graph) == RT_OK) return true;
+  if (context->backend->replay(context->device, graph) == RT_OK) return true;
   give_up_graphs(s, &earlier);
   return false;
 }
 
 static rt_status run_pass(step *s) {
   rt_decoder *decoder = s->decoder;
-  if (decoder->growths_at_recording != s->context->growths) rt_discard_decoder_graph(decoder);
-  if (s->length == 1 && decoder->graph && replay(s)) return RT_OK;
+  if (decoder->growths_at_recording != s->context->growths) rt_discard_decoder_graphs(decoder);
+  const bool is_midway = decoder->roles.state_count && !(s->is_first && s->is_last);
+  void **graph = s->length == 1 && !is_midway ? &decoder->graphs[decoder->states.held] : NULL;
+  if (graph && *graph && replay(s, *graph)) return RT_OK;
+  rt_point_states(decoder, is_midway);
   RT_TRY(rt_bind_decoder(decoder, s->length));
   s->logits = decoder->model->outputs[decoder->roles.logits].data;
   RT_TRY(rt_make_pass(decoder->model));
-  if (s->length == 1 && !decoder->graphs_fail) record(s);
+  if (graph && !decoder->graphs_fail) record(s, graph);
   return RT_OK;
 }
 
@@ -210,21 +220,23 @@ static rt_status fetch_results(const step *s) {
 }
 
 static rt_status enqueue_pass(step *s) {
+  if (s->is_first) RT_TRY(rt_start_states(s->decoder, !s->is_last));
   RT_TRY(feed(s));
   RT_TRY(run_pass(s));
-  return s->is_last ? fetch_results(s) : RT_OK;
+  return s->is_last ? fetch_results(s) : rt_carry_states(s->decoder);
 }
 
 rt_status rt_decoder_step(rt_decoder *decoder, const rt_step_args *args) {
   if (!decoder) return RT_INVALID_ARGUMENT;
   step s = {.decoder = decoder, .context = decoder->model->frame.context};
   RT_TRY(accept_step(&s, args));
-  while (!s.is_last) {
+  for (s.is_first = true; !s.is_last; s.is_first = false) {
     plan_pass(&s);
     /* Each pass is waited for, since the next one writes its ids to the same host memory. */
     RT_TRY(rt_wait_after(s.context, enqueue_pass(&s)));
   }
   for (int64_t i = 0; i < decoder->info.batch; i++)
     decoder->lengths[i] += decoder->sequences[i].count;
+  if (decoder->roles.state_count) decoder->states.held = !decoder->states.held;
   return RT_OK;
 }

@@ -2,9 +2,12 @@
 #include "kernels/attention/attention_general.h"
 #include "kernels/attention/attention_tiled.h"
 #include "kernels/pointwise/axis.h"
-#include "kernels/pointwise/dense.h"
+#include "kernels/pointwise/dense_tiled.h"
 #include "kernels/pointwise/map.h"
 #include "kernels/pointwise/norm.h"
+#include "kernels/recurrent/convolution.h"
+#include "kernels/recurrent/scan.h"
+#include "kernels/recurrent/steps.h"
 
 RT_DEVICE void each_element(const rt_portable_job &job, const Grid &grid) {
   for (int64_t index = grid.firstThread(); index < job.any.count; index += grid.allThreads()) {

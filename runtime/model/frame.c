@@ -70,6 +70,15 @@ rt_status rt_frame_copy(rt_frame *frame, void *to, const void *from, uint64_t by
   return rt_observe_call(context, name_of_output((rt_model *)frame, to), "copy", NULL, NULL);
 }
 
+rt_status rt_frame_hint(rt_frame *frame, int32_t input, int64_t *value) {
+  const rt_model *model = (rt_model *)frame;
+  RT_TRY(rt_check_range(&frame->context->error, "a hint's input", input, 0,
+                        model->program->input_count - 1));
+  model->hints[input].is_wanted = true;
+  if (model->hints[input].is_known) *value = model->hints[input].value;
+  return RT_OK;
+}
+
 rt_status rt_frame_require_equal(rt_frame *frame, const char *what, int64_t found,
                                  int64_t expected) {
   return rt_check_equal(&frame->context->error, what, found, expected);

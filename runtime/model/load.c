@@ -42,6 +42,14 @@ static void plan_prepacked(const rt_program_load *load, rt_load_plan *plan) {
   plan->rearrange = rt_undo_prepacking;
 }
 
+static void plan_transposed(const rt_program_load *load, rt_load_plan *plan) {
+  if (!is_side(load->k, 1) || load->n < 1 || load->n > RT_MAX_MATRIX_WEIGHTS ||
+      (load->bits != 4 && load->bits != 8 && load->bits != 16 && load->bits != 32))
+    return;
+  plan->stored_bytes = plan->device_bytes = (load->n * load->k * load->bits + 7) / 8;
+  plan->rearrange = rt_transpose_elements;
+}
+
 static void plan_block_indices(const rt_program_load *load, uint64_t bytes, rt_load_plan *plan) {
   if (!is_side(load->k, 1) || bytes < load->k * sizeof(int32_t)) return;
   plan->stored_bytes = plan->device_bytes = (int64_t)bytes;
@@ -62,6 +70,10 @@ rt_status rt_plan_load(rt_error *error, const rt_program_constant *constant, rt_
   case RT_LOAD_SM80:
   case RT_LOAD_SM90:
     plan_prepacked(load, plan);
+    break;
+  case RT_LOAD_TRANSPOSED:
+  case RT_LOAD_TRANSPOSED_SIGNED:
+    plan_transposed(load, plan);
     break;
   case RT_LOAD_BLOCK_INDICES:
     plan_block_indices(load, constant->bytes, plan);

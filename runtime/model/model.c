@@ -46,8 +46,9 @@ static rt_status fill(rt_model *model) {
   model->input_storage = zeroed(program->input_count, sizeof(rt_storage));
   model->output_storage = zeroed(program->output_count, sizeof(rt_storage));
   model->slots = zeroed(program->buffer_count, sizeof(rt_storage));
-  if (!model->constants || !model->inputs || !model->outputs || !model->input_storage ||
-      !model->output_storage || !model->slots)
+  model->hints = zeroed(program->input_count, sizeof(rt_hint));
+  if (!model->hints || !model->constants || !model->inputs || !model->outputs ||
+      !model->input_storage || !model->output_storage || !model->slots)
     return rt_out_of_host_memory(&model->frame.context->error);
   model->frame.inputs = model->inputs;
   model->frame.constants = (const void *const *)model->constants;
@@ -87,6 +88,7 @@ void rt_model_destroy(rt_model *model) {
   for (int32_t i = 0; model->constants && i < program->constant_count; i++)
     rt_device_free(context, model->constants[i]);
   free((void *)model->constants);
+  free(model->hints);
   free(model->inputs);
   free(model->outputs);
   free(model);

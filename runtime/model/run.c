@@ -48,6 +48,22 @@ static rt_status accept_input(rt_model *model, int32_t index, const rt_tensor *i
   return RT_OK;
 }
 
+/* A hint outlives runs on device memory, as long as the plan does. */
+static void take_hints(rt_model *model, const rt_tensor *inputs) {
+  const bool has_new_shapes = !model->planned;
+  for (int32_t i = 0; i < model->program->input_count; i++) {
+    rt_hint *hint = &model->hints[i];
+    if (has_new_shapes) hint->is_known = false;
+    int32_t value;
+    if (inputs[i].memory != RT_MEMORY_HOST || !inputs[i].data || inputs[i].bytes < sizeof value ||
+        inputs[i].type != RT_TYPE_INT32 || model->input_storage[i].needed != sizeof value)
+      continue;
+    memcpy(&value, inputs[i].data, sizeof value);
+    if (hint->is_wanted && (!hint->is_known || hint->value != value)) model->planned = false;
+    *hint = (rt_hint){value, true, hint->is_wanted};
+  }
+}
+
 rt_status rt_make_pass(rt_model *model) {
   rt_context *context = model->frame.context;
   context->running_format = model->program->abi_version;
@@ -79,6 +95,7 @@ static rt_status plan(rt_model *model, const rt_run_args *args) {
     RT_TRY(at_input(model, i, accept_input(model, i, &args->inputs[i])));
   for (int32_t i = 0; i < args->output_count; i++)
     RT_TRY(at_output(model, i, rt_check_memory(&model->frame.context->error, &args->outputs[i])));
+  take_hints(model, args->inputs);
   if (!model->planned) RT_TRY(make_dry_pass(model));
   for (int32_t i = 0; i < args->output_count; i++)
     copy_shape(&args->outputs[i], &model->outputs[i]);

@@ -11,6 +11,12 @@ typedef struct rt_storage {
   uint64_t needed; /* Bytes, for the planned shapes. */
 } rt_storage;
 
+/* What the host has seen of an input that is one int32. */
+typedef struct rt_hint {
+  int32_t value;
+  bool is_known, is_wanted;
+} rt_hint;
+
 struct rt_model {
   rt_frame frame; /* First, so that the rt_frame_* functions can find the model. */
   const rt_program *program;
@@ -18,7 +24,8 @@ struct rt_model {
   /* As the program sees them: the planned shapes, and device memory. */
   rt_tensor *inputs, *outputs;
   rt_storage *input_storage, *output_storage, *slots;
-  bool planned; /* A dry pass has accepted the inputs' shapes. */
+  rt_hint *hints; /* One for each input. */
+  bool planned;   /* A dry pass has accepted the inputs' shapes. */
 };
 
 /* Stands for every tensor in a dry pass, and for an empty one in any pass. Nothing reads it. */

@@ -11,10 +11,16 @@ rt_status rt_check_activation(rt_error *error, const rt_qmoe_args *args);
 /* Inter is FC2's k. */
 rt_activator rt_activator_of(const rt_qmoe_args *args, int32_t inter);
 
+static inline bool rt_interleaves_up_rows(int32_t activation) {
+  return activation == RT_ACTIVATION_SWIGLU_INTERLEAVED ||
+         activation == RT_ACTIVATION_GEGLU_INTERLEAVED;
+}
+
 /* Whether FC1 has an up row for each gate row. */
 static inline bool rt_fc1_holds_up_rows(const rt_qmoe_args *args) {
-  return args->activation == RT_ACTIVATION_SWIGLU_INTERLEAVED ||
-         args->activation == RT_ACTIVATION_SWIGLU_HALVES;
+  return rt_interleaves_up_rows(args->activation) ||
+         args->activation == RT_ACTIVATION_SWIGLU_HALVES ||
+         args->activation == RT_ACTIVATION_GEGLU_HALVES;
 }
 
 #endif

@@ -3,6 +3,7 @@
 rt_status rt_enqueue_dense(rt_context *context, rt_dense_args *args) {
   rt_error *error = &context->error;
   RT_TRY(rt_check_float(error, "type", args->type));
+  RT_TRY(rt_check_reserved(error, args->reserved));
   RT_TRY(rt_check_axis(error, "batch", args->batch));
   RT_TRY(rt_check_axis(error, "rows", args->rows));
   RT_TRY(rt_check_axis(error, "batch times rows", args->batch * args->rows));

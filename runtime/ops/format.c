@@ -65,7 +65,7 @@ static rt_status check_blocks(rt_error *error, const rt_fc *fc, const rt_weight_
   if (!fc->block_size && (format->square_blocks || rt_span_is_set(fc->block_index)))
     return rt_fail(error, RT_INVALID_ARGUMENT,
                    "block_size is 0, expected a power of two since %s is set",
-                   format->square_blocks ? "scale_type" : "block_index");
+                   format->square_blocks ? "square_blocks" : "block_index");
   return check_implied(error, "square_blocks", fc->square_blocks, format->square_blocks,
                        "code_type", fc->code_type);
 }
@@ -73,7 +73,9 @@ static rt_status check_blocks(rt_error *error, const rt_fc *fc, const rt_weight_
 static rt_status check_codes(rt_error *error, const rt_fc *fc) {
   const rt_weight_format *format = rt_weight_formats;
   for (const rt_weight_format *one = format; one < rt_weight_formats + RT_WEIGHTS_COUNT; one++)
-    if (likeness(one, fc) > likeness(format, fc)) format = one;
+    if (2 * likeness(one, fc) + (one->square_blocks == fc->square_blocks) >
+        2 * likeness(format, fc) + (format->square_blocks == fc->square_blocks))
+      format = one;
   if (format->missing_option)
     return rt_fail(error, RT_UNSUPPORTED,
                    "code_type is %s, but this libruntime was built with %s=OFF",

@@ -14,15 +14,33 @@ typedef struct chain {
   rt_operand operands[1 + RT_MAP_TENSORS]; /* The output first. */
 } chain;
 
-static rt_status check_types(rt_error *error, const rt_map_step *step, int32_t input_type) {
+/* The given type is that of the first operand, or of the result before. */
+static rt_status check_types(rt_error *error, const rt_map_step *step, int32_t given) {
   RT_TRY(rt_check_range(error, "function", step->function, 1, RT_COUNT(rt_map_functions) - 1));
-  const bool only_floats = rt_map_functions[step->function].only_floats;
-  RT_TRY((only_floats ? rt_check_float : rt_check_number)(error, "input_type", input_type));
-  if (step->function == RT_MAP_Cast)
-    return rt_check_number(error, "output_type", step->output_type);
-  if (step->output_type == input_type) return RT_OK;
-  return rt_fail(error, RT_INVALID_ARGUMENT, "output_type is %s, expected the inputs' %s",
-                 rt_type_name(step->output_type), rt_type_name(input_type));
+  int32_t expected = given;
+  switch (rt_map_functions[step->function].signature) {
+  case RT_MAP_OF_Floats:
+    RT_TRY(rt_check_float(error, "input_type", given));
+    break;
+  case RT_MAP_OF_Numbers:
+    RT_TRY(rt_check_number(error, "input_type", given));
+    break;
+  case RT_MAP_OF_Bools:
+    RT_TRY(rt_check_equal(error, "input_type, which must be bool,", given, RT_TYPE_BOOL));
+    break;
+  case RT_MAP_OF_Compares:
+    expected = RT_TYPE_BOOL;
+    break;
+  case RT_MAP_OF_Converts:
+  case RT_MAP_OF_Selects:
+    expected = step->output_type;
+    break;
+  }
+  RT_TRY(rt_check_value_type(error, "input_type", given));
+  if (step->output_type == expected) return rt_check_value_type(error, "output_type", expected);
+  return rt_fail(error, RT_INVALID_ARGUMENT, "output_type is %s, expected %s%s",
+                 rt_type_name(step->output_type), expected == given ? "the inputs' " : "",
+                 rt_type_name(expected));
 }
 
 static rt_status check_broadcast(rt_error *error, const rt_map_args *args, const char *name,
@@ -41,13 +59,14 @@ static rt_status check_broadcast(rt_error *error, const rt_map_args *args, const
 static rt_status append_step(rt_error *error, const rt_map_args *args, const rt_map_step *step,
                              chain *own) {
   rt_map_job *job = &own->job;
-  const int32_t type = job->output_type;
-  RT_TRY(check_types(error, step, type));
+  RT_TRY(check_types(error, step, job->output_type));
+  const bool selects = rt_map_functions[step->function].signature == RT_MAP_OF_Selects;
+  const int32_t type = selects ? step->output_type : job->output_type;
   RT_TRY(rt_check_reserved(error, step->reserved));
   rt_map_stage *stage = &job->stages[job->stage_count++];
   *stage = (rt_map_stage){step->function, type, step->output_type, {-1, -1, -1}};
   job->output_type = step->output_type;
-  job->has_integers |= rt_is_integer(type) || rt_is_integer(step->output_type);
+  job->has_integers |= selects || !rt_is_float(type) || !rt_is_float(step->output_type);
   for (int32_t i = 0; i < rt_map_functions[step->function].inputs; i++) {
     if (step->previous >> i & 1) continue;
     const int32_t tensor = stage->tensors[i] = own->tensor_count++;
@@ -55,8 +74,9 @@ static rt_status append_step(rt_error *error, const rt_map_args *args, const rt_
     RT_TRY(check_broadcast(error, args, input_names[tensor], step->input_shapes[i]));
     job->inputs[tensor] = step->inputs[i];
     own->shapes[tensor] = step->input_shapes[i];
-    own->operands[1 + tensor] = (rt_operand){input_names[tensor], step->inputs[i], type,
-                                             rt_product(step->input_shapes[i], args->rank)};
+    own->operands[1 + tensor] =
+        (rt_operand){input_names[tensor], step->inputs[i], rt_operand_type(stage, i),
+                     rt_product(step->input_shapes[i], args->rank)};
   }
   return RT_OK;
 }

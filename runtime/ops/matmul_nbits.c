@@ -79,5 +79,6 @@ rt_status rt_enqueue_matmul_nbits(rt_context *context, rt_matmul_nbits_args *arg
                                             .input = args->input,
                                             .output = args->output,
                                             .fc = args->fc};
-  return grouped_matmul(context, &one_group, RT_ROWS_PADDED);
+  RT_TRY(rt_check_range(&context->error, "tight_rows", args->tight_rows, 0, 1));
+  return grouped_matmul(context, &one_group, args->tight_rows ? RT_ROWS_TIGHT : RT_ROWS_PADDED);
 }

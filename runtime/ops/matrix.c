@@ -22,7 +22,7 @@ static rt_status check_shape(rt_error *error, const rt_fc *fc, rt_row_layout lay
       return rt_fail(error, RT_INVALID_ARGUMENT,
                      "block_size is %" PRId64 ", expected a power of two", fc->block_size);
   }
-  return padded ? RT_OK : rt_check_multiple(error, "k", fc->k, 8 / fc->bits);
+  return padded ? RT_OK : rt_check_multiple(error, "k", fc->k, 8 >> __builtin_ctz(fc->bits));
 }
 
 static rt_status check_tensor(rt_error *error, const char *what, rt_span tensor, int32_t type,

@@ -2,12 +2,12 @@
 
 static rt_status check_norm(rt_error *error, const rt_norm_args *args) {
   RT_TRY(rt_check_float(error, "type", args->type));
-  RT_TRY(rt_check_float(error, "gain_type", args->gain_type));
+  if (args->gain || args->shift) RT_TRY(rt_check_float(error, "gain_type", args->gain_type));
   RT_TRY(rt_check_axis(error, "rows", args->rows));
   RT_TRY(rt_check_axis(error, "width", args->width));
   RT_TRY(rt_check_range(error, "centered", args->centered, 0, 1));
   RT_TRY(rt_check_not_negative(error, "epsilon", args->epsilon));
-  RT_TRY(rt_check_reserved(error, args->reserved));
+  RT_TRY(rt_check_range(error, "gates_by_sigmoid", args->gates_by_sigmoid, 0, 1));
   if (!args->skip || !args->rows) return RT_OK;
   RT_TRY(rt_check_range(error, "skip_rows", args->skip_rows, 1, RT_MAX_AXIS));
   return rt_check_multiple(error, "rows", args->rows, args->skip_rows);
@@ -20,12 +20,15 @@ rt_status rt_enqueue_norm(rt_context *context, rt_norm_args *args) {
   const rt_operand operands[] = {
       {"output", args->output, args->type, count},
       rt_optional("sum", args->sum, args->type, count),
+      rt_optional("means", args->means, RT_TYPE_FLOAT32, args->rows),
+      rt_optional("inverse_deviations", args->inverse_deviations, RT_TYPE_FLOAT32, args->rows),
+      rt_optional("gate", args->gate, args->type, count),
       {"input", args->input, args->type, count},
       rt_optional("skip", args->skip, args->type, rt_elements(args->skip_rows, args->width)),
       rt_optional("bias", args->bias, args->type, args->width),
-      {"gain", args->gain, args->gain_type, args->width},
+      rt_optional("gain", args->gain, args->gain_type, args->width),
       rt_optional("shift", args->shift, args->gain_type, args->width)};
-  RT_TRY(rt_check_operands(context, operands, RT_COUNT(operands), 2));
+  RT_TRY(rt_check_operands(context, operands, RT_COUNT(operands), 4));
   if (context->dry_run || !count) return RT_OK;
   return context->backend->norm(context->device, args);
 }

@@ -44,3 +44,19 @@ rt_status rt_check_not_negative(rt_error *error, const char *what, float value) 
   return rt_fail(error, RT_INVALID_ARGUMENT, "%s is %g, expected a finite number from 0", what,
                  value);
 }
+
+rt_status rt_check_sizes(rt_error *error, const char *what, const int64_t *sizes, int64_t rank) {
+  RT_TRY(rt_check_range(error, "rank", rank, 0, RT_MAX_RANK));
+  if (rank && !sizes) return rt_fail(error, RT_INVALID_ARGUMENT, "there is no array for %s", what);
+  for (int64_t axis = 0; axis < rank; axis++) RT_TRY(rt_check_axis(error, what, sizes[axis]));
+  return RT_OK;
+}
+
+rt_status rt_check_value_type(rt_error *error, const char *what, int32_t type) {
+  return type == RT_TYPE_BOOL ? RT_OK : rt_check_number(error, what, type);
+}
+
+rt_status rt_check_paired(rt_error *error, const char *names, const void *a, const void *b) {
+  if (!a == !b) return RT_OK;
+  return rt_fail(error, RT_INVALID_ARGUMENT, "one of %s is NULL, expected both or neither", names);
+}

@@ -41,6 +41,21 @@ static inline rt_operand rt_optional(const char *name, const void *data, int32_t
 rt_status rt_check_operands(rt_context *context, const rt_operand *operands, int32_t count,
                             int32_t output_count);
 
+/* Ends a portable call: checks its operands, of which the first are outputs, and runs its job. */
+#define RT_RUN_PORTABLE(context, name, job, operands, output_count)                                \
+  RT_TRY(rt_check_operands(context, operands, RT_COUNT(operands), output_count));                  \
+  if ((job).count) RT_TRY(rt_arm_fault(context, &(job).fault));                                    \
+  return (context)->dry_run || !(job).count ? RT_OK                                                \
+                                            : (context)->backend->name((context)->device, &(job))
+
+/* A host array of sizes, each within an axis's limit. */
+rt_status rt_check_sizes(rt_error *error, const char *what, const int64_t *sizes, int64_t rank);
+#define RT_CHECK_SIZES(error, what, ...)                                                           \
+  rt_check_sizes(error, what, (const int64_t[]){__VA_ARGS__},                                      \
+                 RT_COUNT(((const int64_t[]){__VA_ARGS__})))
+/* A number or a bool. */
+rt_status rt_check_value_type(rt_error *error, const char *what, int32_t type);
+rt_status rt_check_paired(rt_error *error, const char *names, const void *a, const void *b);
 rt_status rt_check_axis(rt_error *error, const char *what, int64_t size);
 rt_status rt_check_not_negative(rt_error *error, const char *what, float value);
 

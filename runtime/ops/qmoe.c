@@ -22,6 +22,7 @@ static rt_routing routing_from(const rt_qmoe_args *args, int64_t first_token) {
   if (args->router_weights) {
     routing.weights = element_at(args->router_weights, args->router_weights_type, first);
     routing.weight_type = args->router_weights_type;
+    routing.epsilon = args->router_weights_epsilon;
   }
   return routing;
 }
@@ -109,6 +110,7 @@ static rt_status check_routing(rt_error *error, const rt_qmoe_args *args) {
   RT_TRY(rt_check_range(error, "top_k", args->top_k, 1, RT_MAX_TOP_K));
   RT_TRY(rt_check_range(error, "normalize_routing_weights", args->normalize_routing_weights, 0, 1));
   RT_TRY(rt_check_range(error, "use_sparse_mixer", args->use_sparse_mixer, 0, 1));
+  RT_TRY(rt_check_not_negative(error, "router_weights_epsilon", args->router_weights_epsilon));
   if (args->router_weights)
     return rt_check_float(error, "router_weights_type", args->router_weights_type);
   if (!args->use_sparse_mixer) return RT_OK;

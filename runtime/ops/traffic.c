@@ -68,7 +68,8 @@ rt_status rt_traffic_of_qmoe(rt_context *context, const void *argument, rt_call 
 rt_status rt_traffic_of_matmul_nbits(rt_context *context, const void *argument, rt_call *call) {
   const rt_matmul_nbits_args *args = argument;
   rt_matrix matrix;
-  RT_TRY(rt_read_matrix(&context->error, "fc", args->fc, 1, RT_ROWS_PADDED, &matrix));
+  RT_TRY(rt_read_matrix(&context->error, "fc", args->fc, 1,
+                        args->tight_rows ? RT_ROWS_TIGHT : RT_ROWS_PADDED, &matrix));
   call->bytes = (args->rows ? bytes_of_one_group(&matrix) : 0) +
                 rt_bytes_of(args->type, args->rows * (matrix.k + matrix.n));
   return RT_OK;
@@ -85,6 +86,7 @@ static int64_t cache_positions(const rt_attention_args *args, int64_t last_posit
 
 rt_status rt_traffic_of_attention(rt_context *context, const void *argument, rt_call *call) {
   const rt_attention_args *args = argument;
+  if (!args->last_positions) return RT_OK; /* Then all of its operands count. */
   void *last = NULL;
   const rt_status status = fetch(context, args->last_positions, RT_TYPE_INT32, args->batch, &last);
   int64_t positions = 0;
@@ -150,6 +152,12 @@ rt_status rt_traffic_of_map(rt_context *context, const void *argument, rt_call *
 }
 
 rt_status rt_traffic_of_axis(rt_context *context, const void *args, rt_call *call) {
-  if (((const rt_axis_args *)args)->function == RT_AXIS_SUM) call->operation = "ReduceSum";
+  static const char *const names[] = {[RT_AXIS_SUM] = "ReduceSum",
+                                      [RT_AXIS_SOFTMAX] = "Softmax",
+                                      [RT_AXIS_MAX] = "ReduceMax",
+                                      [RT_AXIS_L1_NORMALIZE] = "LpNormalization",
+                                      [RT_AXIS_L2_NORMALIZE] = "LpNormalization",
+                                      [RT_AXIS_RUNNING_SUM] = "CumSum"};
+  call->operation = names[((const rt_axis_args *)args)->function];
   return rt_traffic_of_operands(context, args, call);
 }

@@ -12,24 +12,33 @@ typedef enum rt_map_function {
 #include "elementwise.def"
 } rt_map_function;
 
+/* The types of a function's operands, and of its result. */
+typedef enum rt_map_signature {
+  RT_MAP_OF_Floats,   /* One float type throughout, */
+  RT_MAP_OF_Numbers,  /* or also int32 or int64, */
+  RT_MAP_OF_Bools,    /* or bool. */
+  RT_MAP_OF_Compares, /* Numbers or bools give a bool. */
+  RT_MAP_OF_Converts, /* They give any of those. */
+  RT_MAP_OF_Selects,  /* A bool, and then the result's type. */
+} rt_map_signature;
+
 typedef struct rt_map_traits {
   const char *name;
   int32_t inputs;
-  bool only_floats;
+  rt_map_signature signature;
 } rt_map_traits;
 
-enum { RT_ONLY_Numbers, RT_ONLY_Floats };
 static const rt_map_traits rt_map_functions[] = {
-    {"", 0, false},
-#define ELEMENTWISE(Name, name, inputs, types, ...) {#Name, inputs, RT_ONLY_##types},
+    {"", 0, RT_MAP_OF_Floats},
+#define ELEMENTWISE(Name, name, inputs, signature, ...) {#Name, inputs, RT_MAP_OF_##signature},
 #include "elementwise.def"
 };
 
 /* The most operands of a function, and the most functions and tensors of one call. */
 enum { RT_MAP_INPUTS = 3, RT_MAP_STEPS = 8, RT_MAP_TENSORS = 8 };
 
-/* A function whose operands have the type of the result before it. It gives the bits that a call of
- * its own would. */
+/* A function whose operands have the type of the result before it, unless it selects. It gives the
+ * bits that a call of its own would. */
 typedef struct rt_map_step {
   int32_t function, output_type;
   const void *inputs[RT_MAP_INPUTS];
@@ -43,7 +52,7 @@ typedef struct rt_map_args {
   uint32_t struct_size;
   int32_t function; /* The first rt_map_function. */
   const char *name;
-  int32_t input_type, output_type; /* Of that function. They differ only in a cast. */
+  int32_t input_type, output_type; /* Of that function's first operand, and its result. */
   int32_t rank, reserved;
   const void *inputs[RT_MAP_INPUTS];
   const int64_t *input_shapes[RT_MAP_INPUTS]; /* [rank]. Each size is the output's, or 1. */
@@ -53,9 +62,14 @@ typedef struct rt_map_args {
   int64_t more_step_count;
 } rt_map_args;
 
+/* Those that reduce give [outer, inner], and the others the input's shape. */
 typedef enum rt_axis_function {
-  RT_AXIS_SUM = 1,     /* Gives [outer, inner]. A float type, int32 or int64. */
-  RT_AXIS_SOFTMAX = 2, /* Gives the input's shape. A float type. */
+  RT_AXIS_SUM = 1,          /* Reduces a float type, int32 or int64. */
+  RT_AXIS_SOFTMAX = 2,      /* Of a float type. */
+  RT_AXIS_MAX = 3,          /* Reduces those of a sum, or bool. A NaN wins. */
+  RT_AXIS_L1_NORMALIZE = 4, /* Floats. Zeros stay. */
+  RT_AXIS_L2_NORMALIZE = 5,
+  RT_AXIS_RUNNING_SUM = 6, /* The types of a sum. */
 } rt_axis_function;
 
 typedef const void *rt_Input, *rt_OptionalInput;

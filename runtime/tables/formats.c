@@ -19,14 +19,13 @@ const rt_weight_format rt_weight_formats[] = {RT_WEIGHT_FORMATS(ROW)};
 enum { WHOLE_ROW_SHIFT = 20 }; /* Sends every column to block 0. */
 static_assert(RT_MAX_MATRIX_SIDE <= 1 << WHOLE_ROW_SHIFT, "a row has just one block");
 
-static int64_t codes_per_byte(const rt_fc *fc) { return 8 / fc->bits; }
-
 static void set_zero_point_layout(const rt_fc *fc, rt_matrix *matrix) {
   if (fc->zp_type == RT_TYPE_UINT8) {
     /* Block-wise, each row is padded to a byte. Per row, neighboring rows share one. */
-    matrix->zp_pitch =
-        fc->block_size ? (int32_t)rt_round_up(matrix->blocks, codes_per_byte(fc)) : 1;
-    matrix->zp_stride = rt_ceil_div(fc->n * matrix->zp_pitch, codes_per_byte(fc));
+    matrix->zp_row_bits =
+        fc->block_size ? (int32_t)rt_round_up((int64_t)matrix->blocks * fc->bits, 8) : fc->bits;
+    matrix->zp_pitch = matrix->zp_row_bits / fc->bits;
+    matrix->zp_stride = rt_ceil_div(fc->n * matrix->zp_row_bits, 8);
   } else if (fc->zp_type != RT_TYPE_NONE) {
     matrix->zp_pitch = matrix->blocks;
     matrix->zp_stride = fc->n * matrix->zp_pitch * fc->zp_elem_size;
@@ -38,7 +37,7 @@ rt_matrix rt_lay_out(const rt_fc *fc, rt_row_layout layout) {
   const int32_t block_shift =
       fc->block_size ? __builtin_ctzll((uint64_t)fc->block_size) : WHOLE_ROW_SHIFT;
   const int64_t row_codes = layout == RT_ROWS_PADDED ? blocks * fc->block_size : fc->k;
-  const int64_t row_bytes = row_codes / codes_per_byte(fc);
+  const int64_t row_bytes = rt_ceil_div(row_codes * fc->bits, 8);
   const int64_t scale_rows =
       fc->square_blocks ? rt_ceil_div(fc->n, INT64_C(1) << block_shift) : fc->n;
   rt_matrix matrix = {

@@ -23,7 +23,8 @@ typedef struct rt_matrix {
   int32_t n, k;
   int32_t bits, row_bytes;
   int32_t blocks, block_shift, scale_row_shift;
-  int32_t zp_pitch; /* In codes if packed, else in floats. */
+  int32_t zp_pitch;    /* In codes if packed, else in floats. */
+  int32_t zp_row_bits; /* The same in bits, since a padded row is no whole count of 3-bit codes. */
   int32_t code_type, scale_type, zp_type, bias_type;
 } rt_matrix;
 
@@ -37,6 +38,7 @@ typedef struct rt_routing {
   int32_t experts, top_k;
   int32_t normalize;
   int32_t sparse_mixer; /* Never together with weights. */
+  float epsilon;        /* Joins the sum of the weights. */
 } rt_routing;
 
 /* Rows order[first] to order[first + count - 1] all belong to one group. */
@@ -76,13 +78,14 @@ typedef enum rt_epilogue {
   RT_STORE_COMBINED,  /* One row a token: its rows' sum, weighted by the routing. */
 } rt_epilogue;
 
-/* Every activation, as two functions that let a NaN through. With v = min(sum, limit),
+/* Every activation, as two functions that let a NaN through. With v = min(sum, before),
  *
- *   gate(sum) = v * sigmoid(v * (alpha + cubic * v * v)) if smooth, else max(v, floor)
- *   up(sum)   = max(v, -limit) + beta */
+ *   gate(sum) = min(v * sigmoid(v * (alpha + cubic * v * v)), after) if smooth,
+ *               else max(v, floor), or its square
+ *   up(sum)   = clamp(sum, -limit, limit) + beta */
 typedef struct rt_activator {
-  int32_t smooth;
-  float alpha, cubic, floor, limit, beta;
+  int32_t smooth, squares;
+  float alpha, cubic, floor, before, after, limit, beta;
   /* RT_STORE_SWIGLU: output i has its gate in weight row i * row_step, and up_offset rows further
    * its up value. */
   int32_t row_step, up_offset;

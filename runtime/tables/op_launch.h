@@ -2,6 +2,7 @@
 #ifndef RUNTIME_TABLES_OP_LAUNCH_H
 #define RUNTIME_TABLES_OP_LAUNCH_H
 
+#include "onnx-to-hip/limits.h"
 #include "op_jobs.h"
 
 enum {
@@ -16,8 +17,24 @@ enum {
   RT_THIN_COLUMNS = 2 * RT_RUN,
   RT_THIN_LDS_BYTES = RT_OP_THREADS * RT_RUN * 4,
 
-  RT_ATTENTION_WAVES = 4,
-  RT_ATTENTION_ROWS = RT_ATTENTION_WAVES * 16,
+  RT_SLAB_WAVES = 4, /* In a workgroup that uses the matrix instruction. */
+  RT_TILED_ROWS = RT_SLAB_WAVES * 32,
+  RT_TILED_COLUMNS = 128,
+  RT_TILED_STEP = 64,
+  RT_TILED_LDS_BYTES = RT_TILED_COLUMNS * (RT_TILED_STEP * 2 + 16),
+
+  RT_CONVOLUTION_SPAN = 4, /* The tokens of a thread. */
+  RT_MOST_STEP_TAPS = 4,
+  RT_STATE_COLUMNS = 4, /* Of a wave that goes token by token. */
+  RT_CHUNK_LENGTH = 32,
+  RT_MOST_CHUNKED_KEY = 128,
+  RT_SCAN_COLUMNS = RT_SLAB_WAVES * 16,
+  RT_CHUNK_PITCH = RT_CHUNK_LENGTH * 2 + 16,
+  RT_CHUNK_KEY_PITCH = RT_MOST_CHUNKED_KEY * 2 + 16,
+  RT_SUMMARY_LDS_BYTES = 14 << 10,
+  RT_SCAN_LDS_BYTES = 38 << 10,
+
+  RT_ATTENTION_ROWS = RT_SLAB_WAVES * 16,
   RT_ATTENTION_KEYS = 64,
   RT_MOST_TILED_HEAD = 128,
 };
@@ -32,12 +49,24 @@ typedef struct rt_attention_launch {
   rt_attention_job job;
   void *queries; /* [rows, head_size], rotated. */
   /* With few rows, several workgroups share a row's keys. Each leaves its own softmax's result, */
-  float *partial;  /* [rows, splits, head_size] */
+  float *partial;  /* [rows, splits, value_size] */
   float *log_sums; /* and the base-2 logarithm of its sum: [rows, splits]. */
   int32_t splits;
   int32_t group;      /* The query heads of one key head. */
   int32_t cache_rows; /* The positions that appending visits in each head's cache. */
 } rt_attention_launch;
+
+/* What a scan needs of one head's chunk. kernels/recurrent/chunks.h has the formulas. */
+typedef struct __attribute__((aligned(16))) rt_chunk_summary {
+  uint16_t inverse[RT_CHUNK_LENGTH][RT_CHUNK_PITCH / 2],
+      weights[RT_CHUNK_LENGTH][RT_CHUNK_PITCH / 2];
+  /* For each token, what multiplies v and S' k in u, S' q and its row of weights in o, and u in the
+   * next state. */
+  float rates[RT_CHUNK_LENGTH], recall_factors[RT_CHUNK_LENGTH];
+  float query_factors[RT_CHUNK_LENGTH], weight_factors[RT_CHUNK_LENGTH],
+      key_factors[RT_CHUNK_LENGTH];
+  float decay; /* Over the whole chunk. */
+} rt_chunk_summary;
 
 typedef enum rt_portable_kind {
 #define PORTABLE_JOB(name) RT_EACH_##name,
@@ -65,6 +94,16 @@ typedef struct rt_portable_job { // NOLINT(bugprone-tagged-union-member-count): 
   X(along_axis, rt_axis_args, RT_OP_MOST_THREADS, 32, RT_REDUCTION_BYTES)                          \
   X(dense, rt_dense_args, RT_OP_THREADS, 16, RT_DENSE_LDS_BYTES)                                   \
   X(dense_thin, rt_dense_args, RT_OP_THREADS, 16, RT_THIN_LDS_BYTES)                               \
+  X(dense_dots, rt_dense_args, RT_OP_THREADS, 24, 0)                                               \
+  X(dense_tiled, rt_dense_args, RT_OP_THREADS, 8, RT_TILED_LDS_BYTES)                              \
+  X(dense_tiled_bf16, rt_dense_args, RT_OP_THREADS, 8, RT_TILED_LDS_BYTES)                         \
+  X(convolution, rt_convolution_args, RT_OP_THREADS, 16, 0)                                        \
+  X(convolution_step, rt_convolution_args, RT_OP_THREADS, 16, 0)                                   \
+  X(recur, rt_recurrence_job, RT_OP_THREADS, 16, 0)                                                \
+  X(summarize, rt_recurrence_job, RT_OP_THREADS, 12, RT_SUMMARY_LDS_BYTES)                         \
+  X(summarize_bf16, rt_recurrence_job, RT_OP_THREADS, 12, RT_SUMMARY_LDS_BYTES)                    \
+  X(scan, rt_recurrence_job, RT_OP_THREADS, 8, RT_SCAN_LDS_BYTES)                                  \
+  X(scan_bf16, rt_recurrence_job, RT_OP_THREADS, 8, RT_SCAN_LDS_BYTES)                             \
   X(best, rt_best_job, RT_OP_MOST_THREADS, 32, RT_REDUCTION_BYTES)                                 \
   X(append, rt_attention_launch, RT_OP_THREADS, 16, 0)                                             \
   X(attend_general, rt_attention_launch, RT_OP_THREADS, 16, 0)                                     \
@@ -72,6 +111,8 @@ typedef struct rt_portable_job { // NOLINT(bugprone-tagged-union-member-count): 
   X(attend_64_bf16, rt_attention_launch, RT_OP_THREADS, 12, RT_ATTENTION_LDS_BYTES(64))            \
   X(attend_128, rt_attention_launch, RT_OP_THREADS, 9, RT_ATTENTION_LDS_BYTES(128))                \
   X(attend_128_bf16, rt_attention_launch, RT_OP_THREADS, 9, RT_ATTENTION_LDS_BYTES(128))           \
+  X(attend_any, rt_attention_launch, RT_OP_THREADS, 8, RT_ATTENTION_LDS_BYTES(128))                \
+  X(attend_any_bf16, rt_attention_launch, RT_OP_THREADS, 8, RT_ATTENTION_LDS_BYTES(128))           \
   X(merge, rt_attention_launch, RT_OP_THREADS, 16, 0)
 
 /* A kernel's argument is its job and the size of its grid. */

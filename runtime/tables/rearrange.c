@@ -39,6 +39,31 @@ void rt_transpose_fp4(const rt_program_load *load, const uint8_t *from, uint8_t 
                        to_pitch);
 }
 
+static void transpose_one_by_one(const rt_program_load *load, const uint8_t *from, uint8_t *to) {
+  enum { BAND = 64 }; /* Stored rows at a time. */
+  const int64_t bytes = load->bits / 8;
+  for (int64_t first_k = 0; first_k < load->k; first_k += BAND)
+    for (int64_t n = 0; n < load->n; n++)
+      for (int64_t k = first_k; k < rt_min(first_k + BAND, load->k); k++) {
+        const int64_t source = k * load->n + n, at = n * load->k + k;
+        for (int64_t i = 0; i < bytes; i++) to[at * bytes + i] = from[source * bytes + i];
+        if (!bytes) to[at / 2] |= (from[source / 2] >> source % 2 * 4 & 0xF) << at % 2 * 4;
+      }
+}
+
+void rt_transpose_elements(const rt_program_load *load, const uint8_t *from, uint8_t *to) {
+  const int64_t bytes = rt_ceil_div(load->n * load->k * load->bits, 8);
+  memset(to, 0, (size_t)bytes);
+  if (load->k == 1)
+    memcpy(to, from, (size_t)bytes);
+  else if (load->bits == 4 && load->n % RT_FP4_TILE == 0 && load->k % RT_FP4_TILE == 0)
+    rt_transpose_fp4(load, from, to);
+  else
+    transpose_one_by_one(load, from, to);
+  const uint8_t signs = load->bits == 4 ? 0x88 : 0x80;
+  for (int64_t i = 0; load->kind == RT_LOAD_TRANSPOSED_SIGNED && i < bytes; i++) to[i] ^= signs;
+}
+
 enum { CHUNK_BYTES = 2 * sizeof(uint64_t) };
 
 /* Code c of the chunk's 16-bit field r belongs at 8c + r. */

@@ -16,6 +16,9 @@ static inline int64_t rt_interleaved_rows(const rt_program_load *load) {
 /* One matrix, from [k, n] to [n, k]. */
 void rt_transpose_fp4(const rt_program_load *load, const uint8_t *from, uint8_t *to);
 
+/* The same for any sizes and elements. */
+void rt_transpose_elements(const rt_program_load *load, const uint8_t *from, uint8_t *to);
+
 /* One set of interleaved rows. It leaves their padding as it is. */
 void rt_undo_prepacking(const rt_program_load *load, const uint8_t *from, uint8_t *to);
 

@@ -43,6 +43,16 @@ small = partial(qmoe, hidden=64, inter=128, experts=3)
 tiny = partial(qmoe, hidden=32, inter=32)
 FORMATS = {
     "int2": partial(small, bits=2, hidden=160, zp=(PACKED, "float32")),
+    "int3": partial(small, bits=3, hidden=160, zp=(PACKED, None), weights_prepacked=0),
+    "int3_with_int8_fc2": partial(small, bits=3, fc2_expert_weight_bits=8, weights_prepacked=0),
+    "a_width_for_each_fc": partial(
+        small, fc3=True, fc1_expert_weight_bits=8, fc3_expert_weight_bits=4, zp=(PACKED,) * 3
+    ),
+    "geglu": partial(small, activation_type="geglu"),
+    "geglu_halves": partial(small, activation_type="geglu", swiglu_fusion=2, dtype="bfloat16"),
+    "relu2": partial(small, activation_type="relu2"),
+    "limit_after_activation": partial(small, swiglu_limit=0.5, swiglu_limit_after_activation=1),
+    "limit_after_fc3": partial(tiny, fc3=True, swiglu_limit=0.5, swiglu_limit_after_activation=1),
     "int8_per_row": partial(small, bits=8, block=0, zp=(FLOAT16, PACKED)),
     "bfloat16": partial(small, dtype="bfloat16", zp=(PACKED, "bfloat16")),
     "float32_gelu": partial(small, dtype="float32", activation_type="gelu"),

@@ -66,15 +66,6 @@ def test_decoder_that_onnx_runtime_has_saved(work):
     assert work.tools.call("onnx-to-hip", saved, "--inspect").stdout.endswith("compiles.\n")
 
 
-@pytest.mark.parametrize(
-    "attribute", [{"swiglu_limit_after_activation": 1}, {"fc2_expert_weight_bits": 8}]
-)
-def test_attribute_that_changes_the_result_is_refused(work, rng, attribute):
-    builders.qmoe(rng, **attribute).save(work.folder)
-    [(name, value)] = attribute.items()
-    assert f"{name} is {value}" in work.refusal()
-
-
 def with_opsets(work, rng, *opsets):
     graph = Graph(rng, "float32")
     graph.case("y", "Softmax", graph.input("x", [2, 3, 4]))

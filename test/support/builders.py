@@ -165,15 +165,16 @@ def qmoe(
     if legacy_shape is None:
         along_k = kind == "nvfp4" and attributes.get("weights_prepacked") == 1
         legacy_shape = kind in FP4_BLOCKS and not along_k
-    fused = attributes["activation_type"] == "swiglu" and not fc3
+    fused = attributes["activation_type"] in ("swiglu", "geglu") and not fc3
     sides = [(inter * (1 + fused), hidden), (hidden, inter), (inter, hidden)][: 2 + fc3]
 
     constants: Tensors = {}
     for index, (n, k) in enumerate(sides):
         if kind == "int":
             zero_points = zp[index] if index < len(zp) else None
+            own_bits = int(overrides.get(f"fc{index + 1}_expert_weight_bits") or bits)
             parts = integer_parts(
-                rng, (experts, n, k), bits, block, scale_dtype or dtype, zero_points
+                rng, (experts, n, k), own_bits, block, scale_dtype or dtype, zero_points
             )
         elif kind == "fp8":
             parts = fp8_parts(rng, (experts, n, k), block, scale_dtype or dtype)

@@ -23,6 +23,9 @@ def ceil_div(a: int, b: int) -> int:
 
 def _unpack(data: Array, bits: int, count: int) -> Array:
     """The first codes of the last axis, the low bits of a byte first."""
+    if 8 % bits:
+        stream = np.unpackbits(data, axis=-1, count=count * bits, bitorder="little")
+        return np.packbits(stream.reshape(*data.shape[:-1], count, bits), -1, "little")[..., 0]
     codes = data[..., None] >> np.arange(0, 8, bits, dtype=np.uint8) & np.uint8(2**bits - 1)
     first: Array = codes.reshape(*data.shape[:-1], -1)[..., :count]
     return first

@@ -71,6 +71,7 @@ def _sigmoid(x: Array) -> Array:
 
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": lambda x: np.maximum(x, 0),
+    "relu2": lambda x: np.maximum(x, 0) ** 2,
     "gelu": lambda x: x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))),
     "silu": lambda x: x * _sigmoid(x),
     "identity": lambda x: x,
@@ -79,9 +80,11 @@ _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 
 def _swiglu(gate: Array, up: Array, attributes: Attributes) -> Array:
     limit = attributes.get("swiglu_limit", math.inf)
-    gate = np.minimum(gate, limit)
+    after = attributes.get("swiglu_limit_after_activation")
+    gate = gate if after else np.minimum(gate, limit)
     up = np.clip(up, -limit, limit) + attributes.get("activation_beta", 0.0)
-    hidden: Array = gate * _sigmoid(attributes.get("activation_alpha", 1.0) * gate) * up
+    gate = gate * _sigmoid(attributes.get("activation_alpha", 1.0) * gate)
+    hidden: Array = (np.minimum(gate, limit) if after else gate) * up
     return hidden
 
 
@@ -90,18 +93,21 @@ def _expert(inputs: Inputs, attributes: Attributes, expert: int, x: Array) -> Ar
         names = [part for part in _FC_PARTS if f"{fc}_{part}" in inputs]
         parts = {part: inputs[f"{fc}_{part}"][expert] for part in names}
         k = rows.shape[1]
-        n = parts["experts_weights"].size * 8 // attributes.get("expert_weight_bits", 4) // k
-        y: Array = rows @ expert_matrix(parts, attributes, n, k).T
+        bits = attributes.get(f"{fc}_expert_weight_bits", attributes.get("expert_weight_bits", 4))
+        n = parts["experts_weights"].size * 8 // bits // k
+        y: Array = rows @ expert_matrix(parts, {**attributes, "expert_weight_bits": bits}, n, k).T
         return y + parts["experts_bias"].astype(np.float64) if "experts_bias" in parts else y
 
     gate = project("fc1", x)
     up = project("fc3", x) if "fc3_experts_weights" in inputs else None
     kind = attributes.get("activation_type", "relu")
-    if kind != "swiglu":
+    if kind in _ACTIVATIONS:
         return project("fc2", _ACTIVATIONS[kind](gate) * (1 if up is None else up))
     if up is None:
         halves = attributes.get("swiglu_fusion", 0) == 2
         gate, up = np.split(gate, 2, axis=1) if halves else (gate[:, 0::2], gate[:, 1::2])
+    if kind == "geglu":
+        return project("fc2", _ACTIVATIONS["gelu"](gate) * up)
     return project("fc2", _swiglu(gate, up, attributes))
 
 

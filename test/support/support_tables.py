@@ -33,10 +33,23 @@ def formats():
         )
 
 
+SIGNATURES = {
+    "Converts": "Floats, integers or bools, to any of them",
+    "Numbers": "Floats or integers",
+    "Floats": "Floats",
+    "Compares": "Floats, integers or bools, to bools",
+    "Bools": "Bools",
+    "Selects": "A bool, and two of any one type",
+}
+
+
 def elementwise():
-    yield "Operator", "Operands", "Types"
-    for name, _, operands, types, *_ in read_table("elementwise", "ELEMENTWISE|OWN_SCHEMA"):
-        yield f"`{name}`", operands, types
+    yield "Operators", "Types"
+    operators = {}
+    for name, _, _, signature, *_ in read_table("elementwise", "ELEMENTWISE|OWN_SCHEMA"):
+        operators.setdefault(signature, []).append(f"`{name}`")
+    for signature, names in operators.items():
+        yield ", ".join(name for name in names if name != "`GeluTanh`"), SIGNATURES[signature]
 
 
 def targets():

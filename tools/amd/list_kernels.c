@@ -9,7 +9,7 @@ static void print_matmul(const rt_gpu_family *family, rt_kernel_info info) {
   static const char *const kinds[] = {
       [RT_GEMV] = "gemv", [RT_WMMA] = "wmma", [RT_GENERAL] = "general"};
   const rt_matmul_kernel *kernel = &family->kernels[info.row];
-  const rt_loading loading = info.bits == 8 ? kernel->bytes : kernel->nibbles;
+  const rt_loading loading = rt_loading_of(kernel, info.bits);
   const int32_t step =
       kernel->kind == RT_GEMV ? RT_GEMV_ROW_LANES * RT_UNIT_BYTES * 8 / info.bits : RT_WMMA_STEP;
   printf("%s,%s,%d,%d,%d,%d,%d\n", info.symbol, kinds[kernel->kind], kernel->waves * family->lanes,

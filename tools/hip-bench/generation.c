@@ -57,7 +57,8 @@ static bool warm_up(phase *run) {
 }
 
 static double time_once(const phase *run) {
-  require(run->context, rt_decoder_rewind(run->decoder, 0, run->steps ? run->prompt_length : 0));
+  require(run->context, rt_decoder_rewind(run->decoder, 0, 0));
+  if (run->steps) append(run, run->prompt, run->prompt_length, NULL);
   const int64_t start = rt_host_nanoseconds();
   if (!run->steps) append(run, run->prompt, run->prompt_length, NULL);
   int64_t token = run->first_token;

@@ -28,7 +28,8 @@ static const option_row rows[] = {
      "or HIDDENxINTERxEXPERTSxTOPK",
      0},
     {"--tokens", "LIST", "1,8,64,512,4096 by default, and more with --tune; 1-32 is a range", 0},
-    {"--weights", "FORMAT", "int4 (the default), int2, int8, mxfp4, nvfp4, fp8 or fp8-blocks", 0},
+    {"--weights", "FORMAT",
+     "int4 by default; int2, int3, int8, mxfp4, nvfp4, fp8, fp8-blocks, fp8-rows", 0},
     {"--type", "TYPE", "of activations: float16 (the default), bfloat16 or float32", 0},
     {"--scale-type", "TYPE", "that of activations by default", 0},
     {"--logit-type", "TYPE", "likewise", 0},
@@ -122,14 +123,15 @@ static layer_spec parse_format(void) {
     format.scale_types[fc] = option_choice("--scale-type", float_types, RT_TYPE_NONE);
     format.zp_types[fc] = option_choice("--zero-points", zero_point_kinds, RT_TYPE_NONE);
   }
-  const bool integer = format.weights == INT2 || format.weights == INT4 || format.weights == INT8;
+  const bool integer = !rt_weight_formats[format.weights].code_type;
+  const bool is_blocked = rt_weight_formats[format.weights].block_size == RT_ANY_BLOCK;
   const bool square = format.weights == FP8_BLOCKS;
   format.block_size = option_number("--block-size", 0, RT_MAX_MATRIX_SIDE, square ? 128 : 32);
   if (format.zp_types[0]) require_format(integer, "--zero-points", "integer");
   if (format.scale_types[0])
-    require_format(integer || square, "--scale-type", "integer and fp8-blocks");
+    require_format(is_blocked, "--scale-type", "integer, fp8-blocks and fp8-rows");
   if (has_option("--block-size"))
-    require_format(integer || square, "--block-size", "integer and fp8-blocks");
+    require_format(is_blocked, "--block-size", "integer, fp8-blocks and fp8-rows");
   if (!format.block_size) require_format(integer, "--block-size 0", "integer");
   return format;
 }

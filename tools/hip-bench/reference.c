@@ -5,7 +5,8 @@
 #include "synthetic.h"
 
 static inline int code_at(const uint8_t *bytes, uint64_t index, int bits) {
-  return bytes[index * (uint64_t)bits / 8] >> (index * (uint64_t)bits % 8) & ((1 << bits) - 1);
+  const uint64_t first = index * (uint64_t)bits, last = first + (uint64_t)bits - 1;
+  return (bytes[last / 8] << 8 | bytes[first / 8]) >> first % 8 & ((1 << bits) - 1);
 }
 
 static double code_value(const rt_fc *fc, uint8_t code) {

@@ -57,15 +57,15 @@ static void add_scales(random_stream *random, const fc_spec *spec, int64_t block
 
 /* Float ones are fractional, and reach a little past the codes. */
 static void add_zero_points(random_stream *random, const fc_spec *spec, int64_t blocks, rt_fc *fc) {
-  const int64_t rows = spec->groups * fc->n, per_byte = 8 / fc->bits;
+  const int64_t rows = spec->groups * fc->n;
   fc->zp_type = spec->zp_type;
   fc->zp_elem_size = (int32_t)rt_type_size(fc->zp_type);
   if (fc->zp_type != RT_TYPE_UINT8)
     fc->zero_points = random_uniform(random, fc->zp_type, rows * blocks, -1, 1 << fc->bits);
   else if (fc->block_size)
-    fc->zero_points = random_bytes(random, rows * rt_ceil_div(blocks, per_byte));
+    fc->zero_points = random_bytes(random, rows * rt_ceil_div(blocks * fc->bits, 8));
   else
-    fc->zero_points = random_bytes(random, spec->groups * rt_ceil_div(fc->n, per_byte));
+    fc->zero_points = random_bytes(random, spec->groups * rt_ceil_div(fc->n * fc->bits, 8));
 }
 
 static rt_span random_block_index(random_stream *random, int64_t k, int64_t blocks) {

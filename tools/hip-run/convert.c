@@ -16,6 +16,7 @@ static bool is_foreign_to_numpy(int32_t type) {
 
 npy_element stored_element(int32_t type) {
   const int size = is_foreign_to_numpy(type) ? 4 : (int)rt_type_size(type);
+  if (type == RT_TYPE_BOOL) return (npy_element){.kind = 'b', .size = size};
   if (type == RT_TYPE_UINT8) return (npy_element){.kind = 'u', .size = size};
   if (rt_is_integer(type)) return (npy_element){.kind = 'i', .size = size};
   return (npy_element){.kind = 'f', .size = size};
@@ -67,6 +68,7 @@ static uint64_t float_bits(double value, int32_t type) {
 }
 
 static bool fits(int64_t value, int32_t type) {
+  if (type == RT_TYPE_BOOL) return value == 0 || value == 1;
   if (type == RT_TYPE_UINT8) return value >= 0 && value <= UINT8_MAX;
   return type == RT_TYPE_INT64 || (value >= INT32_MIN && value <= INT32_MAX);
 }

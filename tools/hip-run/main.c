@@ -21,7 +21,7 @@
 /* The model's inputs or its outputs, in the model's order. */
 typedef struct side {
   const char **files; /* NULL for an output that nobody asked for. */
-  rt_tensor *tensors; /* On the device. */
+  rt_tensor *tensors; /* On the device, once the model is prepared. */
   int32_t count;
 } side;
 
@@ -131,15 +131,21 @@ static int64_t count_not_finite(const rt_tensor *host) {
 }
 
 static bool read_input(invocation *run, int32_t index) {
-  rt_tensor host = {0}, *device = &run->inputs.tensors[index];
-  bool done = npy_read(run->inputs.files[index], &run->info.inputs[index], &host);
-  run->has_odd_input |= done && count_not_finite(&host);
-  *device = host;
-  device->data = NULL;
-  device->memory = RT_MEMORY_DEVICE;
-  done = done && succeeded(run, rt_device_alloc(run->context, host.bytes, &device->data)) &&
-         succeeded(run, rt_copy_to_device(run->context, device->data, host.data, host.bytes));
-  free(host.data);
+  rt_tensor *host = &run->inputs.tensors[index];
+  host->memory = RT_MEMORY_HOST;
+  if (!npy_read(run->inputs.files[index], &run->info.inputs[index], host)) return false;
+  run->has_odd_input |= count_not_finite(host) > 0;
+  return true;
+}
+
+static bool move_to_device(const invocation *run, rt_tensor *tensor) {
+  void *host = tensor->data;
+  tensor->data = NULL;
+  tensor->memory = RT_MEMORY_DEVICE;
+  const bool done =
+      succeeded(run, rt_device_alloc(run->context, tensor->bytes, &tensor->data)) &&
+      succeeded(run, rt_copy_to_device(run->context, tensor->data, host, tensor->bytes));
+  free(host);
   return done;
 }
 
@@ -201,10 +207,19 @@ static rt_status enqueue(void *argument) {
 static bool prepare(invocation *run) {
   for (int32_t i = 0; i < run->inputs.count; i++)
     if (!read_input(run, i)) return false;
+  /* A lone int32 may decide a shape, if the model is prepared while it is on the host. */
+  for (int32_t i = 0; i < run->inputs.count; i++)
+    if (run->inputs.tensors[i].bytes != sizeof(int32_t) &&
+        !move_to_device(run, &run->inputs.tensors[i]))
+      return false;
   const rt_run_args args = run_args(run);
   const rt_status loaded = rt_model_create(run->context, run->file.program, &run->model);
   erase_progress_bar(&run->bar);
   if (!succeeded(run, loaded) || !succeeded(run, rt_model_prepare(run->model, &args))) return false;
+  for (int32_t i = 0; i < run->inputs.count; i++)
+    if (run->inputs.tensors[i].memory == RT_MEMORY_HOST &&
+        !move_to_device(run, &run->inputs.tensors[i]))
+      return false;
   for (int32_t i = 0; i < run->outputs.count; i++) {
     rt_tensor *output = &run->outputs.tensors[i];
     if (run->outputs.files[i] &&
@@ -242,7 +257,12 @@ static rt_status execute(invocation *run, const options *options) {
 }
 
 static void close_side(rt_context *context, const side *side) {
-  for (int32_t i = 0; i < side->count; i++) rt_device_free(context, side->tensors[i].data);
+  for (int32_t i = 0; i < side->count; i++) {
+    if (side->tensors[i].memory == RT_MEMORY_HOST)
+      free(side->tensors[i].data);
+    else
+      rt_device_free(context, side->tensors[i].data);
+  }
   free(side->tensors);
   free((void *)side->files);
 }

@@ -32,6 +32,7 @@ static int64_t stored_index(const npy_header *header, int64_t index) {
 
 static const char *kind_name(npy_element element) {
   if (element.kind == 'V') return "raw bytes of another type";
+  if (element.kind == 'b') return "bools";
   return element.kind == 'f' ? "floats" : "integers";
 }
 

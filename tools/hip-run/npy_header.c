@@ -30,8 +30,10 @@ static const char *parse_element(const char **text, npy_element *element) {
   element->big_endian = **text == '>';
   accept(text, "%*1[<>|=]%n");
   const char *code = *text;
-  if (!is_string || !accept(text, "%*1[fiuV]%*1[1248]" QUOTE "%n") || !strncmp(code, "f1", 2))
-    return "its elements are not float16, float32, float64, integers or raw bytes";
+  if (!is_string ||
+      !(accept(text, "%*1[fiuV]%*1[1248]" QUOTE "%n") || accept(text, "b1" QUOTE "%n")) ||
+      !strncmp(code, "f1", 2))
+    return "its elements are not float16, float32, float64, integers, bools or raw bytes";
   element->kind = code[0];
   element->size = code[1] - '0';
   return NULL;

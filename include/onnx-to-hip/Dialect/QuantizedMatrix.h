@@ -19,7 +19,7 @@ struct QuantizedMatrix {
   /// As in rt_fc: 0 means one scale a row, with packed zero points running along n. FP8 then has no
   /// scales.
   int64_t blockSize;
-  /// MatMulNBits pads rows to whole blocks, and QMoE does not.
+  /// A lone matrix pads rows to whole blocks. QMoE does not, and its FP8 blocks are square.
   bool paddedRows;
   /// As in rt_fc: RT_TYPE_NONE for integers.
   rt_type codeType = RT_TYPE_NONE;
@@ -28,7 +28,7 @@ struct QuantizedMatrix {
   const rt_weight_format &format() const {
     auto likeness = [&](const rt_weight_format &row) {
       return std::tuple(row.code_type == codeType, rt_takes_block_size(&row, blockSize),
-                        row.bits == bits);
+                        row.bits == bits, row.square_blocks != paddedRows);
     };
     return *llvm::max_element(rt_weight_formats,
                               [&](auto &a, auto &b) { return likeness(a) < likeness(b); });
@@ -36,7 +36,7 @@ struct QuantizedMatrix {
 
   bool hasScales() const { return format().scale_type != RT_TYPE_NONE; }
   bool hasSquareBlocks() const { return format().square_blocks; }
-  bool hasGlobalScales() const { return codeType != RT_TYPE_NONE && !hasSquareBlocks(); }
+  bool hasGlobalScales() const { return format().scale_type != RT_TYPE_ANY; }
 
   int64_t blocks() const { return blockSize ? llvm::divideCeilSigned(k, blockSize) : 1; }
   int64_t scaleRows() const { return hasSquareBlocks() ? llvm::divideCeilSigned(n, blockSize) : n; }

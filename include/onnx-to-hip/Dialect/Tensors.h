@@ -33,6 +33,9 @@ std::optional<int64_t> staticBytes(mlir::ShapedType type);
 /// RT_TYPE_NONE for a type that libruntime does not know.
 rt_type runtimeType(mlir::Type element);
 
+/// The number or bool that ONNX and rt_type both number so, or null.
+mlir::Type elementTypeOf(int64_t type, mlir::MLIRContext *context);
+
 /// int4 or uint4, of which a byte holds two.
 inline bool isNibble(mlir::Type element) { return element.isInteger(4); }
 

@@ -37,7 +37,11 @@ public:
         .set(RT_FIELD(rt_qmoe_args, activation), static_cast<int64_t>(op.getActivation()))
         .set(RT_FIELD(rt_qmoe_args, activation_alpha), nonzero(op.getActivationAlpha()))
         .set(RT_FIELD(rt_qmoe_args, activation_beta), real(op.getActivationBeta()))
-        .set(RT_FIELD(rt_qmoe_args, swiglu_limit), nonzero(op.getSwigluLimit()));
+        .set(RT_FIELD(rt_qmoe_args, swiglu_limit), nonzero(op.getSwigluLimit()))
+        .set(RT_FIELD(rt_qmoe_args, swiglu_limit_after_activation),
+             op.getSwigluLimitAfterActivation())
+        .set(RT_FIELD(rt_qmoe_args, router_weights_epsilon),
+             real(op.getRouterWeightsEpsilon().value_or(APFloat(0.F))));
     const Field fields[] = {RT_FIELD(rt_qmoe_args, fc1), RT_FIELD(rt_qmoe_args, fc2),
                             RT_FIELD(rt_qmoe_args, fc3)};
     for (auto [field, fc] : llvm::zip(fields, op.getFcs())) args.set(field, describe(fc));
@@ -49,6 +53,7 @@ public:
     CStruct args = operatorArgs<rt_matmul_nbits_args>(op);
     args.set(RT_FIELD(rt_matmul_nbits_args, input), in.getInput())
         .set(RT_FIELD(rt_matmul_nbits_args, rows), in.getRows())
+        .set(RT_FIELD(rt_matmul_nbits_args, tight_rows), op.getTightRows())
         .set(RT_FIELD(rt_matmul_nbits_args, fc), describe(op.getFc()));
     callOperator(kSymbolOf_matmul_nbits, args);
     return {};
@@ -104,6 +109,18 @@ public:
   }
 
   SmallVector<Value> lower(hip::ViewOp, hip::ViewOpAdaptor in) { return {in.getSource()}; }
+
+  SmallVector<Value> lower(hip::ShortcutOp op, hip::ShortcutOpAdaptor in) {
+    Value part = LLVM::GEPOp::create(rewriter, op.getLoc(), pointerType(), rewriter.getI8Type(),
+                                     in.getSource(), ValueRange(in.getFirstByte()));
+    return {LLVM::SelectOp::create(rewriter, op.getLoc(), in.getTaken(), part, in.getCopy())};
+  }
+
+  SmallVector<Value> lower(hip::HintOp op, hip::HintOpAdaptor in) {
+    Value value = onStack(in.getFallback());
+    call("rt_frame_hint", {frame(), int32(op.getInput()), value});
+    return {load(rewriter.getI64Type(), value, 0)};
+  }
 
   SmallVector<Value> lower(hip::RequireEqualOp op, hip::RequireEqualOpAdaptor in) {
     call("rt_frame_require_equal",
@@ -171,6 +188,7 @@ private:
           return int32(runtimeTypeOf(call.operand(tensor.name)));
       return nullptr;
     case Kind::Sizes:
+      if (!operand) return nullptr;
       return onStack(array(rewriter.getI64Type(),
                            llvm::map_to_vector(call.operands.lookup(field.name), [&](Value size) {
                              return rewriter.getRemappedValue(size);
@@ -184,7 +202,7 @@ private:
     case Kind::Flag:
       return attribute ? int32(1) : nullptr;
     case Kind::Float:
-      return real(cast<FloatAttr>(attribute).getValue());
+      return attribute ? real(cast<FloatAttr>(attribute).getValue()) : nullptr;
     case Kind::NonzeroFloat:
       return nonzero(cast<FloatAttr>(attribute).getValue());
     case Kind::Name:

@@ -40,29 +40,27 @@ ElementsAttr asBytes(ElementsAttr value, int64_t size) {
   if (auto resource = dyn_cast<DenseResourceElementsAttr>(value))
     return DenseResourceElementsAttr::get(type, resource.getRawHandle());
 
-  // A splat stores one element only.
-  ArrayRef<char> stored = cast<DenseElementsAttr>(value).getRawData();
-  AsmResourceBlob blob = HeapAsmResourceBlob::allocate(size, alignof(uint64_t));
-  for (char *next = blob.getMutableData().begin(); next != blob.getMutableData().end();)
-    next = llvm::copy(stored, next);
-  return DenseResourceElementsAttr::get(type, "constant", std::move(blob));
+  std::string bytes = packedBytes(value);
+  return DenseResourceElementsAttr::get(type, "constant",
+                                        HeapAsmResourceBlob::allocateAndCopyWithAlign(
+                                            {bytes.data(), bytes.size()}, alignof(uint64_t)));
 }
 
-SmallVector<rt_program_cache> collectCaches(Block &body) {
-  SmallVector<rt_program_cache> caches;
-  auto add = [&](Value past, Value present) {
-    auto input = past ? past.getDefiningOp<hip::InputOp>() : nullptr;
-    auto output = present.getDefiningOp<hip::OutputOp>();
-    if (input && output)
-      caches.push_back(
-          {static_cast<int32_t>(input.getIndex()), static_cast<int32_t>(output.getIndex())});
-  };
-  for (auto attention : body.getOps<hip::AttentionOp>()) {
-    if (!attention->hasAttr(hip::kKeepsCacheAttr)) continue;
-    add(attention.getPastKey(), attention.getPresentKey());
-    add(attention.getPastValue(), attention.getPresentValue());
+/// The inputs and outputs that these calls carry from one run to the next.
+template <typename... Ops>
+SmallVector<rt_program_cache> collectCarried(Block &body) {
+  SmallVector<rt_program_cache> pairs;
+  for (Operation &op : body) {
+    if (!isa<Ops...>(op)) continue;
+    for (auto [past, present] : hip::carriedTensors(&op)) {
+      auto input = past ? past.template getDefiningOp<hip::InputOp>() : nullptr;
+      auto output = present ? present.template getDefiningOp<hip::OutputOp>() : nullptr;
+      if (input && output)
+        pairs.push_back(
+            {static_cast<int32_t>(input.getIndex()), static_cast<int32_t>(output.getIndex())});
+    }
   }
-  return caches;
+  return pairs;
 }
 
 class TableBuilder {
@@ -83,6 +81,7 @@ public:
         program.set(count, static_cast<int64_t>(items.size()));
         program.set(rows, defineTable(symbol, items, describe));
       };
+      auto pair = [&](rt_program_cache cache) { return describeCache(cache); };
       auto port = [&](auto op) { return describeTensor(op.getTensorName(), op.getMemref()); };
       addTable(RT_FIELD(rt_program, input_count), RT_FIELD(rt_program, inputs), "program.inputs",
                inputs, port);
@@ -94,7 +93,9 @@ public:
       addTable(RT_FIELD(rt_program, file_count), RT_FIELD(rt_program, files), "program.files",
                files, [&](const auto &file) { return describeFile(file.first, file.second); });
       addTable(RT_FIELD(rt_program, cache_count), RT_FIELD(rt_program, caches), "program.caches",
-               collectCaches(body), [&](rt_program_cache cache) { return describeCache(cache); });
+               collectCarried<hip::AttentionOp>(body), pair);
+      addTable(RT_FIELD(rt_program, state_count), RT_FIELD(rt_program, states), "program.states",
+               collectCarried<hip::ConvolutionOp, hip::RecurrenceOp>(body), pair);
       if (!files.empty() &&
           llvm::all_of(constants, [](auto op) { return !op.getFileAttr() || op.getDigest(); }))
         program.set(RT_FIELD(rt_program, digests),

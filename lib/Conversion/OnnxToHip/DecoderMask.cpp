@@ -23,28 +23,32 @@ bool isWidth(Value size, Value mask) {
 
 bool sumsEachRow(Operation &op, Value mask) {
   auto sum = dyn_cast<hip::AxisOp>(op);
-  return sum && sum.getFunction() == hip::AxisFunction::Sum && sum.getInput() == mask &&
-         isWidth(sum.getLength(), mask) && isOneInteger(sum.getInner());
+  return sum && sum.getFunction() == hip::AxisFunction::Sum && isWidth(sum.getLength(), mask) &&
+         isOneInteger(sum.getInner());
 }
 
-/// Whether the mask is only summed for seqlens_k, and its width only checked.
+/// Whether the mask is only summed for seqlens_k, and its width only checked, or made the caches'.
 bool ignoresZerosAtTheEnd(Block &block, Value mask) {
   if (shapedType(mask).getRank() != kMaskRank) return false;
-  DenseSet<Value> fromWidth, fromSums;
+  DenseSet<Value> copies{mask}, fromWidth, fromSums;
   for (Operation &op : block) {
     auto uses = [&](const DenseSet<Value> &values) {
       return llvm::any_of(op.getOperands(), [&](Value value) { return values.contains(value); });
     };
     auto attention = dyn_cast<hip::AttentionOp>(op);
     if (attention && !fromSums.contains(attention.getLastPositions())) return false;
+    if (attention && attention.getBias() && !attention.getBiasIsPadding()) return false;
 
-    if (isa<hip::RequireEqualOp>(op)) continue;
+    if (attention || isa<hip::RequireEqualOp, tensor::EmptyOp>(op)) continue;
+    auto map = dyn_cast<hip::MapOp>(op);
     if (auto dim = dyn_cast<tensor::DimOp>(op)) {
       if (isWidth(dim, mask)) fromWidth.insert(dim);
     } else if (uses(fromWidth) && isa<arith::ArithDialect>(op.getDialect())) {
       fromWidth.insert(op.getResult(0));
-    } else if (uses(fromWidth) || llvm::is_contained(op.getOperands(), mask)) {
-      if (!sumsEachRow(op, mask)) return false;
+    } else if (map && map.getFunction() == hip::MapFunction::Cast && uses(copies)) {
+      copies.insert(op.getResult(0));
+    } else if (uses(fromWidth) || uses(copies)) {
+      if (!uses(copies) || !sumsEachRow(op, mask)) return false;
       fromSums.insert(op.getResult(0));
     } else if (uses(fromSums) && isa<hip::MapOp, hip::ViewOp>(op)) {
       fromSums.insert(op.getResult(0));
@@ -88,7 +92,7 @@ void haveMasksChecked(Block &block) {
         if (hip::AxisOp sum = sumBehind.lookup(operand)) sumBehind[op.getResult(0)] = sum;
     auto attention = dyn_cast<hip::AttentionOp>(op);
     hip::AxisOp sum = attention ? sumBehind.lookup(attention.getLastPositions()) : nullptr;
-    if (!sum || !checked.insert(sum).second) continue;
+    if (!sum || attention.getBiasIsPadding() || !checked.insert(sum).second) continue;
     attention.getMaskMutable().assign(sum.getInput());
     attention.getMaskRowsMutable().assign(sum.getOuter());
     attention.getMaskWidthMutable().assign(sum.getLength());
@@ -99,8 +103,7 @@ void withdrawCachesIfMaskWidthMatters(Block &block) {
   for (Value input : block.getArguments())
     if (isa<RankedTensorType>(input.getType()) && tensorName(input) == "attention_mask" &&
         !ignoresZerosAtTheEnd(block, input))
-      for (auto attention : block.getOps<hip::AttentionOp>())
-        attention->removeAttr(hip::kKeepsCacheAttr);
+      for (Operation &op : block) op.removeAttr(hip::kKeepsCacheAttr);
 }
 
 } // namespace onnx_to_hip

@@ -77,6 +77,9 @@ struct ConvertOnnxToHip final : impl::ConvertOnnxToHipBase<ConvertOnnxToHip> {
     module.walk(refinePastInputs);
     if (failed(checkOrdersAreKnown(module))) return signalPassFailure();
     warnOfUnstatedFusion(module);
+    RewritePatternSet patterns(&getContext());
+    onnx::populateCanonicalForms(patterns);
+    rewriteInOrder(module, std::move(patterns));
     for (Block *block : blocks)
       if (failed(BlockLowering(*block).run())) return signalPassFailure();
     simplify(module);

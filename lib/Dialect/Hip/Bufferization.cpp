@@ -1,6 +1,7 @@
 #include "onnx-to-hip/Dialect/Hip/HipOps.h"
 
 #include "mlir/Dialect/Arith/Transforms/BufferizableOpInterfaceImpl.h"
+#include "mlir/Dialect/Bufferization/IR/BufferViewFlowOpInterface.h"
 #include "mlir/Dialect/Bufferization/IR/DstBufferizableOpInterfaceImpl.h"
 #include "mlir/Dialect/Bufferization/Transforms/FuncBufferizableOpInterfaceImpl.h"
 #include "mlir/Dialect/Tensor/Transforms/BufferizableOpInterfaceImpl.h"
@@ -12,6 +13,19 @@ using namespace mlir::bufferization;
 namespace onnx_to_hip::hip {
 namespace {
 
+FailureOr<SmallVector<Value>> withBuffers(Operation *op, RewriterBase &rewriter,
+                                          const BufferizationOptions &options,
+                                          BufferizationState &state) {
+  SmallVector<Value> operands = op->getOperands();
+  for (Value &operand : operands) {
+    if (!isa<TensorType>(operand.getType())) continue;
+    FailureOr<Value> buffer = getBuffer(rewriter, operand, options, state);
+    if (failed(buffer)) return failure();
+    operand = *buffer;
+  }
+  return operands;
+}
+
 template <typename Op>
 struct OperatorModel : DstBufferizableOpInterfaceExternalModel<OperatorModel<Op>, Op> {
   bool bufferizesToMemoryRead(Operation *op, OpOperand &operand, const AnalysisState &) const {
@@ -20,14 +34,9 @@ struct OperatorModel : DstBufferizableOpInterfaceExternalModel<OperatorModel<Op>
 
   LogicalResult bufferize(Operation *op, RewriterBase &rewriter,
                           const BufferizationOptions &options, BufferizationState &state) const {
-    SmallVector<Value> operands = op->getOperands();
-    for (Value &operand : operands) {
-      if (!isa<TensorType>(operand.getType())) continue;
-      FailureOr<Value> buffer = getBuffer(rewriter, operand, options, state);
-      if (failed(buffer)) return failure();
-      operand = *buffer;
-    }
-    auto bufferized = cast<DestinationStyleOpInterface>(clone(rewriter, op, {}, operands));
+    FailureOr<SmallVector<Value>> operands = withBuffers(op, rewriter, options, state);
+    if (failed(operands)) return failure();
+    auto bufferized = cast<DestinationStyleOpInterface>(clone(rewriter, op, {}, *operands));
     replaceOpWithBufferizedValues(rewriter, op, bufferized.getDpsInits());
     return success();
   }
@@ -37,7 +46,9 @@ MemRefType denseMemRef(ShapedType type) {
   return MemRefType::get(type.getShape(), type.getElementType());
 }
 
-struct ViewModel : BufferizableOpInterface::ExternalModel<ViewModel, ViewOp> {
+/// For an op whose result is the memory of one of its tensors.
+template <typename Op>
+struct AliasModel : BufferizableOpInterface::ExternalModel<AliasModel<Op>, Op> {
   bool bufferizesToMemoryRead(Operation *, OpOperand &, const AnalysisState &) const {
     return false;
   }
@@ -47,22 +58,29 @@ struct ViewModel : BufferizableOpInterface::ExternalModel<ViewModel, ViewOp> {
   }
 
   AliasingValueList getAliasingValues(Operation *op, OpOperand &, const AnalysisState &) const {
-    return {{op->getResult(0), BufferRelation::Unknown}};
+    return {{op->getResult(0), BufferRelation::Unknown, /*isDefinite=*/isa<ViewOp>(op)}};
   }
 
   FailureOr<BufferLikeType> getBufferType(Operation *op, Value, const BufferizationOptions &,
                                           const BufferizationState &, SmallVector<Value> &) const {
-    return cast<BufferLikeType>(denseMemRef(cast<ViewOp>(op).getType()));
+    return cast<BufferLikeType>(denseMemRef(cast<Op>(op).getType()));
   }
 
   LogicalResult bufferize(Operation *op, RewriterBase &rewriter,
                           const BufferizationOptions &options, BufferizationState &state) const {
-    auto view = cast<ViewOp>(op);
-    FailureOr<Value> source = getBuffer(rewriter, view.getSource(), options, state);
-    if (failed(source)) return failure();
-    replaceOpWithNewBufferizedOp<ViewOp>(rewriter, op, denseMemRef(view.getType()), *source,
-                                         view.getSizes());
+    FailureOr<SmallVector<Value>> operands = withBuffers(op, rewriter, options, state);
+    if (failed(operands)) return failure();
+    Type memref = denseMemRef(cast<Op>(op).getType());
+    replaceOpWithBufferizedValues(rewriter, op,
+                                  clone(rewriter, op, memref, *operands)->getResults());
     return success();
+  }
+};
+
+struct ShortcutFlow : BufferViewFlowOpInterface::ExternalModel<ShortcutFlow, ShortcutOp> {
+  void populateDependencies(Operation *op, const RegisterDependenciesFn &depends) const {
+    depends(cast<ShortcutOp>(op).getSource(), op->getResult(0));
+    depends(cast<ShortcutOp>(op).getCopy(), op->getResult(0));
   }
 };
 
@@ -96,7 +114,8 @@ void registerBufferization(DialectRegistry &registry) {
   tensor::registerBufferizableOpInterfaceExternalModels(registry);
   registry.addExtension(+[](MLIRContext *context, HipDialect *) {
     ConstantOp::attachInterface<ConstantModel>(*context);
-    ViewOp::attachInterface<ViewModel>(*context);
+    ViewOp::attachInterface<AliasModel<ViewOp>>(*context);
+    ShortcutOp::attachInterface<AliasModel<ShortcutOp>, ShortcutFlow>(*context);
     attachToOperators<
 #define GET_OP_LIST
 #include "onnx-to-hip/Dialect/Hip/HipOps.cpp.inc"

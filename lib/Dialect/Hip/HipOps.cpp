@@ -24,15 +24,26 @@ static_assert(matches(Activation::SwigluInterleaved, RT_ACTIVATION_SWIGLU_INTERL
               matches(Activation::Relu, RT_ACTIVATION_RELU) &&
               matches(Activation::Gelu, RT_ACTIVATION_GELU) &&
               matches(Activation::Silu, RT_ACTIVATION_SILU) &&
-              matches(Activation::Identity, RT_ACTIVATION_IDENTITY));
+              matches(Activation::Identity, RT_ACTIVATION_IDENTITY) &&
+              matches(Activation::Relu2, RT_ACTIVATION_RELU2) &&
+              matches(Activation::GegluInterleaved, RT_ACTIVATION_GEGLU_INTERLEAVED) &&
+              matches(Activation::GegluHalves, RT_ACTIVATION_GEGLU_HALVES));
 static_assert(matches(LoadKind::Fp4AlongN, RT_LOAD_FP4_ALONG_N) &&
               matches(LoadKind::Sm80, RT_LOAD_SM80) && matches(LoadKind::Sm90, RT_LOAD_SM90) &&
-              matches(LoadKind::BlockIndices, RT_LOAD_BLOCK_INDICES));
+              matches(LoadKind::BlockIndices, RT_LOAD_BLOCK_INDICES) &&
+              matches(LoadKind::Transposed, RT_LOAD_TRANSPOSED) &&
+              matches(LoadKind::TransposedSigned, RT_LOAD_TRANSPOSED_SIGNED));
 static_assert(matches(AxisFunction::Sum, RT_AXIS_SUM) &&
-              matches(AxisFunction::Softmax, RT_AXIS_SOFTMAX));
+              matches(AxisFunction::Softmax, RT_AXIS_SOFTMAX) &&
+              matches(AxisFunction::Max, RT_AXIS_MAX) &&
+              matches(AxisFunction::L1Normalize, RT_AXIS_L1_NORMALIZE) &&
+              matches(AxisFunction::L2Normalize, RT_AXIS_L2_NORMALIZE) &&
+              matches(AxisFunction::RunningSum, RT_AXIS_RUNNING_SUM));
 
 bool fusesGateAndUp(Activation activation) {
-  return activation == Activation::SwigluInterleaved || activation == Activation::SwigluHalves;
+  return llvm::is_contained({Activation::SwigluInterleaved, Activation::SwigluHalves,
+                             Activation::GegluInterleaved, Activation::GegluHalves},
+                            activation);
 }
 
 rt_type codeType(TypeAttr stated) {
@@ -85,6 +96,14 @@ void checkLoad(Checker &check, ConstantOp op, LoadKind kind) {
   if (kind == LoadKind::BlockIndices) {
     check.inRange("blocks", op.getBlocks(), 1, op.getK());
     return checkBlockIndices(check, constant, op.getK());
+  }
+
+  if (kind >= LoadKind::Transposed) {
+    check.inRange("n", op.getN(), 1, RT_MAX_MATRIX_WEIGHTS);
+    check.oneOf("bits", op.getBits(), {4, 8, 16, 32});
+    if (check.failed()) return;
+    return check.oneOf("the bytes of " + constant.name, staticBytes(op.getType()).value_or(0),
+                       {llvm::divideCeilSigned(op.getN() * op.getK() * op.getBits(), 8)});
   }
 
   QuantizedMatrix matrix{/*count=*/1,  op.getN(),       op.getK(),
@@ -141,6 +160,7 @@ LogicalResult verifyFrameOp(Operation *op, int64_t index, size_t sizeCount) {
 ArrayRef<rt_type> typesNamed(StringRef name) {
   if (name == "Floats") return kFloatTypes;
   if (name == "Integers") return kIndexTypes;
+  if (name == "Values") return kValueTypes;
   return name == "Numbers" ? ArrayRef<rt_type>(kNumberTypes) : kTensorTypes;
 }
 
@@ -162,12 +182,15 @@ void checkSizes(Checker &, Operation *) {}
 
 void checkSizes(Checker &check, AttentionOp op) {
   check.elementCount({"sinks", op.getSinks()}, op.getHeads());
+  check.type({"key_counts", op.getKeyCounts()}, {RT_TYPE_INT64});
 }
 
 void checkSizes(Checker &check, NormOp op) {
   for (const Operand &vector : {Operand{"bias", op.getBias()}, Operand{"gain", op.getGain()},
                                 Operand{"shift", op.getShift()}})
     check.elementCount(vector, op.getWidth());
+  check.type({"means", op.getMeans()}, {RT_TYPE_FLOAT32});
+  check.type({"inverse_deviations", op.getInverseDeviations()}, {RT_TYPE_FLOAT32});
 }
 
 void checkSizes(Checker &check, GatherOp op) {
@@ -176,6 +199,22 @@ void checkSizes(Checker &check, GatherOp op) {
   if (!op.getBits()) return check.sameType(table, {"output", op.getOutput()});
   check.present({"scales", op.getScales()});
   checkOneType(check, {RT_TYPE_UINT8}, {table, {"zero_points", op.getZeroPoints()}});
+}
+
+void checkSizes(Checker &check, TopKOp op) {
+  check.type({"indices", op.getIndices()}, {RT_TYPE_INT64});
+}
+
+void checkSizes(Checker &check, RotaryOp op) {
+  check.type({"positions", op.getPositions()}, {RT_TYPE_INT64});
+}
+
+void checkSizes(Checker &check, RecurrenceOp op) {
+  for (const Operand &vector :
+       {Operand{"decay_gains", op.getDecayGains()}, Operand{"decay_biases", op.getDecayBiases()}}) {
+    check.type(vector, {RT_TYPE_FLOAT32});
+    check.elementCount(vector, op.getValueHeads());
+  }
 }
 
 void checkSizes(Checker &check, FillOp op) {
@@ -194,12 +233,24 @@ void addEffectsOnMemRefs(Operation *op, SmallVectorImpl<MemoryEffects::EffectIns
   }
 }
 
+SmallVector<std::pair<Value, Value>> carriedTensors(Operation *op) {
+  if (!op->hasAttr(kKeepsCacheAttr)) return {};
+  if (auto attention = dyn_cast<AttentionOp>(op))
+    return {{attention.getPastKey(), attention.getPresentKey()},
+            {attention.getPastValue(), attention.getPresentValue()}};
+  if (auto convolution = dyn_cast<ConvolutionOp>(op))
+    return {{convolution.getPast(), convolution.getPresent()}};
+  if (auto recurrence = dyn_cast<RecurrenceOp>(op))
+    return {{recurrence.getPast(), recurrence.getPresent()}};
+  return {};
+}
+
 SmallVector<Fc, 3> QMoEOp::getFcs() {
-  auto matrix = [&](int64_t n, int64_t k, int64_t blockSize) {
+  auto matrix = [&](int64_t n, int64_t k, int64_t blockSize, std::optional<int64_t> bits) {
     return QuantizedMatrix{getExperts(),
                            n,
                            k,
-                           getBits(),
+                           bits.value_or(getBits()),
                            blockSize,
                            /*paddedRows=*/false,
                            codeType(getCodeTypeAttr())};
@@ -208,14 +259,15 @@ SmallVector<Fc, 3> QMoEOp::getFcs() {
   // Saturating, because the verifier has yet to see the size.
   int64_t fc1Rows = llvm::checkedMul<int64_t>(fusesGateAndUp(getActivation()) ? 2 : 1, intermediate)
                         .value_or(INT64_MAX);
-  SmallVector<Fc, 3> fcs{
-      {matrix(fc1Rows, hidden, getFc1BlockSize()), getFc1ZpElemSize(), getFc1Weights(),
-       getFc1Scales(), getFc1ZeroPoints(), getFc1Bias(), getFc1GlobalScales(), nullptr},
-      {matrix(hidden, intermediate, getFc2BlockSize()), getFc2ZpElemSize(), getFc2Weights(),
-       getFc2Scales(), getFc2ZeroPoints(), getFc2Bias(), getFc2GlobalScales(), nullptr}};
+  SmallVector<Fc, 3> fcs{{matrix(fc1Rows, hidden, getFc1BlockSize(), getBits()), getFc1ZpElemSize(),
+                          getFc1Weights(), getFc1Scales(), getFc1ZeroPoints(), getFc1Bias(),
+                          getFc1GlobalScales(), nullptr},
+                         {matrix(hidden, intermediate, getFc2BlockSize(), getFc2Bits()),
+                          getFc2ZpElemSize(), getFc2Weights(), getFc2Scales(), getFc2ZeroPoints(),
+                          getFc2Bias(), getFc2GlobalScales(), nullptr}};
   if (getFc3Weights() || getFc3Scales() || getFc3ZeroPoints() || getFc3Bias() ||
       getFc3GlobalScales() || getFc3BlockSize() || getFc3ZpElemSize())
-    fcs.push_back({matrix(intermediate, hidden, getFc3BlockSize().value_or(0)),
+    fcs.push_back({matrix(intermediate, hidden, getFc3BlockSize().value_or(0), getFc3Bits()),
                    getFc3ZpElemSize().value_or(0), getFc3Weights(), getFc3Scales(),
                    getFc3ZeroPoints(), getFc3Bias(), getFc3GlobalScales(), nullptr});
   return fcs;
@@ -242,8 +294,13 @@ LogicalResult QMoEOp::verify() {
 }
 
 Fc MatMulNBitsOp::getFc() {
-  QuantizedMatrix matrix{/*count=*/1,        getN(), getK(), getBits(), getBlockSize(),
-                         /*paddedRows=*/true};
+  QuantizedMatrix matrix{/*count=*/1,
+                         getN(),
+                         getK(),
+                         getBits(),
+                         getBlockSize(),
+                         /*paddedRows=*/!getTightRows()};
+  if (runtimeTypeOf(getWeights()) == RT_TYPE_FLOAT8E4M3FN) matrix.codeType = RT_TYPE_FLOAT8E4M3FN;
   return {matrix,    getZpElemSize(),          getWeights(),   getScales(), getZeroPoints(),
           getBias(), /*globalScales=*/nullptr, getBlockIndex()};
 }
@@ -301,10 +358,12 @@ LogicalResult MapOp::verify() {
     return check.refuse("the number of inputs is " + Twine(getInputs().size()),
                         "one for each operand of its well-formed steps");
   Operand output{"output", getOutput()};
-  check.type(output, kNumberTypes);
+  check.type(output, kValueTypes);
   for (const MapStep &step : steps)
-    for (Value input : step.operands) {
-      check.type({"an input", input}, {runtimeType(step.inputType)});
+    for (auto [index, input] : llvm::enumerate(step.operands)) {
+      rt_type selected = index ? runtimeType(step.outputType) : RT_TYPE_BOOL;
+      check.type({"an input", input},
+                 {step.function == MapFunction::Where ? selected : runtimeType(step.inputType)});
       check.rank({"an input", input}, 0, output.rank());
     }
   checkSizeCount(check, getSizes().size(), getOperands().drop_front(getSizes().size()));

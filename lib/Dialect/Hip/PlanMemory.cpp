@@ -122,9 +122,10 @@ void resolveDimensions(func::FuncOp function) {
       continue;
     }
     TypeSwitch<Operation *>(dim.getSource().getDefiningOp())
-        .Case<hip::InputOp, hip::OutputOp, hip::BufferOp, hip::ViewOp>([&](auto source) {
-          rewriter.replaceOp(dim, source.getSizes()[type.getDynamicDimIndex(axis)]);
-        });
+        .Case<hip::InputOp, hip::OutputOp, hip::BufferOp, hip::ViewOp, hip::ShortcutOp>(
+            [&](auto source) {
+              rewriter.replaceOp(dim, source.getSizes()[type.getDynamicDimIndex(axis)]);
+            });
   }
 }
 

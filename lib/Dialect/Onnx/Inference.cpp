@@ -1,5 +1,7 @@
 #include "Inference.h"
 
+#include "base/floats.h"
+#include "base/types.h"
 #include "onnx-to-hip/model.h"
 
 #include "llvm/Support/Endian.h"
@@ -98,13 +100,18 @@ void Sizes::inferProducers(Value tensor) {
 }
 
 Size Sizes::compute(Step step, Size left, Size right) {
+  if (step == Step::Min || step == Step::Max) {
+    if (left.isSurely(right)) return left;
+    if (!left.known || !right.known) return computeAtRunTime(step, left, right);
+    return (*left.known < *right.known) == (step == Step::Min) ? left : right;
+  }
   bool scales = step == Step::Mul || step == Step::Div;
   if (right.isSurely(scales ? 1 : 0)) return left;
   if ((step == Step::Add && left.isSurely(0)) || (step == Step::Mul && left.isSurely(1)))
     return right;
   if (!left.known || !right.known) return computeAtRunTime(step, left, right);
   auto a = static_cast<uint64_t>(*left.known), b = static_cast<uint64_t>(*right.known);
-  if (scales) return static_cast<int64_t>(step == Step::Mul ? a * b : a / b);
+  if (scales) return step == Step::Mul ? static_cast<int64_t>(a * b) : *left.known / *right.known;
   return static_cast<int64_t>(step == Step::Add ? a + b : a - b);
 }
 
@@ -122,6 +129,30 @@ Size Sizes::replace(Size size, int64_t special, Size replacement) {
   if (size.known) return size.isSurely(special) ? replacement : size;
   if (replacement.isSurely(size) || replacement.isSurely(special)) return size;
   return replaceAtRunTime(size, special, replacement);
+}
+
+std::optional<SmallVector<double>> smallValues(ElementsAttr value) {
+  if (!value || value.getNumElements() > RT_MAX_RANK) return std::nullopt;
+  rt_type type = runtimeType(value.getElementType());
+  if (!llvm::is_contained(kValueTypes, type)) return std::nullopt;
+  std::array<uint64_t, RT_MAX_RANK> aligned{};
+  llvm::copy(packedBytes(value), reinterpret_cast<char *>(aligned.data()));
+  SmallVector<double> values;
+  for (int64_t i = 0; i < value.getNumElements(); ++i)
+    values.push_back(rt_is_float(type)
+                         ? rt_load_float(aligned.data(), type, i)
+                         : static_cast<double>(rt_load_integer(aligned.data(), type, i)));
+  return values;
+}
+
+std::optional<SmallVector<double>> smallValues(Value tensor) {
+  auto constant = tensor ? tensor.getDefiningOp<ConstantOp>() : nullptr;
+  return constant ? smallValues(constant.getValueAttr()) : std::nullopt;
+}
+
+std::optional<double> onlyValue(Value tensor) {
+  std::optional<SmallVector<double>> values = smallValues(tensor);
+  return values && values->size() == 1 ? std::optional(values->front()) : std::nullopt;
 }
 
 std::string describe(const Operand &operand) {
@@ -160,17 +191,74 @@ int64_t Inference::axis(const Twine &name, int64_t stated, int64_t rank) {
   return stated < 0 ? stated + rank : stated;
 }
 
-SmallVector<bool> Inference::axes(const Operand &operand, int64_t rank) {
-  SmallVector<bool> named(rank);
-  if (!operand.value) return named;
-  for (Size stated : hostContents(operand)) {
+Shape Inference::constants(const Operand &operand) {
+  Shape values;
+  for (Size stated : operand.value ? hostContents(operand) : SizeList()) {
     if (!stated.known) report(describe(operand) + " depends on a dynamic size", "a constant");
-    int64_t index = axis("an element of " + operand.name, stated.known.value_or(0), rank);
+    values.push_back(stated.known.value_or(0));
+  }
+  return values;
+}
+
+SmallVector<bool> Inference::axes(StringRef name, ArrayRef<int64_t> stated, int64_t rank) {
+  SmallVector<bool> named(rank);
+  for (int64_t each : stated) {
+    int64_t index = axis("an element of " + name, each, rank);
     if (failed()) break;
     if (std::exchange(named[index], true))
-      report(operand.name + " names axis " + Twine(index) + " twice", "each axis once");
+      report(name + " names axis " + Twine(index) + " twice", "each axis once");
   }
   return named;
+}
+
+int64_t Inference::staticSize(const Operand &operand, int64_t axis) {
+  if (failed()) return 1;
+  if (ShapedType::isStatic(operand.shape()[axis])) return operand.shape()[axis];
+  report(operand.name + " has shape " + shapeText(operand.shape()),
+         "a static dimension " + Twine(axis));
+  return 1;
+}
+
+void Inference::atMost(const Twine &what, Size found, Size most) {
+  if (!failed() && found.known && most.known && *found.known > *most.known)
+    report(what + " is " + Twine(*found.known), "at most " + Twine(*most.known));
+  equal(what, found, sizes.compute(Step::Min, found, most));
+}
+
+void Inference::notNegativeSize(const Twine &what, Size found) {
+  equal(what + ", which cannot be negative,", found, sizes.compute(Step::Max, found, 0));
+}
+
+SizeList Inference::broadcast(SizeList shape, const Twine &whose, ArrayRef<Size> own) {
+  if (own.size() > shape.size()) shape.insert(shape.begin(), own.size() - shape.size(), 1);
+  for (auto [size, other] : llvm::zip(llvm::reverse(shape), llvm::reverse(own))) {
+    if (!other.known) {
+      size = sizes.replace(size, 1, other);
+    } else if (!other.isSurely(1)) {
+      if (size.known && !size.isSurely(1) && !size.isSurely(other))
+        report(whose, "one that broadcasts with a size of " + Twine(*size.known) + " in place of " +
+                          Twine(*other.known));
+      size = other;
+    }
+  }
+  return shape;
+}
+
+SizeList Inference::broadcast(ArrayRef<Operand> operands) {
+  SizeList shape;
+  for (const Operand &operand : operands)
+    if (operand.value)
+      shape = broadcast(shape, operand.name + " has shape " + shapeText(operand.shape()),
+                        sizes.shape(operand.value));
+  return shape;
+}
+
+void Inference::stretches(const Twine &name, ArrayRef<Size> own, ArrayRef<Size> shape) {
+  if (own.size() > shape.size())
+    return report(name + " has rank " + Twine(own.size()), "at most " + Twine(shape.size()));
+  for (auto [axis, size, whole] : llvm::enumerate(own, shape.take_back(own.size())))
+    equal("dimension " + Twine(axis) + " of " + name + ", unless 1,", sizes.replace(size, 1, whole),
+          whole);
 }
 
 SizeList Inference::hostContents(const Operand &operand) {

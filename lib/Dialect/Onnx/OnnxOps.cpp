@@ -19,7 +19,7 @@ LogicalResult checkOperator(Operator op, Sizes &sizes) {
   FailureOr<SmallVector<Type>> types = sizes.infer(op);
   if (failed(types)) return failure();
   for (auto [result, inferred] : llvm::zip_equal(op->getResults(), *types)) {
-    if (result.getType() != inferred)
+    if (result.getType() != inferred && !(isa<NoneType>(result.getType()) && result.use_empty()))
       return check.refuse("the result is " + typeName(result.getType()), typeName(inferred));
     if (isa<NoneType>(inferred) && !result.use_empty()) return refuseUncomputed(result);
   }
@@ -49,9 +49,10 @@ LogicalResult refuseUncomputed(OpResult output) {
 
 LogicalResult ConstantOp::verify() {
   if (isNibble(getType().getElementType()) &&
-      !llvm::all_of((*this)->getUsers(), llvm::IsaPred<GatherBlockQuantizedOp>))
-    return Checker(*this).refuse("the elements have 4 bits",
-                                 "whole bytes, or no user but GatherBlockQuantized");
+      !llvm::all_of((*this)->getUsers(), llvm::IsaPred<GatherBlockQuantizedOp, DequantizeLinearOp>))
+    return Checker(*this).refuse(
+        "the elements have 4 bits",
+        "whole bytes, or no user but GatherBlockQuantized and DequantizeLinear");
   return verifyConstant(*this, getValueAttr(), getFileAttr(), getOffset());
 }
 

@@ -24,7 +24,8 @@ static void stage(const rt_cpu_tile *tile, int32_t row, const void *input) {
 }
 
 static rt_cpu_multiply *prepare_with(const rt_cpu_tile *tile, rt_cpu_multiply *many) {
-  if (tile->matrix.block_index) return rt_cpu_portable_kernels.prepare(tile);
+  if (tile->matrix.block_index || tile->matrix.bits == 3)
+    return rt_cpu_portable_kernels.prepare(tile);
   rt_cpu_multiply *few = tile->batch_invariant ? NULL : rt_avx2_prepare_few(tile);
   return few ? few : many;
 }

@@ -133,7 +133,7 @@ static void load_window(int32_t type, const panel *panel, int strip, const void 
 #undef LOAD_IF
 }
 
-/* FP8's rows share their scales, and a strip meets two rows of square blocks at most. */
+/* FP8's rows may share their scales, and a strip meets two rows of square blocks at most. */
 static void load_shared_scales(panel *panel, int strip, int32_t first_block) {
   const rt_matrix *matrix = panel->matrix;
   const int32_t top = rt_min(panel->first_row + strip * LANES, matrix->n - 1);
@@ -149,7 +149,7 @@ static void load_shared_scales(panel *panel, int strip, int32_t first_block) {
 
 static void load_scales(panel *panel, int strip, int32_t first_block) {
   const rt_matrix *matrix = panel->matrix;
-  if (RT_WITH_FP8 && format_of(matrix) == FP8) {
+  if (RT_WITH_FP8 && (!matrix->scales || matrix->scale_row_shift)) {
     load_shared_scales(panel, strip, first_block);
     return;
   }

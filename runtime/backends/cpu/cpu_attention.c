@@ -3,18 +3,7 @@
 #include "onnx-to-hip/limits.h"
 
 /* A row is one head of one token. A tile's rows share a key head, and so its conversion. */
-enum { TILE_ROWS = 16, LANES = 8 };
-static_assert(RT_MAX_HEAD_SIZE % LANES == 0, "heads are padded to whole lanes");
-
-static int64_t total_length(const rt_attention_args *args) {
-  return args->past_length + args->length;
-}
-
-/* The position of a sequence's first new token. It stays within the cache after a fault. */
-static int64_t start_of(const rt_attention_args *args, int64_t sequence) {
-  const int64_t start = (int64_t)args->last_positions[sequence] + 1 - args->length;
-  return rt_min(rt_max(start, 0), args->past_length);
-}
+enum { TILE_ROWS = 16 };
 
 static bool is_all_zero(const void *tensor, int32_t type, int64_t first, int64_t count) {
   for (int64_t i = first; i < first + count; i++)
@@ -23,12 +12,13 @@ static bool is_all_zero(const void *tensor, int32_t type, int64_t first, int64_t
 }
 
 /* Whether the new token's place in the past holds what a padded prompt left there. */
-static bool follows_padding(const rt_attention_args *args, int64_t sequence) {
-  const int64_t start = start_of(args, sequence), size = args->head_size;
-  const int64_t first = (sequence * args->kv_heads * args->past_length + start) * size;
+static bool follows_padding(const rt_attention_job *job, int64_t sequence) {
+  const rt_attention_args *args = &job->args;
+  const int64_t start = rt_places_of(job, sequence).first_new_key;
+  const int64_t row = sequence * args->kv_heads * args->past_length + start;
   return args->length == 1 && start < args->past_length &&
-         is_all_zero(args->past_key, args->type, first, size) &&
-         is_all_zero(args->past_value, args->type, first, size);
+         is_all_zero(args->past_key, args->type, row * args->head_size, args->head_size) &&
+         is_all_zero(args->past_value, args->type, row * args->value_size, args->value_size);
 }
 
 static void check_mask(const rt_attention_job *job, int64_t sequence) {
@@ -37,46 +27,43 @@ static void check_mask(const rt_attention_job *job, int64_t sequence) {
   bool is_binary = true;
   for (int64_t column = 0, at = sequence * args->mask_width; column < args->mask_width;
        column++, at++) {
-    const float value = rt_is_float(args->mask_type)
-                            ? rt_load_float(args->mask, args->mask_type, at)
-                            : (float)rt_load_integer(args->mask, args->mask_type, at);
+    const float value = rt_load_number(args->mask, args->mask_type, at).real;
     if (value != 1) first_gap = rt_min(first_gap, column);
     if (value != 0) last_token = column;
     is_binary &= value == 0 || value == 1;
   }
   if (last_token < first_gap) return;
   if (!is_binary || !first_gap || last_token < args->mask_width - 1 ||
-      !follows_padding(args, sequence))
+      !follows_padding(job, sequence))
     rt_cpu_fault(job->fault, (rt_fault){args->name, sequence, first_gap, RT_FAULT_MASK});
 }
 
 static void find_faults(const rt_attention_job *job) {
   const rt_attention_args *args = &job->args;
-  const int64_t total = total_length(args);
-  if (args->total_length && *args->total_length != total)
-    rt_cpu_fault(job->fault,
-                 (rt_fault){args->name, *args->total_length, total, RT_FAULT_TOTAL_LENGTH});
   for (int64_t sequence = 0; sequence < args->batch; sequence++) {
     if (args->mask && sequence < args->mask_rows) check_mask(job, sequence);
-    const int64_t last = args->last_positions[sequence];
-    if (last < 0 || last >= total)
-      rt_cpu_fault(job->fault, (rt_fault){args->name, last, total, RT_FAULT_POSITION});
-    if (args->past_key != args->present_key && args->length > 1 && last != total - 1)
-      rt_cpu_fault(job->fault, (rt_fault){args->name, last, total - 1, RT_FAULT_PADDING});
-    const int64_t furthest = start_of(args, sequence) + args->length - 1;
-    if (args->cosines && furthest >= args->rotary_positions)
-      rt_cpu_fault(job->fault,
-                   (rt_fault){args->name, furthest, args->rotary_positions, RT_FAULT_ROTARY});
+    rt_cpu_fault(job->fault, rt_check_sequence(job, sequence));
   }
 }
 
-/* Reads one head, and writes it turned to its position and rounded to the type. */
-static void rotate(const rt_attention_args *args, const void *from, int64_t first, int64_t position,
-                   float gain, void *to) {
+static void normalize(const rt_attention_args *args, const void *gains, float epsilon,
+                      float *head) {
+  const float factor =
+      1 / sqrtf(rt_cpu_dot(head, head, args->head_size) / (float)args->head_size + epsilon);
+  for (int64_t i = 0; i < args->head_size; i++)
+    head[i] *= factor * rt_load_float(gains, args->gain_type, i);
+}
+
+/* Reads one head of a query or a key. It is normalized, turned, and rounded to the type. */
+static void prepare_head(const rt_attention_job *job, bool is_query, int64_t first,
+                         int64_t position, void *to) {
+  const rt_attention_args *args = &job->args;
   float head[RT_MAX_HEAD_SIZE] = {0};
-  rt_load_floats(from, args->type, first, 1, head, args->head_size);
+  rt_load_floats(is_query ? args->query : args->key, args->type, first, 1, head, args->head_size);
+  const void *gains = is_query ? args->query_gain : args->key_gain;
+  if (gains) normalize(args, gains, is_query ? args->query_epsilon : args->key_epsilon, head);
   const int64_t pairs = args->rotary_width / 2;
-  const int64_t angles = rt_min(position, args->rotary_positions - 1) * pairs;
+  const int64_t angles = rt_min(rt_max(position, 0), args->rotary_positions - 1) * pairs;
   for (int64_t pair = 0; pair < pairs; pair++) {
     const int64_t a = args->rotary_interleaved ? 2 * pair : pair;
     const int64_t b = args->rotary_interleaved ? a + 1 : a + pairs;
@@ -86,43 +73,49 @@ static void rotate(const rt_attention_args *args, const void *from, int64_t firs
     head[a] = x * cosine - y * sine;
     head[b] = y * cosine + x * sine;
   }
-  for (int64_t i = 0; i < args->head_size; i++) head[i] *= gain;
+  for (int64_t i = 0; is_query && i < args->head_size; i++) head[i] *= job->query_factor;
   rt_store_floats(to, args->type, 0, head, args->head_size);
 }
 
 /* A line is one key head of one sequence. Gives where its new tokens go. */
-static char *carry_over(const rt_attention_args *args, const char *past, char *present,
-                        int64_t line, int64_t start) {
-  const int64_t bytes = rt_bytes_of(args->type, args->head_size), end = start + args->length;
-  char *to = present + line * total_length(args) * bytes;
+static char *carry_over(const rt_attention_job *job, const char *past, char *present, int64_t line,
+                        int64_t bytes) {
+  const rt_places places = rt_places_of(job, line / job->args.kv_heads);
+  const int64_t kept = job->new_keys ? places.first_new_key : job->args.past_length,
+                end = kept + job->new_keys;
+  char *to = present + line * job->cache_length * bytes;
   if (past != present) {
-    memcpy(to, past + line * args->past_length * bytes, (size_t)(start * bytes));
-    memset(to + end * bytes, 0, (size_t)((total_length(args) - end) * bytes));
+    memcpy(to, past + line * job->args.past_length * bytes, (size_t)(kept * bytes));
+    memset(to + end * bytes, 0, (size_t)((job->cache_length - end) * bytes));
   }
-  return to + start * bytes;
+  return to + kept * bytes;
 }
 
 static void append_line(const void *argument, int64_t line) {
   const rt_attention_job *job = argument;
   const rt_attention_args *args = &job->args;
-  const int64_t sequence = line / args->kv_heads, start = start_of(args, sequence);
-  const int64_t bytes = rt_bytes_of(args->type, args->head_size);
-  char *keys = carry_over(args, args->past_key, args->present_key, line, start);
-  char *values = carry_over(args, args->past_value, args->present_value, line, start);
-  for (int64_t token = 0; token < args->length; token++) {
-    const int64_t first =
-        (sequence * args->length + token) * job->kv_pitch + line % args->kv_heads * args->head_size;
-    rotate(args, args->key, first, start + token, 1, keys + token * bytes);
-    memcpy(values + token * bytes, (const char *)args->value + rt_bytes_of(args->type, first),
-           (size_t)bytes);
-    if (!args->mask || start + token <= args->last_positions[sequence]) continue;
-    memset(keys + token * bytes, 0, (size_t)bytes); /* For follows_padding. */
-    memset(values + token * bytes, 0, (size_t)bytes);
+  const int64_t sequence = line / args->kv_heads, head = line % args->kv_heads;
+  const int64_t start = rt_places_of(job, sequence).first_new_key;
+  const int64_t key_bytes = rt_bytes_of(args->type, args->head_size),
+                value_bytes = rt_bytes_of(args->type, args->value_size);
+  char *key = carry_over(job, args->past_key, args->present_key, line, key_bytes);
+  char *value = carry_over(job, args->past_value, args->present_value, line, value_bytes);
+  for (int64_t i = 0; i < job->new_keys; i++, key += key_bytes, value += value_bytes) {
+    const int64_t token = sequence * job->new_keys + i;
+    prepare_head(job, false, token * job->key_pitch + head * args->head_size, start + i, key);
+    memcpy(value,
+           (const char *)args->value + rt_bytes_of(args->type, token * job->value_pitch) +
+               head * value_bytes,
+           (size_t)value_bytes);
+    if (!args->mask || start + i <= args->last_positions[sequence]) continue;
+    memset(key, 0, (size_t)key_bytes); /* For follows_padding. */
+    memset(value, 0, (size_t)value_bytes);
   }
 }
 
 typedef struct query_row {
-  int64_t first_key, last_key, output;
+  int32_t first_key, last_key;
+  int64_t output, bias;
   float largest, total; /* Of the logits so far, and of their exponentials relative to it. */
   float query[RT_MAX_HEAD_SIZE], sums[RT_MAX_HEAD_SIZE];
 } query_row;
@@ -132,44 +125,40 @@ static void begin_row(const rt_attention_job *job, int64_t line, int64_t index, 
   const int64_t group = args->heads / args->kv_heads, sequence = line / args->kv_heads;
   const int64_t head = line % args->kv_heads * group + index % group;
   const int64_t token = sequence * args->length + index / group;
-  const int64_t position = start_of(args, sequence) + index / group;
-  *row = (query_row){.first_key = args->window ? rt_max(position + 1 - args->window, 0) : 0,
-                     .last_key = position,
-                     .output = (token * args->heads + head) * args->head_size,
+  const rt_places places = rt_places_of(job, sequence);
+  const int32_t position = places.first_query + (int32_t)(index / group);
+  *row = (query_row){.first_key = rt_first_seen(args, position),
+                     .last_key = rt_last_seen(args, places, position),
+                     .output = (token * args->heads + head) * args->value_size,
+                     .bias = rt_bias_row(job, sequence, head, index / group),
                      .largest = -INFINITY};
   if (args->sinks || args->smooth_softmax) {
     row->largest = args->sinks ? rt_load_float(args->sinks, args->type, head) : 0;
     row->total = 1;
   }
-  /* The row's place in the output holds its rounded query meanwhile. */
-  char *rounded = (char *)args->output + rt_bytes_of(args->type, row->output);
-  rotate(args, args->query, token * job->query_pitch + head * args->head_size, position,
-         job->query_gain, rounded);
-  rt_load_floats(rounded, args->type, 0, 1, row->query, args->head_size);
+  union {
+    float singles[RT_MAX_HEAD_SIZE];
+    uint16_t halves[RT_MAX_HEAD_SIZE];
+  } rounded = {0};
+  prepare_head(job, true, token * job->query_pitch + head * args->head_size, position, &rounded);
+  rt_load_floats(&rounded, args->type, 0, 1, row->query, args->head_size);
 }
 
-/* Separate sums let the compiler use vectors. Both operands are padded with zeros. */
-static float dot(const float *a, const float *b, int64_t count) {
-  float sums[LANES] = {0}, sum = 0;
-  for (int64_t first = 0; first < count; first += LANES)
-    for (int32_t i = 0; i < LANES; i++) sums[i] += a[first + i] * b[first + i];
-  for (int32_t i = 0; i < LANES; i++) sum += sums[i];
-  return sum;
-}
-
-static void absorb(const rt_attention_args *args, const float *key, const float *value,
-                   query_row *row) {
-  float logit = dot(row->query, key, args->head_size) * args->scale;
+static void absorb(const rt_attention_job *job, int32_t position, const float *key,
+                   const float *value, query_row *row) {
+  const rt_attention_args *args = &job->args;
+  float logit = rt_cpu_dot(row->query, key, args->head_size) * args->scale;
   if (args->softcap != 0) logit = args->softcap * tanhf(logit / args->softcap);
+  if (args->bias) logit = rt_biased(job, row->bias, position, logit, 1);
   if (logit == -INFINITY) return;
   if (logit > row->largest) {
     const float shrink = expf(row->largest - logit);
-    for (int64_t i = 0; i < args->head_size; i++) row->sums[i] *= shrink;
+    for (int64_t i = 0; i < args->value_size; i++) row->sums[i] *= shrink;
     row->total *= shrink;
     row->largest = logit;
   }
   const float weight = expf(logit - row->largest);
-  for (int64_t i = 0; i < args->head_size; i++) row->sums[i] += weight * value[i];
+  for (int64_t i = 0; i < args->value_size; i++) row->sums[i] += weight * value[i];
   row->total += weight;
 }
 
@@ -180,7 +169,7 @@ static int64_t rows_in_line(const rt_attention_args *args) {
 static void attend_tile(const void *argument, int64_t task) {
   const rt_attention_job *job = argument;
   const rt_attention_args *args = &job->args;
-  const int64_t tiles = rt_ceil_div(rows_in_line(args), TILE_ROWS), size = args->head_size;
+  const int64_t tiles = rt_ceil_div(rows_in_line(args), TILE_ROWS), size = args->value_size;
   const int64_t line = task / tiles, first_row = task % tiles * TILE_ROWS;
   const int64_t count = rt_min(TILE_ROWS, rows_in_line(args) - first_row);
   query_row rows[TILE_ROWS];
@@ -188,14 +177,16 @@ static void attend_tile(const void *argument, int64_t task) {
   for (int64_t r = 1; r < count; r++) begin_row(job, line, first_row + r, &rows[r]);
 
   float key[RT_MAX_HEAD_SIZE] = {0}, value[RT_MAX_HEAD_SIZE] = {0};
-  for (int64_t position = rows[0].first_key; position <= rows[count - 1].last_key; position++) {
-    const int64_t first = (line * total_length(args) + position) * size;
-    rt_load_floats(args->present_key, args->type, first, 1, key, size);
-    rt_load_floats(args->present_value, args->type, first, 1, value, size);
+  for (int32_t position = rows[0].first_key; position <= rows[count - 1].last_key; position++) {
+    const int64_t at = line * job->cache_length + position;
+    rt_load_floats(args->present_key, args->type, at * args->head_size, 1, key, args->head_size);
+    rt_load_floats(args->present_value, args->type, at * size, 1, value, size);
     for (query_row *row = rows; row < rows + count; row++)
-      if (position >= row->first_key && position <= row->last_key) absorb(args, key, value, row);
+      if (position >= row->first_key && position <= row->last_key)
+        absorb(job, position, key, value, row);
   }
   for (query_row *row = rows; row < rows + count; row++) {
+    if (row->total == 0 && rt_may_see_nothing(args)) row->total = 1;
     for (int64_t i = 0; i < size; i++) row->sums[i] /= row->total;
     rt_store_floats(args->output, args->type, row->output, row->sums, size);
   }
@@ -211,10 +202,10 @@ rt_status rt_cpu_attention(rt_device *device, const rt_attention_job *job) {
   const int64_t lines = args->batch * args->kv_heads;
   const double head_cost = 2.0 * (double)args->head_size * RT_CPU_ELEMENT_COST;
   find_faults(job);
-  RT_TRY(rt_cpu_spread(device, append_line, job, lines, (double)args->length * head_cost));
+  RT_TRY(rt_cpu_spread(device, append_line, job, lines, (double)job->new_keys * head_cost));
   int64_t keys = 0;
   for (int64_t sequence = 0; sequence < args->batch; sequence++)
-    keys = rt_max(keys, start_of(args, sequence) + args->length);
+    keys = rt_max(keys, rt_places_of(job, sequence).end);
   return rt_cpu_spread(device, attend_tile, job, lines * rt_ceil_div(rows_in_line(args), TILE_ROWS),
                        (double)(args->window ? rt_min(keys, args->window) : keys) * head_cost);
 }

@@ -141,6 +141,7 @@ const rt_backend rt_cpu_backend = {
     .plan = rt_cpu_plan,
     .matmul = rt_cpu_matmul,
     .attention_workspace = rt_cpu_attention_workspace,
+    .recurrence_workspace = rt_cpu_recurrence_workspace,
 #define JOB(name, Job) .name = rt_cpu_##name,
 #include "tables/calls.def"
 };

@@ -8,6 +8,7 @@
 
 #include "base/arithmetic.h"
 #include "base/floats.h"
+#include "base/integers.h"
 #include "tables/jobs.h"
 
 enum {
@@ -54,7 +55,7 @@ static inline float *rt_cpu_staged(const rt_cpu_tile *tile, int32_t row, int32_t
 }
 
 static inline uint8_t rt_cpu_code(const uint8_t *codes, int32_t bits, int64_t index) {
-  return (codes[index * bits >> 3] >> (index * bits & 7)) & ((1 << bits) - 1);
+  return (uint8_t)rt_load_code(codes, index * bits, bits);
 }
 
 static inline float rt_cpu_global_scale(const rt_matrix *matrix) {
@@ -71,10 +72,11 @@ static inline float rt_cpu_scale(const rt_matrix *matrix, int32_t row, int32_t b
 static inline float rt_cpu_zero_point(const rt_matrix *matrix, int32_t row, int32_t block) {
   if (matrix->code_type != RT_TYPE_NONE) return 0;
   if (!matrix->zero_points) return (float)(1 << (matrix->bits - 1));
-  const int64_t index = (int64_t)row * matrix->zp_pitch + block;
-  if (matrix->zp_type == RT_TYPE_UINT8)
-    return rt_cpu_code(matrix->zero_points, matrix->bits, index);
-  return rt_load_float(matrix->zero_points, matrix->zp_type, index);
+  if (matrix->zp_type != RT_TYPE_UINT8)
+    return rt_load_float(matrix->zero_points, matrix->zp_type,
+                         (int64_t)row * matrix->zp_pitch + block);
+  const int64_t bit = (int64_t)row * matrix->zp_row_bits + (int64_t)block * matrix->bits;
+  return (float)rt_load_code(matrix->zero_points, bit, matrix->bits);
 }
 
 #endif

@@ -1,11 +1,6 @@
 /* Chains of elementwise functions, on one run of the innermost axis at a time. */
 #include "cpu_ops.h"
 
-static float exponential(float value) { return expf(value); }
-static float reciprocal(float value) { return 1 / value; }
-
-#include "tables/map_functions.h"
-
 typedef struct run {
   int64_t count, output;
   int64_t firsts[RT_MAP_TENSORS], strides[RT_MAP_TENSORS];

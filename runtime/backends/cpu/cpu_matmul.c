@@ -71,9 +71,10 @@ static float at_most(float value, float most) { return value > most ? most : val
 static float at_least(float value, float least) { return value < least ? least : value; }
 
 static inline float gate_of(const rt_activator *activator, float sum) {
-  const float v = at_most(sum, activator->limit);
-  if (!activator->smooth) return at_least(v, activator->floor);
-  return v / (1 + expf(-v * (activator->alpha + activator->cubic * v * v)));
+  const float v = at_most(sum, activator->before), floored = at_least(v, activator->floor);
+  if (!activator->smooth) return activator->squares ? floored * floored : floored;
+  return at_most(v / (1 + expf(-v * (activator->alpha + activator->cubic * v * v))),
+                 activator->after);
 }
 
 static inline float up_of(const rt_activator *activator, float sum) {

@@ -38,14 +38,21 @@ static void normalize_row(const void *argument, int64_t row) {
   const rt_norm_args *job = argument;
   const double mean = job->centered ? measure(job, row, 0).mean : 0;
   const double factor = 1 / sqrt(measure(job, row, mean).mean_square + job->epsilon);
+  if (job->means) ((float *)job->means)[row] = (float)mean;
+  if (job->inverse_deviations) ((float *)job->inverse_deviations)[row] = (float)factor;
   float values[RT_CPU_RUN], gains[RT_CPU_RUN];
   for (int64_t first = 0; first < job->width; first += RT_CPU_RUN) {
     const int64_t count = rt_min(RT_CPU_RUN, job->width - first), at = row * job->width + first;
     load_sums(job, row, first, values, count);
     if (job->sum) rt_store_floats(job->sum, job->type, at, values, count);
-    rt_load_floats(job->gain, job->gain_type, first, 1, gains, count);
-    for (int64_t i = 0; i < count; i++) values[i] = (float)((values[i] - mean) * factor) * gains[i];
+    if (job->gain) rt_load_floats(job->gain, job->gain_type, first, 1, gains, count);
+    for (int64_t i = 0; i < count; i++)
+      values[i] = (float)((values[i] - mean) * factor) * (job->gain ? gains[i] : 1);
     add_floats(job->shift, job->gain_type, first, values, count);
+    for (int64_t i = 0; job->gate && i < count; i++) {
+      const float gate = rt_load_float(job->gate, job->type, at + i);
+      values[i] *= rt_sigmoid(gate) * (job->gates_by_sigmoid ? 1 : gate);
+    }
     rt_store_floats(job->output, job->type, at, values, count);
   }
 }

@@ -11,6 +11,7 @@
 #define JOB(name, Job) rt_status rt_cpu_##name(rt_device *device, const Job *job);
 #include "tables/calls.def"
 size_t rt_cpu_attention_workspace(const rt_device *device, const rt_attention_job *job);
+size_t rt_cpu_recurrence_workspace(const rt_device *device, const rt_recurrence_job *job);
 
 enum {
   RT_CPU_RUN = 256,         /* The elements that are converted at a time. */
@@ -35,6 +36,18 @@ static inline void rt_load_floats(const void *array, int32_t type, int64_t first
     for (int64_t i = 0; i < count; i++) values[i] = rt_half_to_float(halves[first + i]);
   else
     for (int64_t i = 0; i < count; i++) values[i] = rt_load_float(array, type, first + i * stride);
+}
+
+/* Separate sums let the compiler use vectors. */
+static inline float rt_cpu_dot(const float *a, const float *b, int64_t count) {
+  enum { LANES = 8 };
+  float sums[LANES] = {0}, sum = 0;
+  int64_t first = 0;
+  for (; first + LANES <= count; first += LANES)
+    for (int32_t i = 0; i < LANES; i++) sums[i] += a[first + i] * b[first + i];
+  for (int32_t i = 0; first + i < count; i++) sums[i] += a[first + i] * b[first + i];
+  for (int32_t i = 0; i < LANES; i++) sum += sums[i];
+  return sum;
 }
 
 /* Only for the thread that runs the job. */

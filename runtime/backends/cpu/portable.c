@@ -26,6 +26,8 @@ static void decode(const rt_matrix *matrix, const uint8_t *codes, int32_t column
     for (int32_t i = 0; i < columns; i++) values[i] = rt_e2m1_to_float(rt_cpu_code(codes, 4, i));
   else if (RT_WITH_FP8 && matrix->code_type == RT_TYPE_FLOAT8E4M3FN)
     for (int32_t i = 0; i < columns; i++) values[i] = rt_e4m3_to_float(codes[i]);
+  else if (matrix->bits == 3)
+    for (int32_t i = 0; i < columns; i++) values[i] = rt_cpu_code(codes, 3, i);
   else if (matrix->bits == 2)
     unpack_integers(2, codes, columns, values);
   else if (matrix->bits == 4)

@@ -47,7 +47,7 @@ static void weigh_by_sparse_mixer(const rt_routing *routing, float *logits, cons
 /* Weights of both signs may cancel, hence the double. */
 static void weigh_as_given(const rt_routing *routing, int64_t token, const int32_t *chosen,
                            float *mix) {
-  double total = 0;
+  double total = routing->epsilon;
   for (int32_t slot = 0; slot < routing->top_k; slot++) {
     mix[slot] = rt_load_float(routing->weights, routing->weight_type,
                               token * routing->experts + chosen[slot]);

@@ -32,12 +32,14 @@ endfunction()
 # embeds them all.
 function(add_kernels name targets)
   set(runtime ${PROJECT_SOURCE_DIR}/runtime)
-  file(GLOB headers CONFIGURE_DEPENDS ${runtime}/kernels/arch/* ${runtime}/kernels/common/*
+  file(GLOB headers CONFIGURE_DEPENDS ${runtime}/kernels/arch/* ${runtime}/kernels/common/elements.h
     ${runtime}/tables/targets.def ${runtime}/tables/jobs.h ${runtime}/tables/matmul_launch.h)
   file(GLOB headers_of_matmul CONFIGURE_DEPENDS ${runtime}/kernels/matmul/* ${runtime}/kernels/moe/*
+    ${runtime}/kernels/common/narrowing.h ${runtime}/kernels/common/staging.h
     ${runtime}/tables/tiles.h ${runtime}/tables/formats.def)
-  file(GLOB headers_of_ops CONFIGURE_DEPENDS ${runtime}/kernels/attention/*
-    ${runtime}/kernels/pointwise/* ${runtime}/base/*.h ${runtime}/tables/*
+  file(GLOB headers_of_ops CONFIGURE_DEPENDS ${runtime}/kernels/common/* ${runtime}/kernels/attention/*
+    ${runtime}/kernels/pointwise/* ${runtime}/kernels/recurrent/*
+    ${runtime}/base/*.h ${runtime}/tables/*
     ${PROJECT_SOURCE_DIR}/include/*/*.h)
   list_kernel_modules(modules)
   foreach(module IN LISTS modules)

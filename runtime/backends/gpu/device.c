@@ -149,6 +149,7 @@ const rt_backend rt_loadable_backend = {
     .matmul = rt_gpu_matmul,
     .level = rt_gpu_level,
     .attention_workspace = rt_gpu_attention_workspace,
+    .recurrence_workspace = rt_gpu_recurrence_workspace,
 #define JOB(name, Job) .name = rt_gpu_##name,
 #include "tables/calls.def"
 };

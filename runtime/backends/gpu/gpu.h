@@ -56,6 +56,10 @@ typedef struct rt_gpu_visit {
 rt_status rt_gpu_enter(const rt_gpu *gpu, rt_gpu_visit *visit);
 void rt_gpu_leave(const rt_gpu_visit *visit);
 
+static inline rt_loading rt_loading_of(const rt_matmul_kernel *kernel, int32_t bits) {
+  return bits == 8 ? kernel->bytes : kernel->nibbles;
+}
+
 int32_t rt_gpu_lds_bytes(const rt_gpu_family *family, const rt_matmul_kernel *kernel, int32_t bits,
                          int32_t waves);
 
@@ -77,6 +81,7 @@ rt_plan rt_gpu_plan(const rt_device *device, const rt_problem *problem);
 rt_status rt_gpu_matmul(rt_device *device, int32_t row, const rt_matmul_job *job);
 rt_status rt_gpu_level(rt_device *device, const rt_level_job *job);
 size_t rt_gpu_attention_workspace(const rt_device *device, const rt_attention_job *job);
+size_t rt_gpu_recurrence_workspace(const rt_device *device, const rt_recurrence_job *job);
 #define JOB(name, Job) rt_status rt_gpu_##name(rt_device *device, const Job *job);
 #include "tables/calls.def"
 

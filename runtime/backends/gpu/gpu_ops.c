@@ -26,13 +26,31 @@ rt_status rt_gpu_axis(rt_device *device, const rt_axis_args *job) {
   return RT_LAUNCH_OP(device, along_axis, job, job->outer * job->inner, threads);
 }
 
+static bool has_whole_units(const rt_dense_args *job) {
+  return job->type != RT_TYPE_FLOAT32 && job->k % RT_RUN == 0 &&
+         (job->is_transposed || job->n % RT_RUN == 0) && rt_is_unit_aligned(job->left) &&
+         rt_is_unit_aligned(job->right);
+}
+
 rt_status rt_gpu_dense(rt_device *device, const rt_dense_args *job) {
   /* A few tiles would leave most of the device idle, each with the whole of k to go through. */
   const int64_t few_outputs = THIN_OUTPUTS_PER_UNIT * ((const rt_gpu *)device)->compute_units;
   const bool is_small = job->rows <= THIN_ROWS || job->batch * job->rows * job->n <= few_outputs;
-  if ((is_small && !device->batch_invariant) || job->n <= THIN_COLUMNS) {
+  const bool is_thin = (is_small && !device->batch_invariant) || job->n <= THIN_COLUMNS;
+  const int32_t threads = RT_SLAB_WAVES * ((const rt_gpu *)device)->lanes;
+  if (is_thin && job->is_transposed)
+    return RT_LAUNCH_OP(device, dense_dots, job,
+                        rt_ceil_div(job->batch * job->rows * job->n, RT_SLAB_WAVES), threads);
+  if (is_thin) {
     const int64_t blocks = job->batch * job->rows * rt_ceil_div(job->n, RT_THIN_COLUMNS);
     return RT_LAUNCH_OP(device, dense_thin, job, blocks, RT_OP_THREADS);
+  }
+  if (has_whole_units(job)) {
+    const int64_t tiles =
+        job->batch * rt_ceil_div(job->rows, RT_TILED_ROWS) * rt_ceil_div(job->n, RT_TILED_COLUMNS);
+    return job->type == RT_TYPE_BFLOAT16
+               ? RT_LAUNCH_OP(device, dense_tiled_bf16, job, tiles, threads)
+               : RT_LAUNCH_OP(device, dense_tiled, job, tiles, threads);
   }
   const int64_t blocks =
       job->batch * rt_ceil_div(job->rows, RT_DENSE_TILE) * rt_ceil_div(job->n, RT_DENSE_TILE);

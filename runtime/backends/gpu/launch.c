@@ -58,14 +58,10 @@ rt_status rt_gpu_combine(rt_device *device, const rt_combine_job *job) {
   return launch_fixed((rt_gpu *)device, RT_COMBINE, groups, job->tokens, job);
 }
 
-static rt_loading loading_of(const rt_matmul_kernel *kernel, int32_t bits) {
-  return bits == 8 ? kernel->bytes : kernel->nibbles;
-}
-
 static int32_t columns_per_workgroup(const rt_matmul_kernel *kernel, int32_t bits) {
   if (kernel->kind == RT_GEMV) return RT_WAVE_COLUMNS;
   if (kernel->kind == RT_GENERAL) return kernel->waves * 2;
-  return kernel->waves * loading_of(kernel, bits).strips * RT_WAVE_COLUMNS;
+  return kernel->waves * rt_loading_of(kernel, bits).strips * RT_WAVE_COLUMNS;
 }
 
 static int32_t chunk_codes(const rt_matmul_kernel *kernel, int32_t bits) {
@@ -75,7 +71,7 @@ static int32_t chunk_codes(const rt_matmul_kernel *kernel, int32_t bits) {
 int32_t rt_gpu_lds_bytes(const rt_gpu_family *family, const rt_matmul_kernel *kernel, int32_t bits,
                          int32_t waves) {
   if (kernel->kind == RT_GENERAL) return 0;
-  const rt_loading loading = loading_of(kernel, bits);
+  const rt_loading loading = rt_loading_of(kernel, bits);
   const int32_t word = sizeof(int32_t), window = RT_WAVE_COLUMNS * RT_WINDOW_PITCH(loading.span);
   if (kernel->kind == RT_WMMA)
     return kernel->rows * (kernel->stages * loading.depth * RT_WMMA_STEP_BYTES + word) +
@@ -93,7 +89,7 @@ static uint32_t span_of(const rt_matmul_kernel *kernel, const rt_matrix *matrix)
       8 * (rt_type_size(matrix->scale_type) > 1 ? (int32_t)rt_type_size(matrix->scale_type) : 1);
   const int32_t zp_bits =
       matrix->zp_type == RT_TYPE_UINT8 ? matrix->bits : 8 * (int32_t)rt_type_size(matrix->zp_type);
-  return (uint32_t)RT_WINDOW_BLOCKS(loading_of(kernel, matrix->bits).span, scale_bits, zp_bits);
+  return (uint32_t)RT_WINDOW_BLOCKS(rt_loading_of(kernel, matrix->bits).span, scale_bits, zp_bits);
 }
 
 static int64_t power_of_two_within(int64_t value) {

@@ -12,7 +12,7 @@
 #include "tables/tiles.h"
 
 /* Rises with any change to this header or to those it includes. */
-#define RT_BACKEND_VERSION 12
+#define RT_BACKEND_VERSION 13
 
 enum { RT_MOST_CARDS = 64, RT_NAME_BYTES = 320 };
 
@@ -120,8 +120,9 @@ typedef struct rt_backend {
   rt_plan (*plan)(const rt_device *device, const rt_problem *problem);
   rt_status (*matmul)(rt_device *device, int32_t kernel, const rt_matmul_job *job);
   rt_status (*level)(rt_device *device, const rt_level_job *job); /* Only if a plan asks. */
-  /* Goes by sizes alone, since a dry pass has no addresses. */
+  /* These go by sizes alone, since a dry pass has no addresses. */
   size_t (*attention_workspace)(const rt_device *device, const rt_attention_job *job);
+  size_t (*recurrence_workspace)(const rt_device *device, const rt_recurrence_job *job);
 // NOLINTNEXTLINE(bugprone-macro-parentheses): a declarator
 #define JOB(name, Job) rt_status (*name)(rt_device * device, const Job *job);
 #include "tables/calls.def"

@@ -133,17 +133,13 @@ RT_DEVICE float addProducts(Float16, BFloat16, Pair weights, Pair activations, f
   return __builtin_fmaf(halves.y, bitCast<float>(activations & 0xFFFF0000), sum);
 }
 
-RT_DEVICE float addProducts(BFloat16, BFloat16, Pair weights, Pair activations, float sum) {
 #if RT_DOTS_BFLOAT16
+RT_DEVICE float addProducts(BFloat16, BFloat16, Pair weights, Pair activations, float sum) {
   using Bits = Vector<short, 2>;
   return __builtin_amdgcn_fdot2_f32_bf16(bitCast<Bits>(weights), bitCast<Bits>(activations), sum,
                                          false);
-#else
-  sum = __builtin_fmaf(bitCast<float>(weights << 16), bitCast<float>(activations << 16), sum);
-  return __builtin_fmaf(bitCast<float>(weights & 0xFFFF0000),
-                        bitCast<float>(activations & 0xFFFF0000), sum);
-#endif
 }
+#endif
 
 /* In each lane, the float32 dot products of two weight rows with the same activations. */
 template <class Activation, class Weight>

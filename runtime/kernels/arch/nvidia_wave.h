@@ -4,9 +4,10 @@
 
 #include "common.h"
 
-/* A multiprocessor has 2048 registers for each lane, given out in eights. */
+/* A multiprocessor has 2048 registers for each lane, given out in eights. One lane gets 255
+ * at most. */
 #define RT_KERNEL(threads, resident)                                                               \
-  extern "C" __global__ void __maxnreg__(2048 / (resident) / 8 * 8)
+  extern "C" __global__ void __maxnreg__((resident) > 8 ? 2048 / (resident) / 8 * 8 : 255)
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 #define RT_ASYNC_PRODUCTS 1
 #define RT_OWN_KERNELS RT_KERNELS_hopper

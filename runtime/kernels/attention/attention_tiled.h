@@ -7,23 +7,27 @@
 #include "softmax.h"
 
 /* A head that is smaller than kHead is padded: queries with zeros, the others with their last unit.
- */
-template <int kHead, class Half>
+ *
+ * With kAny it takes a bias, keys ahead, and larger heads. It then goes through a key in chunks of
+ * kHead, and a workgroup takes just one such slice of the values. */
+template <int kHead, class Half, bool kAny = false>
 class Attention {
 public:
   RT_DEVICE void run(const rt_attention_launch &launch, const Grid &grid) {
     const rt_attention_args &args = launch.job.args;
     const int64_t rows = args.length * launch.group, tiles = (rows + kRows - 1) / kRows;
-    const int64_t caches = args.batch * args.kv_heads;
-    for (int64_t item = arch::groupX(); item < caches * tiles * launch.splits;
+    const int64_t caches = args.batch * args.kv_heads,
+                  slices = kAny ? (args.value_size + kHead - 1) / kHead : 1;
+    for (int64_t item = arch::groupX(); item < caches * tiles * launch.splits * slices;
          item += grid.groups) {
       int64_t tile = item;
+      const auto slice = static_cast<int>(kAny ? rt_take_remainder(&tile, slices) : 0);
       const auto split = static_cast<int>(rt_take_remainder(&tile, launch.splits));
       const int64_t cache = rt_take_remainder(&tile, caches);
       /* Later rows see more keys, so they start first. */
       const int64_t firstRow = (tiles - 1 - tile) * kRows;
       Attention wave(launch, cache, firstRow,
-                     static_cast<int>(least<int64_t>(kRows, rows - firstRow)));
+                     static_cast<int>(least<int64_t>(kRows, rows - firstRow)), slice);
       wave.attend(split);
       wave.store(split);
     }
@@ -37,15 +41,18 @@ private:
   static constexpr int kKeyPitch = kHead * 2 + 16, kValuePitch = kKeys * 2 + 16;
   static constexpr bool kLoadsAhead = kHead <= 64; /* Larger heads leave no registers for it. */
   /* A thread copies one unit of two neighboring keys, since values are transposed in pairs. */
-  static constexpr int kThreads = RT_ATTENTION_WAVES * arch::kLanes, kHeadUnits = kHead / RT_RUN;
+  static constexpr int kThreads = RT_SLAB_WAVES * arch::kLanes, kHeadUnits = kHead / RT_RUN;
   static constexpr int kCopies = kKeys / 2 * kHeadUnits / kThreads;
 
   const rt_attention_launch &launch;
   const rt_attention_args &args = launch.job.args;
   const int64_t cache, firstRow; /* Among all rows. */
-  const int rowCount, units = static_cast<int>(args.head_size / RT_RUN);
+  const int rowCount, firstValueUnit;
+  const int units = static_cast<int>(args.head_size / RT_RUN),
+            valueUnits = static_cast<int>(args.value_size / RT_RUN);
   char *const keyLds = arch::lds(), *const valueLds = keyLds + kKeys * kKeyPitch;
 
+  rt_places places;
   int firstPosition, lastPosition, positions[kOwn];
   Slab::Operand queries[kHeadSlabs];
   Slab::Sums outputs[kHeadSlabs] = {};
@@ -61,25 +68,15 @@ private:
 
   /* Rows past the tile's end are its last again. */
   RT_METHOD Attention(const rt_attention_launch &launch, int64_t cache, int64_t rowInCache,
-                      int rowCount)
+                      int rowCount, int slice)
       : launch(launch), cache(cache), firstRow(cache * args.length * launch.group + rowInCache),
-        rowCount(rowCount) {
-    RT_UNROLL
-    for (int i = 0; i < kOwn; i++) {
-      const Words *query = static_cast<const Words *>(launch.queries) +
-                           (firstRow + least(ownRow(i), rowCount - 1)) * units;
-      RT_UNROLL
-      for (int j = 0; j < kHeadSlabs * Slab::kUnits; j++) {
-        const int slab = j / Slab::kUnits,
-                  unit = slab * 4 + Slab::unitOf(arch::lane(), j % Slab::kUnits);
-        queries[slab].at[i][j % Slab::kUnits] =
-            unit < units ? arch::loadUnit(query + unit) : Words{};
-      }
-    }
+        rowCount(rowCount), firstValueUnit(slice * kHeadUnits) {
+    if (!kAny) loadQueries(0);
     int64_t sequence = cache, token = rowInCache;
     rt_take_remainder(&sequence, args.kv_heads);
     const auto member = static_cast<uint32_t>(rt_take_remainder(&token, launch.group));
-    firstPosition = startOf(args, sequence) + static_cast<int>(token);
+    places = rt_places_of(&launch.job, sequence);
+    firstPosition = places.first_query + static_cast<int>(token);
     const auto positionOf = [&](int row) RT_LAMBDA {
       return firstPosition + static_cast<int>((member + least(row, rowCount - 1)) / launch.group);
     };
@@ -88,20 +85,49 @@ private:
     for (int i = 0; i < kOwn; i++) positions[i] = positionOf(ownRow(i));
   }
 
+  RT_METHOD void loadQueries(int firstUnit) {
+    RT_UNROLL
+    for (int i = 0; i < kOwn; i++) {
+      const Words *query = static_cast<const Words *>(launch.queries) +
+                           (firstRow + least(ownRow(i), rowCount - 1)) * units;
+      RT_UNROLL
+      for (int j = 0; j < kHeadSlabs * Slab::kUnits; j++) {
+        const int slab = j / Slab::kUnits,
+                  unit = firstUnit + slab * 4 + Slab::unitOf(arch::lane(), j % Slab::kUnits);
+        queries[slab].at[i][j % Slab::kUnits] =
+            unit < units ? arch::loadUnit(query + unit) : Words{};
+      }
+    }
+  }
+
+  RT_METHOD int lastSeen(int position) const {
+    return kAny ? rt_last_seen(&args, places, position) : position;
+  }
+
   RT_METHOD void attend(int split) {
-    const int first = firstKeyOf(args, firstPosition), tiles = (lastPosition - first) / kKeys + 1;
-    const int each = (tiles + launch.splits - 1) / launch.splits * kKeys;
-    const int begin = first + split * each, end = least(begin + each, lastPosition + 1);
-    if (kLoadsAhead && begin < end) load(begin);
+    const int first = rt_first_seen(&args, firstPosition), last = lastSeen(lastPosition);
+    const int each = (most(last - first, 0) / kKeys + launch.splits) / launch.splits * kKeys;
+    const int begin = first + split * each, end = least(begin + each, last + 1);
+    const bool hasRows = arch::wave() * 16 < rowCount;
+    if (kLoadsAhead && begin < end) load(begin, 0, true);
     RT_NO_UNROLL
     for (int key = begin; key < end; key += kKeys) {
-      if (!kLoadsAhead) load(key);
-      if (isMasked(key)) moveBadValuesToKeys();
-      arch::barrier();
-      publish();
-      arch::barrier();
-      if (kLoadsAhead && key + kKeys < end) load(key + kKeys);
-      if (arch::wave() * 16 < rowCount) attendToTile(key);
+      Slab::Sums logits[kKeySlabs] = {};
+      /* The values come with the first chunk, and wait in LDS. */
+      const auto takeChunk = [&](int firstUnit, bool withValues) RT_LAMBDA {
+        if (!kLoadsAhead) load(key, firstUnit, withValues);
+        if (withValues && isMasked(key)) moveBadValuesToKeys();
+        arch::barrier();
+        publish(withValues);
+        if (kAny) loadQueries(firstUnit);
+        arch::barrier();
+        if (kLoadsAhead && key + kKeys < end) load(key + kKeys, 0, true);
+        if (hasRows) multiplyByKeys(logits);
+      };
+      takeChunk(0, true);
+      RT_NO_UNROLL
+      for (int unit = kHeadUnits; kAny && unit < units; unit += kHeadUnits) takeChunk(unit, false);
+      if (hasRows) attendToTile(key, logits);
     }
   }
 
@@ -116,23 +142,26 @@ private:
   }
 
   /* The cache may hold anything past the last position, so that is read again instead. */
-  RT_METHOD void load(int firstKey) {
-    const int64_t base = cache * totalLength(args) * units;
-    const Words *keys = static_cast<const Words *>(args.present_key) + base;
-    const Words *values = static_cast<const Words *>(args.present_value) + base;
+  RT_METHOD void load(int firstKey, int firstUnit, bool withValues) {
+    const int64_t base = cache * launch.job.cache_length;
+    const Words *keys = static_cast<const Words *>(args.present_key) + base * units;
+    const Words *values = static_cast<const Words *>(args.present_value) + base * valueUnits;
     forEachCopy([&](int copy, int pair, int unit) RT_LAMBDA {
       RT_UNROLL
       for (int i = 0; i < 2; i++) {
-        const uint32_t at =
-            least(firstKey + 2 * pair + i, lastPosition) * units + least(unit, units - 1);
-        nextKeys[copy][i] = arch::loadUnit(keys + at);
-        nextValues[copy][i] = arch::loadUnit(values + at);
+        const uint32_t key = least(firstKey + 2 * pair + i, lastSeen(lastPosition));
+        nextKeys[copy][i] =
+            arch::loadUnit(keys + (key * units + least(firstUnit + unit, units - 1)));
+        if (withValues)
+          nextValues[copy][i] = arch::loadUnit(
+              values + (key * valueUnits + least(firstValueUnit + unit, valueUnits - 1)));
       }
     });
   }
 
   RT_METHOD bool isMasked(int firstKey) const {
-    return firstKey + kKeys - 1 > firstPosition || firstKey < firstKeyOf(args, lastPosition);
+    return firstKey + kKeys - 1 > lastSeen(firstPosition) ||
+           firstKey < rt_first_seen(&args, lastPosition) || (kAny && args.bias);
   }
 
   /* A masked weight of 0 times an infinite value would spoil rows that do not see it. A NaN in the
@@ -151,17 +180,14 @@ private:
     }
   }
 
-  RT_METHOD void publish() const {
+  RT_METHOD void publish(bool withValues) const {
     forEachCopy([&](int copy, int pair, int unit) RT_LAMBDA {
       RT_UNROLL
       for (int i = 0; i < 2; i++)
         reinterpret_cast<Words *>(keyLds + (2 * pair + i) * kKeyPitch)[unit] = nextKeys[copy][i];
-      RT_UNROLL
-      for (int i = 0; i < RT_RUN; i++) {
-        const Pair even = nextValues[copy][0].at[i / 2], odd = nextValues[copy][1].at[i / 2];
-        reinterpret_cast<Pair *>(valueLds + (unit * RT_RUN + i) * kValuePitch)[pair] =
-            i % 2 ? arch::highHalves(even, odd) : arch::lowHalves(even, odd);
-      }
+      if (withValues)
+        storeTransposed(valueLds + unit * RT_RUN * kValuePitch + pair * 4, kValuePitch,
+                        nextValues[copy][0], nextValues[copy][1]);
     });
   }
 
@@ -171,14 +197,21 @@ private:
     return Half::kBias == Float16::kBias && magnitude(top) < 0x1p20F ? top - 15 : top;
   }
 
-  RT_METHOD void attendToTile(int firstKey) {
-    Slab::Sums logits[kKeySlabs] = {};
+  RT_METHOD void multiplyByKeys(Slab::Sums (&logits)[kKeySlabs]) const {
     RT_UNROLL
     for (int i = 0; i < kKeySlabs * kHeadSlabs; i++) {
       const int keys = i % kKeySlabs, part = i / kKeySlabs;
       Slab::multiply<Half>(logits[keys], queries[part],
                            keyLds + keys * kSide * kKeyPitch + part * kSide * 2, kKeyPitch);
     }
+  }
+
+  RT_METHOD int64_t biasRow(int own) const {
+    const AttentionRow row(launch, firstRow + least(ownRow(own), rowCount - 1));
+    return rt_bias_row(&launch.job, row.sequence, row.head, row.token);
+  }
+
+  RT_METHOD void attendToTile(int firstKey, Slab::Sums (&logits)[kKeySlabs]) {
     const auto forEachLogit = [&](auto visit) RT_LAMBDA {
       RT_UNROLL
       for (int i = 0; i < kOwn * kKeySlabs * kHeld; i++) {
@@ -190,9 +223,18 @@ private:
       forEachLogit([&](int, int, float &logit) RT_LAMBDA { logit = cappedLogitOf(args, logit); });
     else
       forEachLogit([&](int, int, float &logit) RT_LAMBDA { logit = logitOf(args, logit); });
+    if (kAny && args.bias) {
+      int64_t rows[kOwn];
+      RT_UNROLL
+      for (int own = 0; own < kOwn; own++) rows[own] = biasRow(own);
+      forEachLogit([&](int own, int key, float &logit) RT_LAMBDA {
+        logit = rt_biased(&launch.job, rows[own], key, logit, kLog2E);
+      });
+    }
     if (isMasked(firstKey))
       forEachLogit([&](int own, int key, float &logit) RT_LAMBDA {
-        if (key > positions[own] || key < firstKeyOf(args, positions[own])) logit = -infinity();
+        if (key > lastSeen(positions[own]) || key < rt_first_seen(&args, positions[own]))
+          logit = -infinity();
       });
 
     float tops[kOwn];
@@ -228,8 +270,9 @@ private:
       Elements to(launch.partial, RT_TYPE_FLOAT32);
       float factor = total.sum == 0 ? 0 : arch::reciprocal(total.sum);
       if (launch.splits > 1) {
-        to = to.from(part * args.head_size);
-        if (heldAt(0) == 0) launch.log_sums[part] = total.top + arch::logarithmOfTwo(total.sum);
+        to = to.from(part * args.value_size);
+        if (heldAt(0) == 0 && !firstValueUnit)
+          launch.log_sums[part] = total.top + arch::logarithmOfTwo(total.sum);
       } else {
         const AttentionRow row(launch, index);
         to = row.output(args);
@@ -237,12 +280,12 @@ private:
       }
       RT_UNROLL
       for (int i = 0; i < kHeadSlabs * kHeld; i += RT_RUN) {
-        const int first = i / kHeld * kSide + heldAt(i % kHeld);
+        const int first = firstValueUnit * RT_RUN + i / kHeld * kSide + heldAt(i % kHeld);
         Run run;
         RT_UNROLL
         for (int j = 0; j < RT_RUN; j++)
           run.at[j] = outputs[i / kHeld].at[own][i % kHeld + j] * factor;
-        if (first < args.head_size) run.store(to.from(first), RT_RUN);
+        if (first < args.value_size) run.store(to.from(first), RT_RUN);
       }
     }
   }
@@ -259,6 +302,12 @@ RT_DEVICE void attend_128(const rt_attention_launch &launch, const Grid &grid) {
 }
 RT_DEVICE void attend_128_bf16(const rt_attention_launch &launch, const Grid &grid) {
   Attention<128, BFloat16>::run(launch, grid);
+}
+RT_DEVICE void attend_any(const rt_attention_launch &launch, const Grid &grid) {
+  Attention<128, Float16, true>::run(launch, grid);
+}
+RT_DEVICE void attend_any_bf16(const rt_attention_launch &launch, const Grid &grid) {
+  Attention<128, BFloat16, true>::run(launch, grid);
 }
 
 #endif

@@ -12,11 +12,7 @@ RT_DEVICE float logitOf(const rt_attention_args &args, float product) {
 }
 
 RT_DEVICE float cappedLogitOf(const rt_attention_args &args, float product) {
-  const float x = product * (args.scale * arch::reciprocal(args.softcap)), square = x * x;
-  /* Near 0, the usual form of tanh cancels. */
-  const float tanh = square < 0.01F ? x * (1 + square * (square * (2.F / 15) - 1.F / 3))
-                                    : 1 - 2 * arch::reciprocal(1 + arch::exponential(2 * x));
-  return args.softcap * kLog2E * tanh;
+  return args.softcap * kLog2E * rt_tanh(product * (args.scale * arch::reciprocal(args.softcap)));
 }
 
 /* The sum of 2^(logit - top) so far. The top starts finite, so that masked logits give no NaN. */
@@ -40,7 +36,8 @@ struct RunningSoftmax {
 
   /* Adds the head's sink, and returns what the terms must be multiplied by in the end. */
   RT_METHOD float finish(const rt_attention_args &args, int64_t head) {
-    if (!args.sinks && !args.smooth_softmax) return arch::reciprocal(sum);
+    if (!args.sinks && !args.smooth_softmax)
+      return sum == 0 && rt_may_see_nothing(&args) ? 0 : arch::reciprocal(sum);
     const float sink = args.sinks ? Elements(args.sinks, args.type, head).load() * kLog2E : 0;
     const float factor = raiseTo(sink);
     add(sink);
@@ -60,12 +57,8 @@ struct AttentionRow {
 
   RT_METHOD Elements output(const rt_attention_args &args) const {
     return {args.output, args.type,
-            ((sequence * args.length + token) * args.heads + head) * args.head_size};
+            ((sequence * args.length + token) * args.heads + head) * args.value_size};
   }
 };
-
-RT_DEVICE int firstKeyOf(const rt_attention_args &args, int position) {
-  return args.window && args.window <= position ? position + 1 - static_cast<int>(args.window) : 0;
-}
 
 #endif

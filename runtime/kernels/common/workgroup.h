@@ -3,6 +3,12 @@
 #define RUNTIME_KERNELS_COMMON_WORKGROUP_H
 
 #include "elements.h"
+
+#define RT_HAS_ELEMENTARY_FUNCTIONS
+using arch::exponential;
+using arch::reciprocal;
+RT_DEVICE float logarithm(float value) { return arch::logarithmOfTwo(value) * 0.693147181F; }
+
 #include "tables/op_launch.h"
 
 RT_DEVICE float infinity() { return __builtin_huge_valf(); }
@@ -83,6 +89,7 @@ struct Elements {
   RT_METHOD int64_t loadInteger() const { return rt_load_integer(bytes, type, 0); }
   RT_METHOD void storeInteger(int64_t value) const { rt_store_integer(bytes, type, 0, value); }
 
+  RT_METHOD Words unit() const { return *reinterpret_cast<const Words *>(bytes); }
   RT_METHOD bool isUnit(int64_t count) const {
     return count >= RT_RUN && sizeOf(type) == 2 &&
            reinterpret_cast<uintptr_t>(bytes) % sizeof(Words) == 0;
@@ -93,15 +100,16 @@ struct Elements {
 struct Run {
   float at[RT_RUN];
 
-  RT_DEVICE Run load(const Elements &from, int64_t count) {
+  RT_DEVICE Run of(const Words &unit, int32_t type) {
     Run run;
-    if (from.isUnit(count)) {
-      const Words unit = *reinterpret_cast<const Words *>(from.bytes);
-      RT_UNROLL
-      for (int i = 0; i < RT_RUN; i++)
-        run.at[i] = floatOf(unit.at[i / 2] >> (i % 2 * 16), from.type);
-      return run;
-    }
+    RT_UNROLL
+    for (int i = 0; i < RT_RUN; i++) run.at[i] = floatOf(unit.at[i / 2] >> (i % 2 * 16), type);
+    return run;
+  }
+
+  RT_DEVICE Run load(const Elements &from, int64_t count) {
+    if (from.isUnit(count)) return of(from.unit(), from.type);
+    Run run;
     uint32_t bits[RT_RUN];
     RT_UNROLL
     for (int i = 0; i < RT_RUN; i++) bits[i] = i < count ? loadBits(from.bytes, i, from.type) : 0;
@@ -130,6 +138,15 @@ struct Run {
     for (int i = 0; i < RT_RUN; i++) at[i] += other.at[i];
   }
 };
+
+/* Stores a unit each of two neighboring lines into LDS, transposed: eight pairs, a pitch apart. */
+RT_DEVICE void storeTransposed(char *firstPair, int pitch, const Words &even, const Words &odd) {
+  RT_UNROLL
+  for (int i = 0; i < RT_RUN; i++)
+    *reinterpret_cast<Pair *>(firstPair + i * pitch) =
+        i % 2 ? arch::highHalves(even.at[i / 2], odd.at[i / 2])
+              : arch::lowHalves(even.at[i / 2], odd.at[i / 2]);
+}
 
 /* The thread that claims the record fills it in. */
 RT_DEVICE void raiseFault(rt_fault *fault, int32_t kind, const char *name, int64_t found,

@@ -37,11 +37,11 @@ public:
 
   RT_METHOD Block blockAt(uint32_t block) const {
     if (block >= static_cast<uint32_t>(matrix.blocks)) return {notANumber(), 0};
-    return {storedScale(block) * globalScale, zeroPointAt(row * matrix.zp_pitch + block)};
+    return {storedScale(block) * globalScale, zeroPointOf(block)};
   }
 
   RT_METHOD float weightAt(uint32_t k, const Block &block) const {
-    return (valueOf(codeAt(codes, k)) - block.zeroPoint) * block.scale;
+    return (valueOf(codeAt(codes, k * matrix.bits)) - block.zeroPoint) * block.scale;
   }
 
 private:
@@ -51,9 +51,10 @@ private:
   const uint32_t row;
   const float globalScale;
 
-  RT_METHOD uint32_t codeAt(const uint8_t *bytes, uint32_t index) const {
-    const uint32_t bit = index * matrix.bits;
-    return bytes[bit / 8] >> (bit % 8) & ((1U << matrix.bits) - 1);
+  RT_METHOD uint32_t codeAt(const uint8_t *bytes, uint32_t bit) const {
+    const uint32_t next =
+        bit % 8 + matrix.bits > 8 ? bytes[bit / 8 + 1] : 0; /* Only with 3 bits. */
+    return (next << 8 | bytes[bit / 8]) >> (bit % 8) & ((1U << matrix.bits) - 1);
   }
 
   RT_METHOD float valueOf(uint32_t code) const {
@@ -69,12 +70,13 @@ private:
     return loadFloat(scales, index, matrix.scale_type);
   }
 
-  RT_METHOD float zeroPointAt(uint32_t index) const {
+  RT_METHOD float zeroPointOf(uint32_t block) const {
     if (matrix.code_type != RT_TYPE_NONE) return 0;
     if (matrix.zp_type == RT_TYPE_NONE) return static_cast<float>(1 << (matrix.bits - 1));
     const uint8_t *zeroPoints = matrix.zero_points + group * matrix.zp_stride;
-    return matrix.zp_type == RT_TYPE_UINT8 ? static_cast<float>(codeAt(zeroPoints, index))
-                                           : loadFloat(zeroPoints, index, matrix.zp_type);
+    if (matrix.zp_type != RT_TYPE_UINT8)
+      return loadFloat(zeroPoints, row * matrix.zp_pitch + block, matrix.zp_type);
+    return static_cast<float>(codeAt(zeroPoints, row * matrix.zp_row_bits + block * matrix.bits));
   }
 };
 

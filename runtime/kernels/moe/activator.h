@@ -7,14 +7,16 @@
 RT_DEVICE float atMost(float value, float limit) { return value > limit ? limit : value; }
 RT_DEVICE float atLeast(float value, float limit) { return value < limit ? limit : value; }
 
-RT_DEVICE float timesSigmoid(float value, float slope) {
-  return value * arch::reciprocal(1 + arch::powerOfTwo(-slope * 1.44269504F * value));
+RT_DEVICE float smoothGateOf(const rt_activator &constants, float sum) {
+  const float value = atMost(sum, constants.before);
+  const float slope = constants.alpha + constants.cubic * value * value;
+  return atMost(value * arch::reciprocal(1 + arch::powerOfTwo(-slope * 1.44269504F * value)),
+                constants.after);
 }
 
 RT_DEVICE float gateOf(const rt_activator &constants, float sum) {
-  const float value = atMost(sum, constants.limit);
-  const float smooth = timesSigmoid(value, constants.alpha + constants.cubic * value * value);
-  return constants.smooth ? smooth : atLeast(value, constants.floor);
+  const float smooth = smoothGateOf(constants, sum), floored = atLeast(sum, constants.floor);
+  return constants.smooth ? smooth : floored * (constants.squares ? floored : 1);
 }
 
 RT_DEVICE float upOf(const rt_activator &constants, float sum) {
@@ -22,7 +24,7 @@ RT_DEVICE float upOf(const rt_activator &constants, float sum) {
 }
 
 RT_DEVICE float swiglu(const rt_activator &constants, float gate, float up) {
-  return timesSigmoid(atMost(gate, constants.limit), constants.alpha) * upOf(constants, up);
+  return smoothGateOf(constants, gate) * upOf(constants, up);
 }
 
 #endif

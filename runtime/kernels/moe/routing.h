@@ -139,7 +139,7 @@ private:
     if (__builtin_expect(routing.weights != nullptr, 0)) {
       const float weight = chosen ? loadValue(routing.weights, routing.weight_type, own.expert) : 0;
       if (!routing.normalize) return weight;
-      double total = 0; /* Weights may be negative, and cancel. */
+      double total = routing.epsilon; /* Weights may be negative, and cancel. */
       RT_NO_UNROLL
       for (int slot = 0; slot < routing.top_k; slot++) total += arch::broadcast(weight, slot);
       return total == 0 ? 0 : weight / static_cast<float>(total);

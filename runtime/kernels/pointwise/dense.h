@@ -1,5 +1,4 @@
-/* Matmuls of unquantized tensors, in float32. They are meant for routers and gates, which are
- * small. */
+/* Matmuls of unquantized tensors without the matrix instruction: for few rows, and for float32. */
 #ifndef RUNTIME_KERNELS_POINTWISE_DENSE_H
 #define RUNTIME_KERNELS_POINTWISE_DENSE_H
 
@@ -18,11 +17,12 @@ RT_DEVICE void forEachDenseBlock(const rt_dense_args &job, const Grid &grid, Mul
     int64_t batch = block;
     const int64_t column = rt_take_remainder(&batch, across) * kColumns,
                   row = rt_take_remainder(&batch, down) * kRows;
-    multiply(DenseBlock{{job.left, job.type, (batch * job.rows + row) * job.k},
-                        {job.right, job.type, batch * job.k * job.n + column},
-                        {job.output, job.type, (batch * job.rows + row) * job.n + column},
-                        job.rows - row,
-                        job.n - column});
+    multiply(DenseBlock{
+        {job.left, job.type, (batch * job.rows + row) * job.k},
+        {job.right, job.type, batch * job.k * job.n + column * (job.is_transposed ? job.k : 1)},
+        {job.output, job.type, (batch * job.rows + row) * job.n + column},
+        job.rows - row,
+        job.n - column});
   }
 }
 
@@ -37,18 +37,20 @@ RT_DEVICE void dense(const rt_dense_args &job, const Grid &grid) {
   Step &left = reinterpret_cast<Step *>(arch::lds())[0],
        &right = reinterpret_cast<Step *>(arch::lds())[1];
   const bool loadsLeft = arch::thread() < kLoaders;
-  const int loader = arch::thread() % kLoaders, runsAcross = (loadsLeft ? kStep : kTile) / RT_RUN;
+  const bool alongK = loadsLeft || job.is_transposed;
+  const int loader = arch::thread() % kLoaders, runsAcross = (alongK ? kStep : kTile) / RT_RUN;
   const int line = loader / runsAcross, offset = loader % runsAcross * RT_RUN;
   const int row = arch::thread() / (kTile / kSide) * kSide,
             column = arch::thread() % (kTile / kSide) * kSide;
 
   forEachDenseBlock<kTile, kTile>(job, grid, [&](const DenseBlock &block) RT_LAMBDA {
     const auto load = [&](int64_t k) RT_LAMBDA {
+      const int64_t lines = loadsLeft ? block.rows : block.columns;
       const int64_t count =
-          loadsLeft ? (line < block.rows ? job.k - k : 0) : (k + line < job.k ? block.columns : 0);
+          alongK ? (line < lines ? job.k - k : 0) : (k + line < job.k ? block.columns : 0);
       if (count <= offset) return Run{};
-      return Run::load(loadsLeft ? block.left.from(line * job.k + k + offset)
-                                 : block.right.from((k + line) * job.n + offset),
+      return Run::load((loadsLeft ? block.left : block.right)
+                           .from((alongK ? line * job.k + k : (k + line) * job.n) + offset),
                        count - offset);
     };
     float sums[kSide][kSide] = {};
@@ -57,7 +59,8 @@ RT_DEVICE void dense(const rt_dense_args &job, const Grid &grid) {
       arch::barrier();
       RT_UNROLL
       for (int i = 0; i < RT_RUN; i++)
-        (loadsLeft ? left[offset + i][line] : right[line][offset + i]) = next.at[i];
+        (loadsLeft ? left : right)[alongK ? offset + i : line][alongK ? line : offset + i] =
+            next.at[i];
       arch::barrier();
       next = load(k + kStep);
       RT_UNROLL_4
@@ -135,6 +138,40 @@ RT_DEVICE void dense_thin(const rt_dense_args &job, const Grid &grid) {
     for (int i = RT_THIN_COLUMNS; i < RT_OP_THREADS; i += RT_THIN_COLUMNS) sum += shared[i + own];
     block.output.store(own, sum);
   });
+}
+
+/* The same for a transposed right side, such as a tied head. A wave takes one output. */
+RT_DEVICE void dense_dots(const rt_dense_args &job, const Grid &grid) {
+  constexpr int kDepth = 4, kStep = arch::kLanes * RT_RUN;
+  for (int64_t item = grid.firstWave(); item < job.batch * job.n * job.rows;
+       item += grid.allWaves()) {
+    int64_t line = item;
+    const int64_t row = rt_take_remainder(&line, job.rows);
+    int64_t batch = line;
+    const int64_t column = rt_take_remainder(&batch, job.n);
+    const Elements left(job.left, job.type, (batch * job.rows + row) * job.k),
+        right(job.right, job.type, line * job.k);
+    float sum = 0;
+    const auto add = [&](const Run &a, const Run &b) RT_LAMBDA {
+      RT_UNROLL
+      for (int i = 0; i < RT_RUN; i++) sum += a.at[i] * b.at[i];
+    };
+    int64_t k = int64_t{arch::lane()} * RT_RUN;
+    for (; left.isUnit(job.k) && right.isUnit(job.k) && k + (kDepth - 1) * kStep + RT_RUN <= job.k;
+         k += kDepth * kStep) {
+      Words units[kDepth][2];
+      RT_UNROLL
+      for (int i = 0; i < 2 * kDepth; i++)
+        units[i / 2][i % 2] = (i % 2 ? right : left).from(k + i / 2 * kStep).unit();
+      RT_UNROLL
+      for (const auto &pair : units) add(Run::of(pair[0], job.type), Run::of(pair[1], job.type));
+    }
+    for (; k < job.k; k += kStep)
+      add(Run::load(left.from(k), job.k - k), Run::load(right.from(k), job.k - k));
+    sum = arch::waveSum(sum);
+    if (arch::lane() == 0)
+      Elements(job.output, job.type, (batch * job.rows + row) * job.n + column).store(0, sum);
+  }
 }
 
 #endif

@@ -4,14 +4,9 @@
 
 #include "kernels/common/workgroup.h"
 
-using arch::exponential;
-using arch::reciprocal;
-
 RT_DEVICE float rounded(float value, int32_t type) {
   return type == RT_TYPE_FLOAT32 ? value : floatOf(sixteenBitsOf(value, type), type);
 }
-
-#include "tables/map_functions.h"
 
 /* Where a run starts, along each axis. */
 struct MapPlace {
@@ -33,6 +28,15 @@ struct MapPlace {
   }
 };
 
+template <rt_map_function kFunction>
+RT_DEVICE Run apply(const Run (&x)[RT_MAP_INPUTS]) {
+  Run y;
+  RT_UNROLL
+  for (int i = 0; i < RT_RUN; i++)
+    y.at[i] = rt_map_floats(kFunction, x[0].at[i], x[1].at[i], x[2].at[i]);
+  return y;
+}
+
 RT_DEVICE void mapFloats(const rt_map_job &job, const MapPlace &place, int64_t count,
                          const Elements &to) {
   Run values = {};
@@ -49,10 +53,17 @@ RT_DEVICE void mapFloats(const rt_map_job &job, const MapPlace &place, int64_t c
       RT_UNROLL
       for (float &value : x[i].at) value = repeats ? x[i].at[0] : value;
     }
+    switch (static_cast<rt_map_function>(stage.function)) {
+#define ELEMENTWISE(Name, ...)                                                                     \
+  case RT_MAP_##Name:                                                                              \
+    values = apply<RT_MAP_##Name>(x);                                                              \
+    break;
+#include "tables/elementwise.def"
+    case RT_MAP_NONE:
+      break;
+    }
     RT_UNROLL
-    for (int i = 0; i < RT_RUN; i++)
-      values.at[i] = rounded(rt_map_floats(stage.function, x[0].at[i], x[1].at[i], x[2].at[i]),
-                             stage.output_type);
+    for (float &value : values.at) value = rounded(value, stage.output_type);
   }
   values.store(to, count);
 }

@@ -17,8 +17,13 @@ RT_DEVICE void normalizeRow(const rt_norm_args &job, const Grid &grid, int64_t r
     return sum;
   };
   const auto gainAt = [&](int64_t column) RT_LAMBDA {
-    return Run::load({job.gain, job.gain_type, column}, width - column);
+    return job.gain ? Run::load({job.gain, job.gain_type, column}, width - column)
+                    : Run{{1, 1, 1, 1, 1, 1, 1, 1}};
   };
+  const auto gateAt = [&](int64_t column) RT_LAMBDA {
+    return Run::load({job.gate, job.type, row * width + column}, width - column);
+  };
+  const Run firstGate = job.gate && own < width ? gateAt(own) : Run{};
   const Run firstGain = own < width ? gainAt(own) : Run{};
   const Run first = own < width ? sumAt(own) : Run{};
   const auto forEachRun = [&](auto visit) RT_LAMBDA {
@@ -39,12 +44,21 @@ RT_DEVICE void normalizeRow(const rt_norm_args &job, const Grid &grid, int64_t r
   const float variance =
       meanOf([&](float value) RT_LAMBDA { return (value - mean) * (value - mean); });
   const float factor = arch::reciprocalRoot(variance + job.epsilon);
+  if (job.means && own == 0) static_cast<float *>(job.means)[row] = mean;
+  if (job.inverse_deviations && own == 0)
+    static_cast<float *>(job.inverse_deviations)[row] = factor;
   forEachRun([&](int64_t column, Run run) RT_LAMBDA {
     if (job.sum) run.store({job.sum, job.type, row * width + column}, width - column);
     const Run gain = column == own ? firstGain : gainAt(column);
     RT_UNROLL
     for (int i = 0; i < RT_RUN; i++) run.at[i] = (run.at[i] - mean) * factor * gain.at[i];
     if (job.shift) run.add(Run::load({job.shift, job.gain_type, column}, width - column));
+    if (job.gate) {
+      const Run gate = column == own ? firstGate : gateAt(column);
+      RT_UNROLL
+      for (int i = 0; i < RT_RUN; i++)
+        run.at[i] *= rt_sigmoid(gate.at[i]) * (job.gates_by_sigmoid ? 1 : gate.at[i]);
+    }
     run.store({job.output, job.type, row * width + column}, width - column);
   });
 }

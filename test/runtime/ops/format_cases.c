@@ -27,6 +27,7 @@ static const format fast_formats[] = {
     {NVFP4, 16},
     {FP8},
     {FP8_BLOCKS, 32, F32},
+    {FP8_ROWS, 64, F32},
 };
 
 static const epilogue epilogues[] = {
@@ -125,6 +126,8 @@ static const qmoe_case general_layers[] = {
     {"ragged sides", {48, 16, 2, 2, .weights = NVFP4}, 3},
     {"only fc2 is ragged", {64, 20, 2, 2, 32, .activation = RT_ACTIVATION_SWIGLU_FC3}, 3},
     {"per-row zero points", {36, 20, 3, 2, 0, {PACKED, PACKED}, .weights = INT2}, 3},
+    {"3 bits", {160, 40, 3, 2, 32, {PACKED, PACKED}, .weights = INT3}, 3},
+    {"3 bits, per row", {40, 24, 3, 2, 0, {PACKED, PACKED}, .weights = INT3}, 3},
     {"odd blocks", {160, 32, 2, 1, 32, {PACKED, BF16}, .weights = INT2, .type = BF16}, 3},
     {"unaligned", {32, 32, 2, 1, 32, .weights = INT2, .type = F32}, 2, .unaligned = true},
 };

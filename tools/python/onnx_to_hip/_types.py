@@ -11,12 +11,13 @@ Array = NDArray[Any]
 DType = np.dtype[Any]
 DLPackType = tuple[int, int, int]
 
-_INT, _UINT, _FLOAT, _BFLOAT, _E4M3FN, _E8M0 = 0, 1, 2, 4, 10, 14
+_INT, _UINT, _FLOAT, _BFLOAT, _BOOL, _E4M3FN, _E8M0 = 0, 1, 2, 4, 6, 10, 14
 # By NumPy's names.
 TO_DLPACK: dict[str, DLPackType] = {
     **{f"int{bits}": (_INT, bits, 1) for bits in (8, 16, 32, 64)},
     **{f"uint{bits}": (_UINT, bits, 1) for bits in (8, 16, 32, 64)},
     **{f"float{bits}": (_FLOAT, bits, 1) for bits in (16, 32, 64)},
+    "bool": (_BOOL, 8, 1),
     "bfloat16": (_BFLOAT, 16, 1),
     "float8_e4m3fn": (_E4M3FN, 8, 1),
     "float8_e8m0fnu": (_E8M0, 8, 1),
@@ -28,6 +29,7 @@ FROM_RUNTIME = {
     2: "uint8",
     6: "int32",
     7: "int64",
+    9: "bool",
     10: "float16",
     16: "bfloat16",
     17: "float8_e4m3fn",
@@ -49,7 +51,7 @@ def named_type(name: str) -> DType:
 def _kind(dtype: DType) -> str | None:
     if dtype.name not in TO_DLPACK:
         return None
-    return "integer" if TO_DLPACK[dtype.name][0] in (_INT, _UINT) else "float"
+    return "integer" if TO_DLPACK[dtype.name][0] in (_INT, _UINT, _BOOL) else "float"
 
 
 def converted(array: Array, dtype: DType) -> Array:

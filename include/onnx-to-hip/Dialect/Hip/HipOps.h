@@ -16,8 +16,12 @@
 namespace onnx_to_hip::hip {
 
 /// On an attention: each past is an input and each present an output, and nothing else uses them or
-/// their sizes. They are then listed in `rt_program.caches`.
+/// their sizes, but for attentions that borrow them. They are then listed in `rt_program.caches`.
+/// On a convolution or a recurrence: its past is an input and its present an output, for `states`.
 constexpr llvm::StringLiteral kKeepsCacheAttr = "keeps_cache";
+
+/// Each past and present of a call that has that attribute.
+llvm::SmallVector<std::pair<mlir::Value, mlir::Value>> carriedTensors(mlir::Operation *op);
 
 /// An operand that is null is the result of the step before.
 struct MapStep {

@@ -19,7 +19,10 @@ def Hip_Activation : I32EnumAttr<"Activation", "an rt_activation", [
     I32EnumAttrCase<"Relu", 4, "relu">,
     I32EnumAttrCase<"Gelu", 5, "gelu">,
     I32EnumAttrCase<"Silu", 6, "silu">,
-    I32EnumAttrCase<"Identity", 7, "identity">]> {
+    I32EnumAttrCase<"Identity", 7, "identity">,
+    I32EnumAttrCase<"Relu2", 8, "relu2">,
+    I32EnumAttrCase<"GegluInterleaved", 9, "geglu_interleaved">,
+    I32EnumAttrCase<"GegluHalves", 10, "geglu_halves">]> {
   let cppNamespace = "::onnx_to_hip::hip";
 }
 
@@ -27,7 +30,9 @@ def Hip_LoadKind : I32EnumAttr<"LoadKind", "an rt_load_kind", [
     I32EnumAttrCase<"Fp4AlongN", 1, "fp4_along_n">,
     I32EnumAttrCase<"Sm80", 2, "sm80">,
     I32EnumAttrCase<"Sm90", 3, "sm90">,
-    I32EnumAttrCase<"BlockIndices", 4, "block_indices">]> {
+    I32EnumAttrCase<"BlockIndices", 4, "block_indices">,
+    I32EnumAttrCase<"Transposed", 5, "transposed">,
+    I32EnumAttrCase<"TransposedSigned", 6, "transposed_signed">]> {
   let cppNamespace = "::onnx_to_hip::hip";
 }
 
@@ -39,7 +44,11 @@ def Hip_MapFunction : I32EnumAttr<"MapFunction", "an rt_map_function",
 
 def Hip_AxisFunction : I32EnumAttr<"AxisFunction", "an rt_axis_function", [
     I32EnumAttrCase<"Sum", 1, "sum">,
-    I32EnumAttrCase<"Softmax", 2, "softmax">]> {
+    I32EnumAttrCase<"Softmax", 2, "softmax">,
+    I32EnumAttrCase<"Max", 3, "max">,
+    I32EnumAttrCase<"L1Normalize", 4, "l1_normalize">,
+    I32EnumAttrCase<"L2Normalize", 5, "l2_normalize">,
+    I32EnumAttrCase<"RunningSum", 6, "running_sum">]> {
   let cppNamespace = "::onnx_to_hip::hip";
 }
 
@@ -86,19 +95,22 @@ def Hip_QMoEOp : Hip_Operator<"qmoe",
          Hip_Optional:$fc3_weights, Hip_Optional:$fc3_scales, Hip_Optional:$fc3_zero_points,
          Hip_Optional:$fc3_bias, Hip_Optional:$fc3_global_scales),
     (ins Int64Attr:$experts, Int64Attr:$hidden_size, Int64Attr:$intermediate_size, Int64Attr:$bits,
+         OptionalAttr<Int64Attr>:$fc2_bits, OptionalAttr<Int64Attr>:$fc3_bits,
          OptionalAttr<TypeAttr>:$code_type,
          Int64Attr:$fc1_block_size, Int64Attr:$fc1_zp_elem_size,
          Int64Attr:$fc2_block_size, Int64Attr:$fc2_zp_elem_size,
          OptionalAttr<Int64Attr>:$fc3_block_size, OptionalAttr<Int64Attr>:$fc3_zp_elem_size,
          Int64Attr:$top_k, BoolAttr:$normalize_routing_weights, UnitAttr:$use_sparse_mixer,
          Hip_Activation:$activation,
-         F32Attr:$activation_alpha, F32Attr:$activation_beta, F32Attr:$swiglu_limit),
+         F32Attr:$activation_alpha, F32Attr:$activation_beta, F32Attr:$swiglu_limit,
+         UnitAttr:$swiglu_limit_after_activation, OptionalAttr<F32Attr>:$router_weights_epsilon),
     "$activation"> {
   let summary = "A call to wrap_qmoe";
   let description = [{
-    Each FC has its own block size and `zp_elem_size`, which mean what they do in `rt_fc`. Of an
-    FC's tensors only the number of elements matters, not the shape. `code_type` is `f4E2M1FN`, or
-    `f8E4M3FN`, whose blocks are square; without it the codes are integers.
+    Each FC has its own block size and `zp_elem_size`, which mean what they do in `rt_fc`, and may
+    have its own bits. Of an FC's tensors only the number of elements matters, not the shape.
+    `code_type` is `f4E2M1FN`, or `f8E4M3FN`, whose blocks are square; without it the codes are
+    integers.
   }];
   let accessors = [{
     /// FC1, FC2, and FC3 if any part of it is given.
@@ -110,8 +122,9 @@ def Hip_MatMulNBitsOp : Hip_Operator<"matmul_nbits",
     (ins Index:$rows, Hip_Tensor:$input, Hip_Tensor:$weights, Hip_Tensor:$scales,
          Hip_Optional:$zero_points, Hip_Optional:$bias, Hip_Optional:$block_index),
     (ins Int64Attr:$n, Int64Attr:$k, Int64Attr:$bits, Int64Attr:$block_size,
-         Int64Attr:$zp_elem_size)> {
+         Int64Attr:$zp_elem_size, UnitAttr:$tight_rows)> {
   let summary = "A call to wrap_matmul_nbits";
+  let description = "The codes are integers, unless the weights have the type `f8E4M3FN`.";
   let accessors = "Fc getFc();";
 }
 
@@ -120,8 +133,8 @@ def Hip_MapOp : Hip_Operator<"map", (ins Variadic<Index>:$sizes, Variadic<Hip_Te
   let summary = "A call to rt_op_map";
   let description = [{
     `sizes` has the dynamic dimensions of each input, and then of the output. Each of `then` is a
-    further step: its function, its operands' type, and a bit for each operand that is the result
-    before it. The other operands are the next inputs.
+    further step: its function, the type of the result before it, and a bit for each operand that is
+    that result. The other operands are the next inputs.
   }];
   let accessors = [{
     /// Empty if `then` is malformed, or does not take just the inputs that there are.
@@ -137,7 +150,8 @@ class Hip_ConstraintOf<Field one> {
       !ge(!find(one.kind, "Optional"), 0): Hip_Optional,
       !ge(!find("Input Output Int32s ", one.kind # " "), 0): Hip_Tensor,
       !eq(one.kind, "Flag"): UnitAttr,
-      !ge(!find(one.kind, "Float"), 0): F32Attr,
+      !eq(one.kind, "Float"): DefaultValuedOptionalAttr<F32Attr, "0.0f">,
+      !eq(one.kind, "NonzeroFloat"): F32Attr,
       true: ZeroByDefault));
 }
 
@@ -164,6 +178,13 @@ def Hip_RequireEqualOp : Op<Hip_Dialect, "require_equal"> {
   let arguments = (ins Index:$found, Index:$expected, StrAttr:$what);
   let assemblyFormat = "$found `,` $expected `,` $what attr-dict";
   let hasCanonicalizeMethod = 1;
+}
+
+def Hip_HintOp : Op<Hip_Dialect, "hint", [Pure]> {
+  let summary = "The one int32 of a model's input if the run has it on the host, or the fallback";
+  let arguments = (ins Int64Attr:$input, Index:$fallback);
+  let results = (outs Index:$value);
+  let assemblyFormat = "$input `or` $fallback attr-dict";
 }
 
 //===--- Memory -----------------------------------------------------------------------------===//
@@ -219,6 +240,20 @@ def Hip_ViewOp : Op<Hip_Dialect, "view", [Pure, ViewLikeOpInterface]> {
   let hasVerifier = 1;
   let hasFolder = 1;
   let extraClassDeclaration = "::mlir::Value getViewSource() { return getSource(); }";
+}
+
+def Hip_ShortcutOp : Op<Hip_Dialect, "shortcut", [Pure, AllTypesMatch<["copy", "result"]>]> {
+  let summary = "If it is taken, the source from some byte on, and else a copy of those elements";
+  let description = [{
+    Whether a slice or a transpose moves anything may depend on the sizes. For one token it mostly
+    does not, and its call is then skipped.
+  }];
+  let arguments = (ins I1:$taken, Hip_Tensor:$source, Index:$first_byte, Hip_Tensor:$copy,
+                       Variadic<Index>:$sizes);
+  let results = (outs Hip_Tensor:$result);
+  let assemblyFormat = [{
+    $taken `?` $source `[` $first_byte `]` `:` $copy `(` $sizes `)` attr-dict `:` type($source) `to` type($result)
+  }];
 }
 
 def Hip_CopyOp : Op<Hip_Dialect, "copy", [AllTypesMatch<["source", "target"]>]> {

@@ -11,6 +11,10 @@
 
 #include <cmath>
 
+namespace mlir {
+class RewritePatternSet;
+} // namespace mlir
+
 namespace onnx_to_hip {
 class BlockLowering;
 } // namespace onnx_to_hip
@@ -31,12 +35,16 @@ llvm::LogicalResult refuseUnstatedOrder(mlir::Operation *qmoe, llvm::StringRef d
 
 struct Schema {
   llvm::StringRef domain;
-  int firstOpset, mostInputs;
+  int firstOpset, mostInputs, operands;
   llvm::SmallVector<llvm::StringRef, 4> outputs;
 };
 
 /// Reports that something uses an output which its operator does not compute.
 llvm::LogicalResult refuseUncomputed(mlir::OpResult output);
+
+/// Brings what exporters spell in several ways to one form, and small operators into the large
+/// ones.
+void populateCanonicalForms(mlir::RewritePatternSet &patterns);
 
 struct ExpertMatrices {
   struct Operands {

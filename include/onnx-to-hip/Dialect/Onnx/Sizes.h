@@ -45,7 +45,7 @@ bool fitsOnHost(mlir::Type tensor);
 /// functions, to compute the rest at run time.
 class Sizes {
 public:
-  enum class Step : uint8_t { Add, Sub, Mul, Div };
+  enum class Step : uint8_t { Add, Sub, Mul, Div, Min, Max };
 
   virtual ~Sizes() = default;
 
@@ -57,7 +57,7 @@ public:
   /// Nothing for a tensor that only the device has.
   std::optional<SizeList> contents(mlir::Value tensor);
 
-  /// Wraps around like int64. Div is unsigned, and its divisor must not be 0.
+  /// Wraps around like int64. Div truncates, and its divisor must be above 0.
   Size compute(Step step, Size left, Size right);
   Size product(llvm::ArrayRef<Size> factors);
   /// `size`, unless it is `special`.
@@ -69,7 +69,11 @@ public:
   virtual void requireFitAtRunTime(const llvm::Twine & /*what*/, Step, Size /*left*/,
                                    Size /*right*/, unsigned /*bits*/) {}
 
+  /// The only element of a graph input if the run has it on the host, and else the fallback.
+  virtual Size hint(mlir::BlockArgument /*input*/, Size /*fallback*/) { return {}; }
+
 protected:
+  void remember(mlir::Value tensor, Result result) { inferred[tensor] = std::move(result); }
   virtual Size measureAtRunTime(mlir::Value /*tensor*/, int64_t /*axis*/) { return {}; }
   virtual Size computeAtRunTime(Step, Size /*left*/, Size /*right*/) { return {}; }
   virtual Size replaceAtRunTime(Size, int64_t /*special*/, Size /*replacement*/) { return {}; }

@@ -1,0 +1,246 @@
+// com.microsoft::GroupQueryAttention.
+#include "Caches.h"
+#include "Producers.h"
+
+#include "onnx-to-hip/limits.h"
+
+using namespace mlir;
+
+namespace onnx_to_hip::onnx {
+namespace {
+
+void refuseUnsupported(Inference &check, GroupQueryAttentionOp op) {
+  check.oneOf("k_quant_type", op.getKQuantType(), {"NONE"});
+  check.oneOf("v_quant_type", op.getVQuantType(), {"NONE"});
+  check.oneOf("kv_cache_bit_width", op.getKvCacheBitWidth(), {0});
+  check.oneOf("qk_output", op.getQkOutput(), {0});
+  check.unsupported("position_ids", op.getPositionIds());
+  check.unsupported("k_scale", op.getKScale());
+  check.unsupported("v_scale", op.getVScale());
+  check.unsupported("query_seqlens", op.getQuerySeqlens());
+}
+
+void checkAttributes(Inference &check, GroupQueryAttentionOp op) {
+  check.inRange("num_heads", op.getNumHeads(), 1, RT_MAX_HEADS);
+  check.inRange("kv_num_heads", op.getKvNumHeads(), 1, op.getNumHeads());
+  if (check.failed()) return;
+  check.multipleOf("num_heads", op.getNumHeads(), op.getKvNumHeads(), "that is kv_num_heads");
+  if (op.getLocalWindowSize() != -1 && op.getLocalWindowSize() < 1)
+    check.report("local_window_size is " + Twine(op.getLocalWindowSize()), "-1, or 1 or more");
+  check.oneOf("causal", op.getCausal(), {0, 1});
+  if (!op.getCausal())
+    check.oneOf("local_window_size, without causal,", op.getLocalWindowSize(), {-1});
+  check.oneOf("do_rotary", op.getDoRotary(), {0, 1});
+  check.oneOf("rotary_interleaved", op.getRotaryInterleaved(), {0, 1});
+  check.oneOf("smooth_softmax", op.getSmoothSoftmax(), {-1, 0, 1});
+  check.oneOf("sliding_window_cache", op.getSlidingWindowCache(), {0, 1});
+  check.notNegative("scale", op.getScale());
+  check.notNegative("softcap", op.getSoftcap());
+}
+
+void checkHeadSize(Inference &check, GroupQueryAttentionOp op, const Operand &query) {
+  if (ShapedType::isDynamic(op.getHeadSize()))
+    return check.report("query has shape " + shapeText(query.shape()),
+                        "a static last dimension, there or in past_key");
+  if (int64_t width = query.shape().back(); ShapedType::isStatic(width))
+    check.multipleOf("the last dimension of query", width, op.getHeadsInQuery(),
+                     "it holds that many heads");
+  check.inRange("the head size", op.getHeadSize(), 1, RT_MAX_HEAD_SIZE);
+}
+
+void checkRotary(Inference &check, GroupQueryAttentionOp op, const Operand &query) {
+  auto [cosines, sines] = operandPair(check, {"cos_cache", op.getCosCache()},
+                                      {"sin_cache", op.getSinCache()}, query, 2);
+  check.present(cosines);
+  if (check.failed()) return;
+  if (ShapedType::isDynamic(cosines.shape().back())) return check.staticShape(cosines);
+  check.inRange("the last dimension of cos_cache", cosines.shape().back(), 1, op.getHeadSize() / 2);
+  check.dimensions(sines, check.sizes.shape(cosines.value));
+}
+
+APFloat normEpsilon(GroupQueryAttentionOp op, std::optional<APFloat> own) {
+  return own.value_or(op.getQkNormEpsilon().value_or(APFloat(1e-6F)));
+}
+
+void checkHeadNorms(Inference &check, GroupQueryAttentionOp op) {
+  Operand query{"q_norm_weight", op.getQNormWeight()}, key{"k_norm_weight", op.getKNormWeight()};
+  for (const Operand &gain : {query, key}) {
+    check.type(gain, kFloatTypes);
+    check.shape(gain, {Shape{op.getHeadSize()}});
+  }
+  if (query.value) check.sameType(key, query);
+  check.notNegative("the epsilon of q_norm_weight", normEpsilon(op, op.getQNormEpsilon()));
+  check.notNegative("the epsilon of k_norm_weight", normEpsilon(op, op.getKNormEpsilon()));
+}
+
+/// What the host knows of total_sequence_length, which decides the present's length. The device
+/// checks a guess. Exports for a captured graph take the largest sum of a mask as wide as the
+/// cache.
+Size guessTotal(Sizes &sizes, Value total, Size grown) {
+  if (std::optional<SizeList> stated = sizes.contents(total)) return stated->front();
+  if (auto input = dyn_cast<BlockArgument>(total)) return sizes.hint(input, grown);
+  Value mask = behind<CastOp>(
+      inputOf<ReduceSumOp>(behind<CastOp>(inputOf<ReduceMaxOp>(behind<CastOp>(total)))));
+  return mask && shapedType(mask).getRank() == 2 ? sizes.dimension(mask, 1) : grown;
+}
+
+/// A past that is longer than the tokens seen is a cache of fixed size, and the present's too.
+Size presentLength(Inference &check, GroupQueryAttentionOp op, Size batch, Size newKeys,
+                   const Operand &past, Size pastLength) {
+  Operand lasts = check.required("seqlens_k", op.getSeqlensK(), {RT_TYPE_INT32});
+  Operand total =
+      check.required("total_sequence_length", op.getTotalSequenceLength(), {RT_TYPE_INT32});
+  if (check.failed()) return 0;
+  Sizes &sizes = check.sizes;
+  check.equal("the number of elements of " + describe(lasts),
+              sizes.product(sizes.shape(lasts.value)), batch);
+  check.equal("the number of elements of " + describe(total),
+              sizes.product(sizes.shape(total.value)), 1);
+  if (check.failed()) return 0;
+  if (!past.value) {
+    if (std::optional<SizeList> stated = sizes.contents(total.value))
+      check.equal("there is no past_key, but " + describe(total), stated->front(), newKeys);
+    return newKeys;
+  }
+  Size stated = guessTotal(sizes, total.value, sizes.compute(Step::Add, pastLength, newKeys));
+  Size seen = sizes.compute(Step::Sub, stated, newKeys);
+  check.equal(describe(past) + " must hold all the tokens seen so far, but its length", pastLength,
+              sizes.compute(Step::Max, pastLength, seen));
+  return sizes.compute(Step::Max, pastLength, stated);
+}
+
+/// It brings no keys, and only reads another layer's.
+bool borrows(GroupQueryAttentionOp op) {
+  return op && op.getKey() && shapedType(op.getKey()).getDimSize(1) == 0 && op.getPastKey() &&
+         op.getPresentKey().use_empty() && op.getPresentValue().use_empty();
+}
+
+} // namespace
+
+std::pair<Operand, Operand> operandPair(Inference &check, Operand first, Operand second,
+                                        const Operand &query, int64_t rank) {
+  for (const Operand &operand : {first, second}) {
+    if (first.value || second.value) check.present(operand);
+    check.sameType(operand, query);
+    check.rank(operand, rank, rank);
+  }
+  return {std::move(first), std::move(second)};
+}
+
+bool isCache(BlockLowering &block, Value past, Value present) {
+  auto onlyPassesOn = [](Operation *user) {
+    return user->hasTrait<OpTrait::IsTerminator>() ||
+           borrows(dyn_cast<GroupQueryAttentionOp>(user));
+  };
+  return past && isa<BlockArgument>(past) && block.hasOneUse(past) &&
+         !shapedType(past).isDynamicDim(1) && !shapedType(past).isDynamicDim(3) &&
+         llvm::all_of(present.getUsers(), onlyPassesOn) &&
+         llvm::count_if(present.getUsers(), [](Operation *user) { return !isNode(user); }) == 1;
+}
+
+int64_t GroupQueryAttentionOp::getHeadSize() {
+  int64_t width = shapedType(getQuery()).getShape().back();
+  if (ShapedType::isStatic(width)) return width / getHeadsInQuery();
+  return getPastKey() ? shapedType(getPastKey()).getShape().back() : ShapedType::kDynamic;
+}
+
+Results GroupQueryAttentionOp::infer(Inference &check) {
+  refuseUnsupported(check, *this);
+  checkAttributes(check, *this);
+  Operand query = check.required("query", getQuery(), kFloatTypes);
+  check.rank(query, 3, 3);
+  auto [key, value] = operandPair(check, {"key", getKey()}, {"value", getValue()}, query, 3);
+  auto [pastKey, pastValue] =
+      operandPair(check, {"past_key", getPastKey()}, {"past_value", getPastValue()}, query, 4);
+  if (!check.failed()) checkHeadSize(check, *this, query);
+  if (check.failed()) return failure();
+
+  Sizes &sizes = check.sizes;
+  int64_t headSize = getHeadSize(), kvHeads = getKvNumHeads();
+  Size batch = sizes.dimension(query.value, 0), length = sizes.dimension(query.value, 1);
+  Size pastLength = pastKey.value ? sizes.dimension(pastKey.value, 2) : Size(0);
+  check.dimension(query, 2, getHeadsInQuery() * headSize);
+  Size newKeys = key.value ? sizes.dimension(key.value, 1) : length;
+  if (key.value)
+    check.equal("dimension 1 of " + describe(key) + ", unless 0,",
+                sizes.replace(newKeys, 0, length), length);
+  for (const Operand &operand : {key, value})
+    check.dimensions(operand, {batch, newKeys, kvHeads * headSize});
+  check.dimensions(pastKey, {batch, kvHeads, pastLength, headSize});
+  Size total = presentLength(check, *this, batch, newKeys, pastKey, pastLength);
+  check.dimensions(pastValue, {batch, kvHeads, pastLength, headSize});
+  check.dimensions(check.optionalLike("head_sink", getHeadSink(), query), {getNumHeads()});
+  if (getDoRotary()) checkRotary(check, *this, query);
+  checkHeadNorms(check, *this);
+  if (Operand bias = check.optionalLike("attention_bias", getAttentionBias(), query); bias.value) {
+    check.rank(bias, 4, 4);
+    if (check.failed()) return failure();
+    check.stretches(describe(bias), ArrayRef(sizes.shape(bias.value)).drop_back(),
+                    {batch, getNumHeads(), length});
+  }
+
+  if (batch.known) check.inRange("the batch size", *batch.known, 0, RT_MAX_ATTENTION_BATCH);
+  if (total.known) check.inRange("the length of present_key", *total.known, 0, RT_MAX_SEQUENCE);
+  Result present{query.element(), {batch, kvHeads, total, headSize}};
+  return SmallVector<Result, 1>{
+      {query.element(), {batch, length, getNumHeads() * headSize}}, present, present};
+}
+
+void GroupQueryAttentionOp::lower(BlockLowering &block) {
+  auto size = [&](Value tensor, int64_t axis) {
+    return tensor ? block.dimension(tensor, axis) : Size(0);
+  };
+  Size length = size(getQuery(), 1), newKeys = getKey() ? size(getKey(), 1) : length,
+       pastLength = size(getPastKey(), 2);
+  Size grown = block.compute(Step::Add, pastLength, newKeys);
+  int64_t kvWidth = getKvNumHeads() * getHeadSize();
+  Value packed = packedSource({getQuery(), getKey(), getValue()},
+                              {getNumHeads() * getHeadSize(), kvWidth, kvWidth});
+  Value total = getTotalSequenceLength(), bias = getAttentionBias();
+  APFloat scale = getScale();
+  if (scale.isZero()) scale = APFloat(1 / std::sqrt(static_cast<float>(getHeadSize())));
+  SmallVector<Argument> arguments{
+      {"batch", block.index(size(getQuery(), 0))},
+      {"length", block.index(length)},
+      {"past_length", block.index(pastLength)},
+      {"extra_keys", block.index(block.compute(Step::Sub, newKeys, length))},
+      {"reused_room", block.index(block.compute(Step::Sub, grown, size(getPresentKey(), 2)))},
+      {"query", packed ? packed : getQuery()},
+      {"key", packed ? Value() : getKey()},
+      {"value", packed ? Value() : getValue()},
+      {"past_key", getPastKey()},
+      {"past_value", getPastValue()},
+      {"last_positions", getSeqlensK()},
+      {"total_length", block.contents(total) ? Value() : total},
+      {"sinks", getHeadSink()},
+      {"lookahead", int64_t{getCausal() ? 0 : RT_MAX_SEQUENCE}},
+      {"output", getOutput()},
+      {"present_key", borrows(*this) ? Value() : getPresentKey()},
+      {"present_value", borrows(*this) ? Value() : getPresentValue()},
+      {"heads", getNumHeads()},
+      {"kv_heads", getKvNumHeads()},
+      {"head_size", getHeadSize()},
+      {"window", std::max<int64_t>(getLocalWindowSize(), 0)},
+      {"scale", scale},
+      {"softcap", getSoftcap()},
+      {"smooth_softmax", getSmoothSoftmax() == 1}};
+  if (getDoRotary())
+    arguments.append({{"cosines", getCosCache()},
+                      {"sines", getSinCache()},
+                      {"rotary_positions", block.index(size(getCosCache(), 0))},
+                      {"rotary_width", 2 * shapedType(getCosCache()).getDimSize(1)},
+                      {"rotary_interleaved", getRotaryInterleaved() == 1}});
+  if (bias) arguments.append({{"bias", bias}, {"bias_shape", block.indices(block.shape(bias))}});
+  if (getQNormWeight())
+    arguments.append({{"query_gain", getQNormWeight()},
+                      {"query_epsilon", normEpsilon(*this, getQNormEpsilon())}});
+  if (getKNormWeight())
+    arguments.append(
+        {{"key_gain", getKNormWeight()}, {"key_epsilon", normEpsilon(*this, getKNormEpsilon())}});
+  bool keepsCache = getCausal() && isCache(block, getPastKey(), getPresentKey()) &&
+                    isCache(block, getPastValue(), getPresentValue());
+  auto call = block.call<hip::AttentionOp>(arguments);
+  if (keepsCache) block.markCarrier(call);
+}
+
+} // namespace onnx_to_hip::onnx

@@ -1,0 +1,50 @@
+/* Launches the convolution, and linear attention by tokens or by chunks. */
+#include "base/arithmetic.h"
+#include "gpu.h"
+
+enum { FEW_TOKENS = 8 };
+
+rt_status rt_gpu_convolution(rt_device *device, const rt_convolution_args *job) {
+  if (job->length && job->length <= FEW_TOKENS && job->taps <= RT_MOST_STEP_TAPS &&
+      job->dilation == 1 && !device->batch_invariant)
+    return RT_LAUNCH_OP(device, convolution_step, job,
+                        rt_ceil_div(job->batch * job->length * job->channels, RT_OP_THREADS),
+                        RT_OP_THREADS);
+  const int64_t places =
+      rt_ceil_div(job->length, RT_CONVOLUTION_SPAN) + (job->taps - 1) * job->dilation;
+  const int64_t items = job->batch * places * rt_ceil_div(job->channels, RT_RUN);
+  return RT_LAUNCH_OP(device, convolution, job, rt_ceil_div(items, RT_OP_THREADS), RT_OP_THREADS);
+}
+
+/* The summaries that a scan would take, or 0 if it goes token by token. */
+static int64_t chunk_count(const rt_device *device, const rt_recurrence_job *job) {
+  const rt_recurrence_args *args = &job->args;
+  const bool suits = args->type != RT_TYPE_FLOAT32 && args->key_size % RT_RUN == 0 &&
+                     args->value_size % RT_RUN == 0 && args->key_size <= RT_MOST_CHUNKED_KEY &&
+                     !args->decays_by_key && job->outputs_per_state == 1;
+  if (!suits || args->length <= FEW_TOKENS || device->batch_invariant) return 0;
+  return args->batch * args->value_heads * rt_ceil_div(args->length, RT_CHUNK_LENGTH);
+}
+
+size_t rt_gpu_recurrence_workspace(const rt_device *device, const rt_recurrence_job *job) {
+  return (size_t)chunk_count(device, job) * sizeof(rt_chunk_summary);
+}
+
+rt_status rt_gpu_recurrence(rt_device *device, const rt_recurrence_job *job) {
+  const rt_recurrence_args *args = &job->args;
+  const int32_t threads = RT_SLAB_WAVES * ((const rt_gpu *)device)->lanes;
+  const int64_t chunks = chunk_count(device, job), states = args->batch * args->value_heads;
+  if (!chunks || !rt_is_unit_aligned(args->query) || !rt_is_unit_aligned(args->key) ||
+      !rt_is_unit_aligned(args->value))
+    return RT_LAUNCH_OP(
+        device, recur, job,
+        rt_ceil_div(states * rt_ceil_div(args->value_size, RT_STATE_COLUMNS), RT_SLAB_WAVES),
+        threads);
+  const int64_t scans = states * rt_ceil_div(args->value_size, RT_SCAN_COLUMNS);
+  if (args->type == RT_TYPE_BFLOAT16) {
+    RT_TRY(RT_LAUNCH_OP(device, summarize_bf16, job, chunks, threads));
+    return RT_LAUNCH_OP(device, scan_bf16, job, scans, threads);
+  }
+  RT_TRY(RT_LAUNCH_OP(device, summarize, job, chunks, threads));
+  return RT_LAUNCH_OP(device, scan, job, scans, threads);
+}

@@ -1,0 +1,180 @@
+/* Attention as every back end sees it: where tokens stand, what they see, and what is refused. */
+#ifndef RUNTIME_TABLES_ATTENTION_JOBS_H
+#define RUNTIME_TABLES_ATTENTION_JOBS_H
+
+#include "map_functions.h"
+
+typedef struct rt_attention_job {
+  rt_attention_args args;                      /* With the packed and the absent filled in. */
+  int64_t query_pitch, key_pitch, value_pitch; /* From one token to the next, in elements. */
+  int32_t new_keys, cache_length;              /* The second is the present's. */
+  int64_t bias_strides[3], bias_width;
+  float query_factor; /* Queries are multiplied by it as they are turned. args.scale undoes that. */
+  void *workspace;
+  rt_fault *fault;
+} rt_attention_job;
+
+/* Positions in one sequence's cache. Keys stay within it even if the input is wrong. */
+typedef struct rt_places {
+  int32_t first_query, first_new_key, end;
+} rt_places;
+
+RT_PORTABLE rt_places rt_places_of(const rt_attention_job *job, int64_t sequence) {
+  const rt_attention_args *args = &job->args;
+  const int32_t length = (int32_t)args->length, past = (int32_t)args->past_length;
+  rt_places places = {past, past, job->cache_length};
+  if (args->last_positions) {
+    const int64_t count = (int64_t)args->last_positions[sequence] + 1;
+    const int64_t latest = rt_min(past, job->cache_length - length);
+    places.first_query = places.first_new_key = (int32_t)rt_max(rt_min(count - length, latest), 0);
+    places.end = places.first_query + length;
+    if (args->lookahead) places.end = (int32_t)rt_min(rt_max(count, 0), places.end);
+  } else if (args->key_counts) {
+    const int64_t count = ((const int64_t *)args->key_counts)[sequence];
+    places.end = (int32_t)rt_min(rt_max(count, 0), job->cache_length);
+    places.first_query = places.end - length;
+  }
+  return places;
+}
+
+RT_PORTABLE int32_t rt_first_seen(const rt_attention_args *args, int32_t position) {
+  return args->window && args->window <= position ? position + 1 - (int32_t)args->window : 0;
+}
+
+/* It may lie before the first. */
+RT_PORTABLE int32_t rt_last_seen(const rt_attention_args *args, rt_places places,
+                                 int32_t position) {
+  return (int32_t)rt_min(position + args->lookahead, places.end - 1);
+}
+
+RT_PORTABLE int64_t rt_bias_row(const rt_attention_job *job, int64_t sequence, int64_t head,
+                                int64_t token) {
+  return sequence * job->bias_strides[0] + head * job->bias_strides[1] +
+         token * job->bias_strides[2];
+}
+
+/* The logit with its bias, times a unit. A hidden key gives -infinity, whatever it holds. */
+RT_PORTABLE float rt_biased(const rt_attention_job *job, int64_t row, int32_t key, float logit,
+                            float unit) {
+  const float hidden = -__builtin_huge_valf();
+  if (key >= job->bias_width) return hidden;
+  const float bias = rt_load_number(job->args.bias, job->args.bias_type, row + key).real;
+  if (!rt_is_float(job->args.bias_type)) return bias != 0 ? logit : hidden;
+  /* Exporters hide keys with the lowest float, which the unit must not take to infinity. */
+  return bias == hidden ? hidden : logit + (bias < -0x1p125F ? -0x1p125F : bias) * unit;
+}
+
+/* Only a bias or a count of keys can leave a token without any, and its result is then zeros. */
+RT_PORTABLE bool rt_may_see_nothing(const rt_attention_args *args) {
+  return args->bias || !args->last_positions;
+}
+
+RT_PORTABLE rt_fault rt_check_sequence(const rt_attention_job *job, int64_t sequence) {
+  const rt_attention_args *args = &job->args;
+  const int64_t room = job->cache_length,
+                count = args->key_counts ? ((const int64_t *)args->key_counts)[sequence] : 0;
+  if (count < 0 || count > room) return rt_fault_of(RT_FAULT_KEY_COUNT, args->name, count, room);
+  if (!args->last_positions) return RT_ALL_WELL;
+  const int64_t total = args->total_length ? *args->total_length : room,
+                last = args->last_positions[sequence];
+  const int64_t furthest = rt_places_of(job, sequence).first_query + args->length - 1;
+  if (rt_max(total, args->past_length) != room || total < args->length)
+    return rt_fault_of(RT_FAULT_TOTAL_LENGTH, args->name, total, room);
+  if (last < 0 || last >= total) return rt_fault_of(RT_FAULT_POSITION, args->name, last, total);
+  const bool grows =
+      args->past_key != args->present_key && room == args->past_length + args->length;
+  if (grows && args->length > 1 && last != total - 1)
+    return rt_fault_of(RT_FAULT_PADDING, args->name, last, total - 1);
+  const bool is_past_tables = args->cosines && furthest >= args->rotary_positions;
+  return rt_fault_of(is_past_tables ? RT_FAULT_ROTARY : RT_NO_FAULT, args->name, furthest,
+                     args->rotary_positions);
+}
+
+RT_PORTABLE float rt_score(const rt_attention_job *job, int64_t sequence, int64_t head,
+                           int32_t token, int32_t key) {
+  const rt_attention_args *args = &job->args;
+  const int64_t query =
+      (sequence * args->length + token) * job->query_pitch + head * args->head_size;
+  int64_t cache = (sequence * args->heads + head) * args->kv_heads;
+  rt_take_remainder(&cache, args->heads);
+  float score = 0;
+  for (int64_t i = 0, at = (cache * job->cache_length + key) * args->head_size; i < args->head_size;
+       i++)
+    score += rt_load_float(args->query, args->type, query + i) *
+             rt_load_float(args->present_key, args->type, at + i);
+  score *= args->scale;
+  if (args->score_stage >= 1 && args->softcap != 0)
+    score = args->softcap * rt_tanh(score / args->softcap);
+  if (args->score_stage < 2) return score;
+  const rt_places places = rt_places_of(job, sequence);
+  const int32_t position = places.first_query + token;
+  if (key < rt_first_seen(args, position) || key > rt_last_seen(args, places, position))
+    return -__builtin_huge_valf();
+  return args->bias ? rt_biased(job, rt_bias_row(job, sequence, head, token), key, score, 1)
+                    : score;
+}
+
+/* An element is a row of scores. They are for looking into a model, so this is plain and slow. */
+RT_ELEMENT_JOB(scores, rt_attention_job attention;) {
+  const rt_attention_job *own = &job->attention;
+  const rt_attention_args *args = &own->args;
+  int64_t sequence = index;
+  const int32_t token = (int32_t)rt_take_remainder(&sequence, args->length);
+  const int64_t head = rt_take_remainder(&sequence, args->heads);
+  const bool is_softmax = args->score_stage == 3;
+  float top = -0x1p127F, total = 0;
+  for (int pass = !is_softmax; pass < 2; pass++)
+    for (int32_t key = 0; key < own->cache_length; key++) {
+      float score = rt_score(own, sequence, head, token, key);
+      if (pass == 0) {
+        const float raised = score > top ? score : top;
+        total = total * exponential(top - raised) + exponential(score - raised);
+        top = raised;
+        continue;
+      }
+      if (is_softmax) score = total == 0 ? 0 : exponential(score - top) / total;
+      rt_store_floats(args->scores, args->type, index * own->cache_length + key, &score, 1);
+    }
+  return RT_ALL_WELL;
+}
+
+RT_PORTABLE int64_t rt_rotary_row(const rt_rotary_args *args, int64_t sequence, int64_t token,
+                                  int32_t pair) {
+  const int64_t *positions = (const int64_t *)args->positions;
+  if (!positions) return sequence * args->length + token;
+  if (!args->streams) return rt_min(*positions, INT32_MAX) + token;
+  const int64_t from_end = args->width / 2 - pair;
+  int64_t stream =
+      from_end <= args->third_pairs ? 2 : from_end <= args->third_pairs + args->second_pairs;
+  if (args->streams_alternate)
+    stream = pair / 3 < (pair % 3 == 1 ? args->second_pairs : args->third_pairs) ? pair % 3 : 0;
+  return positions[(stream * args->batch + sequence) * args->length + token];
+}
+
+RT_ELEMENT_JOB(rotary, rt_rotary_args args;) {
+  const rt_rotary_args *args = &job->args;
+  int64_t sequence = index;
+  const int32_t place = (int32_t)rt_take_remainder(&sequence, args->head_size),
+                half = (int32_t)args->width / 2;
+  rt_take_remainder(&sequence, args->heads_come_first ? 1 : args->heads);
+  const int64_t token = rt_take_remainder(&sequence, args->length);
+  rt_take_remainder(&sequence, args->heads_come_first ? args->heads : 1);
+  float value = rt_load_float(args->input, args->type, index);
+  if (place < args->width) {
+    const bool is_second = args->interleaved ? place % 2 : place >= half;
+    const int32_t pair = args->interleaved ? place / 2 : place - is_second * half,
+                  apart = args->interleaved ? 1 : half;
+    const int64_t row = rt_rotary_row(args, sequence, token, pair);
+    if (row < 0 || row >= args->table_rows)
+      return rt_fault_of(RT_FAULT_ROTARY, args->name, row, args->table_rows);
+    const float other =
+        rt_load_float(args->input, args->type, index + (is_second ? -apart : apart));
+    value =
+        value * rt_load_float(args->cosines, args->type, row * half + pair) +
+        (is_second ? other : -other) * rt_load_float(args->sines, args->type, row * half + pair);
+  }
+  rt_store_floats(args->output, args->type, index, &value, 1);
+  return RT_ALL_WELL;
+}
+
+#endif
