@@ -60,26 +60,31 @@ def prompt_feeds(export, ids, dtype):
     return feeds
 
 
+def _at_once(model, export, ids):
+    return model.run(prompt_feeds(export, ids, np.float32), "logits")["logits"][0]
+
+
+def _in_steps(model, ids, steps):
+    decoder, parts = Decoder(model, len(ids)), (ids[:-steps], *([one] for one in ids[-steps:]))
+    return np.stack([decoder.logits_after(part) for part in parts])
+
+
 def our_logits(export, ids, backend="cpu"):
     with onnx_to_hip.compile(export / "model.onnx", backend=backend) as model:
-        feeds = prompt_feeds(export, ids, np.float32)
-        return model.run(feeds, "logits")["logits"][0].astype(np.float32)
+        return _at_once(model, export, ids).astype(np.float32)
 
 
 def stepped_logits(export, ids, steps, backend="cpu"):
     """Those after a prompt, and after each of the last ids."""
     with onnx_to_hip.compile(export / "model.onnx", backend=backend) as model:
-        decoder = Decoder(model, len(ids))
-        parts = ids[:-steps], *([one] for one in ids[-steps:])
-        logits = [decoder.logits_after(part) for part in parts]
-        del decoder
-    return np.stack(logits)
+        return _in_steps(model, ids, steps)
 
 
 def assert_runs_as_saved(export, ids, expected):
     """In float32: at once, and as a prompt and 20 steps."""
-    assert worst_row_error(our_logits(export, ids), expected) < TOLERANCES["float32"]
-    assert worst_row_error(stepped_logits(export, ids, 20), expected[-21:]) < TOLERANCES["float32"]
+    with onnx_to_hip.compile(export / "model.onnx", backend="cpu") as model:
+        assert worst_row_error(_at_once(model, export, ids), expected) < TOLERANCES["float32"]
+        assert worst_row_error(_in_steps(model, ids, 20), expected[-21:]) < TOLERANCES["float32"]
 
 
 def onnx_runtime_logits(export, ids):

@@ -203,8 +203,10 @@ def draw_weights(model):
             value.normal_(-1.5, 1)
         elif "conv" in name and value.ndim == 3:
             value.normal_(0, 0.5)
-        elif family.startswith("gemma") and name.endswith(("q_norm.weight", "k_norm.weight")):
-            value.normal_(0.5, 0.15)  # Its attention has no scale of its own.
+        elif family.startswith("gemma") and any(
+            one in name for one in ("q_norm", "k_norm", "post_")
+        ):
+            value.normal_(0.5, 0.15)  # Nothing else keeps its attention and its results mild.
         elif value.ndim == 1:
             is_less_one = family.startswith("qwen3_5") and "linear_attn" not in name
             value.normal_(0 if is_less_one else 1, 0.3)
