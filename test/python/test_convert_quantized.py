@@ -24,6 +24,7 @@ from converting import (
 )
 from onnx_to_hip._checkpoint.decoder import read_decoder
 from onnx_to_hip._checkpoint.float_decoder import FloatDecoder
+from onnx_to_hip._quantize.rounding import pack
 from peer import OnnxRuntime
 from quantizing import call_main, edited_tensors, refusal
 from reference import TOLERANCES, worst_row_error
@@ -106,19 +107,24 @@ def test_scales_that_the_type_would_round_stay_float32(tmp_path, module, node):
         assert worst_row_error(theirs, expected) < FLOAT16_DECODER
 
 
-def test_a_multiplier_goes_into_the_scales(tmp_path):
-    """Granite has the same tensors as Qwen3, but for its norms on heads."""
-    settings = {"model_type": "granitemoe", "residual_multiplier": 0.7, "intermediate_size": 32}
-    absent = ("moe_intermediate_size", "norm_topk_prob", "sliding_window")
-    source = checkpoint("gptq_v2", tmp_path, QUANTIZED, **settings, **dict.fromkeys(absent))
+def test_gemmas_gain_for_each_expert_goes_into_the_scales(tmp_path):
+    """Its tiny weights are 4-bit codes times a scale for each row, and each row starts with -8."""
+    settings = {"quant_method": "compressed-tensors", **scheme(strategy="channel")}
+    source = checkpoint("gemma4", tmp_path, quantization_config=settings)
     with edited_tensors(source) as tensors:
-        for name in list(tensors):
-            value, renamed = tensors.pop(name), name.replace("mlp.gate.", "mlp.router.")
-            if not name.endswith(("q_norm.weight", "k_norm.weight")):
-                tensors[renamed.replace("mlp.", "block_sparse_moe.")] = value
-    ids, _ = saved_run("gptq_v2", QUANTIZED)
-    expected = FloatDecoder(read_decoder(source)).logits(ids)
-    assert_runs_as_saved(convert(source, tmp_path / "export", *EXACT), ids, expected)
+        for name in [name for name in tensors if ".experts." in name]:
+            at, _, fused = name.rpartition(".")
+            parts = fused.split("_")[:-1]
+            for expert, both in enumerate(tensors.pop(name).astype(np.float32)):
+                for part, rows in zip(parts, np.split(both, len(parts)), strict=True):
+                    module, scales = f"{at}.{expert}.{part}_proj", rows[:, :1] / -8
+                    codes = (rows / scales + 8).astype(np.uint8)
+                    tensors[f"{module}.weight_packed"] = pack(codes, 4).view(np.int32)
+                    tensors[f"{module}.weight_scale"] = scales
+    status, stdout, _ = call_main(source, "-o", tmp_path / "export", *EXACT)
+    assert status == 0
+    assert stdout.startswith("experts int4 in blocks of 32, as published; dense matrices int8;")
+    assert_runs_as_saved(tmp_path / "export", *saved_run("gemma4"))
 
 
 def test_fused_fp8_experts(tmp_path):
