@@ -15,9 +15,10 @@ static rt_status check_codes(rt_error *error, rt_gather_args *args) {
   if (!args->inner) return RT_OK;
   RT_TRY(rt_check_range(error, "row_width", args->row_width, 1, RT_MAX_AXIS));
   RT_TRY(rt_check_range(error, "code_stride", args->code_stride, 1, RT_MAX_AXIS));
-  RT_TRY(rt_check_multiple(error, "the table's size",
-                           rt_elements(args->outer, args->length, args->inner),
-                           args->row_width * args->code_stride));
+  const int64_t entries = rt_elements(args->outer, args->length, args->inner);
+  if (entries <= RT_MAX_ELEMENTS)
+    RT_TRY(
+        rt_check_multiple(error, "the table's size", entries, args->row_width * args->code_stride));
   if (!args->scale_width) args->scale_width = rt_ceil_div(args->row_width, args->block_size);
   RT_TRY(rt_check_range(error, "scale_width", args->scale_width, 1, RT_MAX_AXIS));
   if (!args->zero_points) return RT_OK;

@@ -1,5 +1,6 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test)
-foreach(test arguments chunks fc_arguments isolation kernels large op_arguments ops)
+foreach(test arguments chunks fc_arguments isolation kernels large op_arguments ops
+             sequence_arguments)
   add_executable(${test}_test ${test}_test.c)
   target_link_libraries(${test}_test PRIVATE synthetic-layers)
   # Cases list a spec's first fields by position, and leave the rest at zero.
@@ -8,11 +9,14 @@ endforeach()
 target_sources(kernels_test PRIVATE
   format_cases.c range_cases.c routing_cases.c shape_cases.c trials.c value_cases.c)
 target_sources(ops_test PRIVATE
-  attention_cases.c attention_trial.c gather_cases.c map_cases.c op_trials.c reduction_cases.c)
+  attention_cases.c attention_reference.c attention_trial.c axis_cases.c convolution_cases.c
+  copy_cases.c dense_cases.c expert_cases.c gather_cases.c indexed_cases.c map_cases.c norm_cases.c
+  op_trials.c rank_cases.c recurrence_cases.c rotary_cases.c)
 
 add_test(NAME arguments COMMAND arguments_test)
 add_test(NAME fc-arguments COMMAND fc_arguments_test)
 add_test(NAME op-arguments COMMAND op_arguments_test)
+add_test(NAME sequence-arguments COMMAND sequence_arguments_test)
 add_test(NAME ops-cpu COMMAND ops_test cpu)
 add_test(NAME chunks-cpu COMMAND chunks_test cpu)
 add_test(NAME isolation-cpu COMMAND isolation_test cpu)

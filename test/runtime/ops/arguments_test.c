@@ -143,8 +143,15 @@ static void test_activations(void) {
   spoiled.zp_elem_size = 1;
   CHECK_REFUSED(QMOE, args->fc3 = &gate, INVALID, "fc3 is set, expected NULL");
   CHECK_REFUSED(QMOE, args->activation = RT_ACTIVATION_SWIGLU_FC3, INVALID, "fc3 is NULL");
-  CHECK_REFUSED(QMOE, args->activation = RT_ACTIVATION_IDENTITY + 1, UNSUPPORTED,
-                "activation is 8");
+  CHECK_REFUSED(QMOE, args->activation = RT_ACTIVATION_GEGLU_HALVES + 1, UNSUPPORTED,
+                "activation is 11");
+  CHECK_REFUSED(QMOE, (args->activation = RT_ACTIVATION_GEGLU_HALVES, args->fc3 = &gate), INVALID,
+                "fc3 is set, expected NULL");
+  CHECK_REFUSED(QMOE, args->swiglu_limit_after_activation = 2, UNSUPPORTED,
+                "swiglu_limit_after_activation is 2");
+  CHECK_REFUSED(QMOE, args->router_weights_epsilon = -1, INVALID, "router_weights_epsilon is -1");
+  CHECK_REFUSED(MATMUL, call.matmul.tight_rows = 2, UNSUPPORTED, "tight_rows is 2");
+  CHECK_REFUSED(MATMUL, call.matmul.tight_rows = 1, INVALID, "weights has");
   CHECK_REFUSED(QMOE, args->activation = RT_ACTIVATION_RELU, INVALID,
                 "fc1's n, which must be fc2's k, is 64, expected 32");
 #define USE_FC3(up)                                                                                \

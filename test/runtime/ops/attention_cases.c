@@ -1,6 +1,12 @@
-/* A GPU's tiled kernel takes 64 keys and 64 rows at a time, for aligned 16-bit heads of up to 64 or
- * 128 values. Its general kernel takes the rest. */
+/* A GPU's tiled kernel takes 64 keys and 64 rows at a time, for aligned 16-bit heads. It comes for
+ * causal heads of up to 64 or 128 values, and for any others, which it takes 128 values at a time.
+ * The general kernel takes the rest. */
+#include <float.h>
+
 #include "attention_trial.h"
+#include "onnx-to-hip/limits.h"
+
+enum { ALL = RT_MAX_SEQUENCE }; /* A lookahead. */
 
 /* Each starts with the new tokens, the past, the group, the key heads and the head size. */
 
@@ -50,6 +56,11 @@ static const attention_case edge_cases[] = {
   "1 at column " #column                                                                           \
   ", expected ones and then zeros: the graph reads only the mask's sum, so pad on the right and "  \
   "leave out hidden tokens"
+
+#define BAD_TOTAL(found, expected)                                                                 \
+  "node: total_sequence_length is " #found ", expected " #expected                                 \
+  ": the past's length plus the new tokens. For a cache of fixed size, run or prepare the model "  \
+  "with that input in host memory"
 
 // clang-format off
 static const attention_case typed_cases[] = {
@@ -114,13 +125,84 @@ static const attention_case typed_cases[] = {
      .fault =
          "node: seqlens_k holds 6, expected 8: several tokens that follow a past cannot be padded"},
     {"fault in the total", 2, 8, 3, 1, 16, .wrong_total_by = -4,
-     .fault =
-         "node: total_sequence_length is 6, expected 10: the past's length plus the new tokens"},
+     .fault = BAD_TOTAL(6, 10)},
+};
+
+static const attention_case general_cases[] = {
+    {"head norms", 5, 3, 4, 2, 128, .rotary_width = 128, .gain_type = F32},
+    {"head norms, step", 1, 70, 8, 1, 256, .rotary_width = 64, .in_place = true, .gain_type = BF16},
+    {"head norms, odd size", 3, 2, 2, 1, 13, .separate = true, .gain_type = F16},
+    {"wide prompt", 70, 0, 1, 1, 256},
+    {"widest step, window", 1, 140, 2, 1, 512, 2, {0, 77}, .window = 70, .in_place = true},
+    {"keys wider than values", 3, 66, 1, 2, 192, .rotary_width = 64, .value_size = 128},
+    {"keys wider than values", 3, 5, 2, 1, 96, .separate = true, .value_size = 40},
+    {"values wider than keys", 3, 5, 2, 1, 24, .value_size = 72},
+    {"values in three slices", 2, 70, 2, 1, 16, .sinks = 2, .value_size = 264},
+    {"odd value size", 3, 5, 2, 1, 16, .value_size = 5},
+    {"bad token in a wide head", 8, 0, 1, 1, 136, .bad_token = 5},
+
+    {"no positions", 5, 66, 2, 2, 16, 2, .ends = BY_SHAPE},
+    {"more keys than queries", 3, 4, 2, 1, 16, 2, .separate = true, .extra_keys = 70,
+     .ends = BY_SHAPE},
+    {"fewer keys than queries", 70, 2, 1, 1, 16, .separate = true, .extra_keys = -67,
+     .ends = BY_SHAPE},
+    {"no keys", 3, 0, 2, 1, 16, .separate = true, .lookahead = ALL, .extra_keys = -3,
+     .ends = BY_SHAPE},
+    {"sees all", 9, 0, 2, 2, 32, .separate = true, .lookahead = ALL, .extra_keys = 130,
+     .ends = BY_SHAPE},
+    {"sees all of a padded prompt", 70, 0, 1, 1, 16, 2, {0, 9}, .lookahead = ALL},
+    {"window on both sides", 140, 0, 1, 1, 8, .window = 4, .lookahead = 3, .ends = BY_SHAPE},
+    {"key counts", 3, 0, 2, 1, 16, 3, {0, 70, 131}, .separate = true, .extra_keys = 130,
+     .ends = BY_COUNTS},
+    {"key counts, sees all", 2, 0, 2, 1, 136, 3, {72, 3, 71}, .separate = true, .lookahead = ALL,
+     .extra_keys = 70,
+     .ends = BY_COUNTS},
+    {"fault in the key counts", 2, 0, 2, 1, 16, 2, {0, -1}, .ends = BY_COUNTS,
+     .fault = "node: nonpad_kv_seqlen holds 3, expected 0 to 2"},
+    {"fault in the key counts, negative", 2, 0, 2, 1, 16, 1, {9}, .ends = BY_COUNTS,
+     .fault = "node: nonpad_kv_seqlen holds -7, expected 0 to 2"},
+
+    {"bias", 5, 140, 2, 2, 16, 2, .softcap = 3, .bias_type = F32, .blind_token = 2},
+    {"bias for all heads", 40, 0, 2, 1, 16, 2, .lookahead = ALL, .ends = BY_SHAPE, .bias_type = F16,
+     .bias_repeats = 2, .blind_token = 39},
+    {"bias for all tokens", 3, 70, 3, 1, 136, 2, .sinks = 1, .bias_type = BF16, .bias_repeats = 5},
+    {"bias of bools", 4, 66, 2, 1, 16, .bias_type = BOOL, .bias_short_by = 9, .blind_token = 1},
+    {"bias of integers", 4, 3, 2, 1, 12, .bias_type = I64, .blind_token = 3},
+    {"bias of the lowest float", 4, 20, 2, 1, 16, .lookahead = ALL, .ends = BY_SHAPE,
+     .bias_type = F32,
+     .hiding = -FLT_MAX, .blind_token = 2},
+    {"bias hides a bad token", 8, 0, 1, 1, 16, .bad_token = 2, .bias_type = F16},
+    {"bias for padding", 2, 9, 2, 1, 16, 2, {0, 4}, .ends = BY_SHAPE, .bias_type = F32,
+     .bias_is_padding = true},
+    {"bias for padding, in place", 2, 9, 2, 1, 16, 2, {0, 4}, .in_place = true, .bias_type = F32,
+     .bias_is_padding = true},
+
+    {"fixed cache", 3, 80, 2, 2, 16, 2, {9, 70}, .rotary_width = 16, .cache = FIXED},
+    {"fixed cache, full", 1, 65, 2, 1, 16, .cache = FIXED},
+    {"fixed cache in place", 2, 80, 2, 1, 16, 2, {0, 70}, .in_place = true, .cache = FIXED},
+    {"fault in a fixed cache", 2, 8, 2, 1, 16, .wrong_total_by = 1, .cache = FIXED,
+     .fault = BAD_TOTAL(9, 8)},
+    {"borrowed cache", 3, 140, 2, 2, 64, 2, {0, 70}, .window = 66, .rotary_width = 64,
+     .separate = true,
+     .cache = BORROWED},
+    {"borrowed cache, whole prompt", 5, 5, 2, 1, 256, .separate = true, .cache = BORROWED,
+     .gain_type = F32},
+
+    {"scaled scores", 3, 5, 2, 2, 16, 2, .softcap = 2, .ends = BY_SHAPE, .score_stage = 1},
+    {"capped scores", 3, 5, 2, 2, 16, .softcap = 2, .ends = BY_SHAPE, .score_stage = 2},
+    {"biased scores", 3, 5, 2, 2, 16, .window = 6, .ends = BY_SHAPE, .bias_type = F32,
+     .score_stage = 3},
+    {"scores after the softmax", 3, 5, 2, 2, 13, 2, .ends = BY_SHAPE, .bias_type = BOOL,
+     .blind_token = 1,
+     .score_stage = 4},
 };
 // clang-format on
 
 void test_attention(void) {
   for (int i = 0; i < COUNT(edge_cases); i++) try_attention(&edge_cases[i], F16);
-  for (int type = 0; type < FLOAT_TYPES; type++)
-    for (int i = 0; i < COUNT(typed_cases); i++) try_attention(&typed_cases[i], number_types[type]);
+  for (int type = 0; type < FLOAT_TYPES; type++) {
+    for (int i = 0; i < COUNT(typed_cases); i++) try_attention(&typed_cases[i], value_types[type]);
+    for (int i = 0; i < COUNT(general_cases); i++)
+      try_attention(&general_cases[i], value_types[type]);
+  }
 }

@@ -3,65 +3,56 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "onnx-to-hip/limits.h"
-
-enum { QUERY, KEY, VALUE };
-
-typedef struct trial {
-  const attention_case *test;
-  rt_attention_args args;
-  int64_t total;
-  /* One tensor three times, if they are packed. */
-  tensor *fresh[3];
-  int64_t pitches[3], offsets[3];
-  tensor *cosines, *sines, *sinks;
-  tensor *pasts[3], *presents[3];
-  double *caches[3]; /* The expected presents. */
-} trial;
-
-static int64_t start_of(const trial *t, int64_t sequence) {
-  const int64_t start = t->args.past_length - t->test->short_by[sequence];
-  return rt_min(rt_max(start, 0), t->args.past_length);
-}
-
-static void make_fresh_tokens(trial *t) {
+static void make_fresh_tokens(attention_trial *t) {
   const rt_attention_args *args = &t->args;
-  const int64_t tokens = args->batch * args->length, kv_width = args->kv_heads * args->head_size;
-  const int64_t widths[] = {args->heads * args->head_size, kv_width, kv_width};
+  const int64_t widths[] = {args->heads * t->sizes[QUERY], args->kv_heads * t->sizes[KEY],
+                            args->kv_heads * t->sizes[VALUE]};
   const double deviation = t->test->deviation != 0 ? t->test->deviation : 1;
   for (int part = QUERY; part <= VALUE; part++) {
     const bool shares = !t->test->separate && part != QUERY;
-    t->pitches[part] = t->test->separate ? widths[part] : widths[QUERY] + 2 * kv_width;
+    const int64_t tokens = args->batch * (part == QUERY ? args->length : t->new_keys);
+    t->pitches[part] =
+        t->test->separate ? widths[part] : widths[QUERY] + widths[KEY] + widths[VALUE];
     t->offsets[part] = shares ? t->offsets[part - 1] + widths[part - 1] : 0;
     t->fresh[part] =
         shares ? t->fresh[QUERY] : noise(args->type, tokens * t->pitches[part], deviation);
+    /* Keys that do not count must reach no result. */
+    for (int64_t i = 0; t->test->ends == BY_COUNTS && part != QUERY && i < tokens * widths[part];
+         i++) {
+      const int64_t token = i / widths[part];
+      if (args->past_length + token % t->new_keys >= key_count_of(t, token / t->new_keys))
+        set(t->fresh[part], token * t->pitches[part] + t->offsets[part] + i % widths[part], NAN);
+    }
   }
-  for (int64_t i = 0; t->test->bad_token && i < kv_width; i++)
+  for (int64_t i = 0; t->test->bad_token && i < widths[VALUE]; i++)
     set(t->fresh[VALUE], t->test->bad_token * t->pitches[VALUE] + t->offsets[VALUE] + i, INFINITY);
 }
 
 /* Whatever of a past holds no token is NaN, which must reach no result. */
-static void make_cache(trial *t, int part) {
+static void make_cache(attention_trial *t, int part) {
   const rt_attention_args *args = &t->args;
-  const int64_t lines = args->batch * args->kv_heads, size = args->head_size;
+  const int64_t lines = args->batch * args->kv_heads, size = t->sizes[part];
   const int64_t room = t->test->in_place ? t->total : args->past_length;
+  const bool is_borrowed = t->test->cache == BORROWED;
   tensor *past = t->pasts[part] =
       noise(args->type, lines * room * size, t->test->deviation != 0 ? t->test->deviation : 1);
   t->caches[part] = doubles(lines * t->total * size);
   for (int64_t line = 0; line < lines; line++)
     for (int64_t i = 0; i < room * size; i++) {
-      const bool used = i < start_of(t, line / args->kv_heads) * size;
+      const bool used =
+          i < (is_borrowed ? key_count_of : start_of)(t, line / args->kv_heads) * size;
       if (!used) set(past, line * room * size + i, t->test->zeros_in_past ? 0 : NAN);
       if (used || t->test->in_place)
         t->caches[part][line * t->total * size + i] = get(past, line * room * size + i);
     }
+  if (is_borrowed) return;
   t->presents[part] = t->test->in_place ? past : blank(args->type, lines * t->total * size);
 }
 
-static void shift_tokens(trial *t) {
+static void shift_tokens(attention_trial *t) {
   const rt_attention_args *args = &t->args;
   for (int part = QUERY; part <= VALUE; part++) {
-    const int64_t width = (part == QUERY ? args->heads : args->kv_heads) * args->head_size;
+    const int64_t width = (part == QUERY ? args->heads : args->kv_heads) * t->sizes[part];
     for (int64_t i = 0; t->test->shifts[part] && i < args->batch * args->length * width; i++) {
       const int64_t at = i / width * t->pitches[part] + t->offsets[part] + i % width;
       set(t->fresh[part], at,
@@ -71,7 +62,7 @@ static void shift_tokens(trial *t) {
 }
 
 /* For one head and one new token. Only the first element of a key meets the query. */
-static void make_peak(trial *t) {
+static void make_peak(attention_trial *t) {
   const int64_t size = t->args.head_size;
   for (int64_t i = 0; i < size; i++) set(t->fresh[QUERY], i, i == 0);
   set(t->fresh[KEY], t->offsets[KEY], 0);
@@ -82,7 +73,7 @@ static void make_peak(trial *t) {
   }
 }
 
-static void make_angles(trial *t) {
+static void make_angles(attention_trial *t) {
   const int64_t count = t->args.rotary_positions * t->args.rotary_width / 2;
   t->cosines = noise(t->args.type, count, 3);
   t->sines = blank(t->args.type, count);
@@ -92,87 +83,35 @@ static void make_angles(trial *t) {
   }
 }
 
-/* One head of a new token. Queries and keys are turned, but not yet rounded. */
-static void read_head(const trial *t, int part, int64_t sequence, int64_t token, int64_t head,
-                      double *to) {
-  const rt_attention_args *args = &t->args;
-  const int64_t first = (sequence * args->length + token) * t->pitches[part] + t->offsets[part] +
-                        head * args->head_size;
-  const int64_t half = args->rotary_width / 2, position = start_of(t, sequence) + token;
-  for (int64_t i = 0; i < args->head_size; i++) {
-    to[i] = get(t->fresh[part], first + i);
-    if (part == VALUE || i >= args->rotary_width) continue;
-    const int64_t partner = args->rotary_interleaved ? i ^ 1 : (i + half) % (2 * half);
-    const int64_t angle = position * half + (args->rotary_interleaved ? i / 2 : i % half);
-    const double turned = get(t->fresh[part], first + partner) * get(t->sines, angle);
-    to[i] = to[i] * get(t->cosines, angle) + (partner > i ? -turned : turned);
+/* A third of the keys are hidden, and a whole tile of them from the first head. */
+static void make_bias(attention_trial *t) {
+  const attention_case *test = t->test;
+  const int64_t whole[] = {t->args.batch, t->args.heads, t->args.length,
+                           t->total - test->bias_short_by};
+  int64_t *shape = t->bias_shape, count = 1;
+  for (int axis = 0; axis < 4; axis++)
+    count *= shape[axis] = test->bias_repeats >> axis & 1 ? 1 : whole[axis];
+  t->bias = noise(test->bias_type, count, 2);
+  const double hiding = !rt_is_float(test->bias_type) ? 0
+                        : test->hiding != 0           ? test->hiding
+                                                      : -INFINITY;
+  for (int64_t i = 0; i < count; i++) {
+    const int64_t row = i / shape[3], key = i % shape[3];
+    const bool is_blind = test->blind_token && row % shape[2] == test->blind_token;
+    if (is_blind || (key + row) % 3 == 1 || (row < shape[2] && key < 64 && shape[3] > 128))
+      set(t->bias, i, hiding);
   }
+  t->args.bias = on_device(t->bias);
+  t->args.bias_rank = 4;
+  t->args.bias_shape = shape;
 }
 
-static void append(const trial *t, int part) {
-  const rt_attention_args *args = &t->args;
-  for (int64_t line = 0; line < args->batch * args->kv_heads; line++)
-    for (int64_t token = 0, sequence = line / args->kv_heads; token < args->length; token++)
-      if (!t->test->mask || start_of(t, sequence) + token < t->total - t->test->short_by[sequence])
-        read_head(t, part, sequence, token, line % args->kv_heads,
-                  t->caches[part] +
-                      (line * t->total + start_of(t, sequence) + token) * args->head_size);
-}
-
-static void attend(const trial *t, int64_t row, double *scores, double *output) {
-  const rt_attention_args *args = &t->args;
-  const int64_t size = args->head_size, head = row % args->heads;
-  const int64_t token = row / args->heads % args->length,
-                sequence = row / args->heads / args->length;
-  const int64_t line = (sequence * args->kv_heads + head / t->test->group) * t->total * size;
-  const int64_t end = start_of(t, sequence) + token + 1;
-  const int64_t first = args->window && end > args->window ? end - args->window : 0;
-  double query[RT_MAX_HEAD_SIZE] = {0};
-  read_head(t, QUERY, sequence, token, head, query);
-  for (int64_t i = 0; i < size; i++) query[i] = 2 * rounded(args->type, query[i] / 2);
-
-  const double sink = t->sinks ? get(t->sinks, head) : args->smooth_softmax ? 0 : -INFINITY;
-  double largest = sink;
-  for (int64_t at = first; at < end; at++) {
-    double score = 0;
-    for (int64_t i = 0; i < size; i++) score += query[i] * t->caches[KEY][line + at * size + i];
-    score *= args->scale;
-    scores[at] = args->softcap != 0 ? args->softcap * tanh(score / args->softcap) : score;
-    largest = fmax(largest, scores[at]);
-  }
-  double sum = exp(sink - largest);
-  for (int64_t at = first; at < end; at++) sum += scores[at] = exp(scores[at] - largest);
-  for (int64_t at = first; at < end; at++)
-    for (int64_t i = 0; i < size; i++)
-      output[i] += scores[at] / sum * t->caches[VALUE][line + at * size + i];
-}
-
-static void check_results(const trial *t, tensor *output) {
-  const rt_attention_args *args = &t->args;
-  append(t, KEY);
-  append(t, VALUE);
-  expect_close("present_key", t->presents[KEY], t->caches[KEY], 2e-6);
-  expect_equal("present_value", t->presents[VALUE], t->caches[VALUE]);
-  for (int64_t i = 0; i < args->batch * args->kv_heads * t->total * args->head_size; i++)
-    t->caches[KEY][i] = rounded(args->type, t->caches[KEY][i]);
-  const int64_t rows = args->batch * args->length * args->heads;
-  double *scores = doubles(t->total), *expected = doubles(rows * args->head_size);
-  for (int64_t row = 0; row < rows; row++) attend(t, row, scores, expected + row * args->head_size);
-  /* A row that sees a bad token must show it, by infinities or by NaNs. */
-  for (int64_t i = 0; t->test->bad_token && i < rows * args->head_size; i++) {
-    if (isfinite(expected[i]) || isfinite(get(output, i))) continue;
-    expected[i] = 1;
-    set(output, i, 1);
-  }
-  expect_rows("output", output, expected, args->head_size);
-}
-
-static void place_tensors(trial *t) {
+static void place_tensors(attention_trial *t) {
   rt_attention_args *args = &t->args;
   args->query = on_device(t->fresh[QUERY]);
   if (t->test->separate) {
-    args->key = on_device(t->fresh[KEY]);
-    args->value = on_device(t->fresh[VALUE]);
+    args->key = as_present(t->fresh[KEY]);
+    args->value = as_present(t->fresh[VALUE]);
   }
   args->present_key = as_output(t->presents[KEY]);
   args->present_value = as_output(t->presents[VALUE]);
@@ -181,17 +120,32 @@ static void place_tensors(trial *t) {
   args->cosines = on_device(t->cosines);
   args->sines = on_device(t->sines);
   args->sinks = on_device(t->sinks);
-
-  tensor *last_positions = blank(I32, args->batch), *total = blank(I32, 1);
-  for (int64_t sequence = 0; sequence < args->batch; sequence++)
-    set(last_positions, sequence, (double)(t->total - 1 - t->test->short_by[sequence]));
-  set(total, 0, (double)(t->total + t->test->wrong_total_by));
-  args->last_positions = on_device(last_positions);
-  /* It is optional, so some cases leave it out. */
-  args->total_length = t->test->separate ? NULL : on_device(total);
+  args->query_gain = on_device(t->gains[QUERY]);
+  args->key_gain = on_device(t->gains[KEY]);
+  args->scores = as_output(t->scores);
 }
 
-static void place_mask(trial *t) {
+static void place_ends(attention_trial *t) {
+  rt_attention_args *args = &t->args;
+  if (t->test->ends == BY_SHAPE && !t->test->bias_is_padding) return;
+  const bool by_counts = t->test->ends == BY_COUNTS;
+  tensor *ends = blank(by_counts ? I64 : I32, args->batch), *total = blank(I32, 1);
+  int64_t longest = t->test->cache == GROWING ? t->total : 0;
+  for (int64_t sequence = 0; sequence < args->batch; sequence++) {
+    const int64_t count = t->total - t->test->short_by[sequence];
+    set(ends, sequence, (double)(count - !by_counts));
+    if (t->test->cache != GROWING) longest = rt_max(longest, count);
+  }
+  set(total, 0, (double)(longest + t->test->wrong_total_by));
+  if (by_counts)
+    args->key_counts = on_device(ends);
+  else
+    args->last_positions = on_device(ends);
+  /* It is optional, so some cases leave it out. */
+  args->total_length = t->test->separate && t->test->cache == GROWING ? NULL : on_device(total);
+}
+
+static void place_mask(attention_trial *t) {
   t->args.mask_type = t->args.type == F16 ? I64 : t->args.type;
   tensor *mask = blank(t->args.mask_type, t->args.batch * t->total);
   for (int64_t i = 0; t->test->mask[i]; i++) set(mask, i, t->test->mask[i] - '0');
@@ -207,7 +161,12 @@ void try_attention(const attention_case *test, int32_t type) {
                   test->name, test->length, test->past_length, test->kv_heads, test->group,
                   test->head_size, rt_type_name(type)))
     return;
-  trial t = {test, .total = test->past_length + test->length};
+  const int64_t new_keys = test->cache == BORROWED ? 0 : test->length + test->extra_keys;
+  const int64_t reused_room = test->cache == FIXED ? new_keys : 0;
+  attention_trial t = {test, .total = test->past_length + new_keys - reused_room,
+                       .new_keys = new_keys,
+                       .sizes = {test->head_size, test->head_size,
+                                 test->value_size ? test->value_size : test->head_size}};
   t.args = (rt_attention_args){.struct_size = sizeof t.args,
                                .type = type,
                                .name = "node",
@@ -223,7 +182,17 @@ void try_attention(const attention_case *test, int32_t type) {
                                .scale = 1.25f / sqrtf((float)test->head_size),
                                .softcap = test->softcap,
                                .rotary_interleaved = test->interleaved,
-                               .smooth_softmax = test->smooth_softmax};
+                               .smooth_softmax = test->smooth_softmax,
+                               .bias_is_padding = test->bias_is_padding,
+                               .extra_keys = new_keys - test->length,
+                               .reused_room = reused_room,
+                               .value_size = test->value_size,
+                               .lookahead = test->lookahead,
+                               .bias_type = test->bias_type,
+                               .gain_type = test->gain_type,
+                               .query_epsilon = 1e-6f,
+                               .key_epsilon = 0.25f,
+                               .score_stage = test->score_stage ? test->score_stage - 1 : 0};
   make_fresh_tokens(&t);
   make_cache(&t, KEY);
   make_cache(&t, VALUE);
@@ -231,11 +200,17 @@ void try_attention(const attention_case *test, int32_t type) {
   if (test->peak != 0) make_peak(&t);
   if (test->rotary_width) make_angles(&t);
   if (test->sinks != 0) t.sinks = noise(type, t.args.heads, test->sinks);
+  for (int part = QUERY; test->gain_type && part <= KEY; part++)
+    t.gains[part] = noise(test->gain_type, test->head_size, 1);
+  if (test->bias_type) make_bias(&t);
+  const int64_t rows = t.args.batch * test->length * t.args.heads;
+  if (test->score_stage) t.scores = blank(type, rows * t.total);
   place_tensors(&t);
+  place_ends(&t);
   if (test->mask) place_mask(&t);
-  tensor *output = blank(type, t.args.batch * test->length * t.args.heads * test->head_size);
+  tensor *output = blank(type, rows * t.sizes[VALUE]);
   t.args.output = as_output(output);
   finish(rt_op_attention(context, &t.args), test->fault);
-  if (!test->fault) check_results(&t, output);
+  if (!test->fault) check_attention(&t, output);
   end_case();
 }

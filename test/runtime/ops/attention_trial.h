@@ -26,7 +26,39 @@ typedef struct attention_case {
   /* With a fault, only its message and the guards around the outputs are checked. */
   const char *fault;
   int32_t wrong_total_by, rotary_short_by;
+
+  int64_t value_size, lookahead, extra_keys;
+  /* How the call learns where a sequence ends. */
+  enum { BY_POSITIONS, BY_COUNTS, BY_SHAPE } ends;
+  /* A fixed cache takes the new keys into the past's room. A borrowed one gets none. */
+  enum { GROWING, FIXED, BORROWED } cache;
+  int32_t gain_type, bias_type; /* None for 0. */
+  int bias_repeats;             /* The bias has a size of 1 on the axes whose bits are set. */
+  int64_t bias_short_by;
+  double hiding;       /* What a float bias hides a key with. 0 is -infinity. */
+  int64_t blind_token; /* If not 0, the bias hides all from that token. */
+  bool bias_is_padding;
+  int score_stage; /* One more than the call's, or 0 for no scores. */
 } attention_case;
+
+enum { QUERY, KEY, VALUE };
+
+typedef struct attention_trial {
+  const attention_case *test;
+  rt_attention_args args;
+  int64_t total, new_keys, sizes[3], bias_shape[4];
+  /* One tensor three times, if they are packed. */
+  tensor *fresh[3];
+  int64_t pitches[3], offsets[3];
+  tensor *cosines, *sines, *sinks, *bias, *scores;
+  tensor *gains[3], *pasts[3], *presents[3];
+  double *caches[3]; /* The expected presents. */
+} attention_trial;
+
+/* The keys that a sequence has, and the position of its first new one. */
+int64_t key_count_of(const attention_trial *t, int64_t sequence);
+int64_t start_of(const attention_trial *t, int64_t sequence);
+void check_attention(const attention_trial *t, tensor *output);
 
 void try_attention(const attention_case *test, int32_t type);
 

@@ -17,7 +17,7 @@ static void test_fc(operation which) {
                 "zp_type is int32");
   CHECK_REFUSED(which, (fc->zp_type = RT_TYPE_FLOAT32, fc->zp_elem_size = 2), INVALID,
                 "zp_elem_size is 2, expected 4 since zp_type is float32");
-  CHECK_REFUSED(which, fc->bits = 5, UNSUPPORTED, "bits is 5, expected 4 or 2 or 8");
+  CHECK_REFUSED(which, fc->bits = 5, UNSUPPORTED, "bits is 5, expected 4 or 2 or 3 or 8");
   CHECK_REFUSED(which, fc->bits = 0, UNSUPPORTED, "bits is 0");
   CHECK_REFUSED(which, fc->bits = 8, INVALID, "weights has");
   CHECK_REFUSED(which, fc->code_type = RT_TYPE_UINT8, UNSUPPORTED, "code_type is uint8");
@@ -91,7 +91,9 @@ static void test_float_codes(operation which, weight_format weights) {
   CHECK_FC_REFUSED(valid, fc->zp_elem_size = 1, "zp_elem_size is 1, expected 0");
   CHECK_FC_REFUSED(valid, fc->zero_points = fc->weights, "zero_points is set");
   CHECK_FC_REFUSED(valid, fc->block_index = fc->weights, "block_index is set");
-  CHECK_FC_REFUSED(valid, fc->square_blocks ^= 1, "square_blocks is");
+  /* FP8 has scales for either shape of block, so there only their size is wrong. */
+  CHECK_FC_REFUSED(valid, fc->square_blocks ^= 1,
+                   fp4 || weights == FP8 ? "square_blocks is" : "scales has");
   CHECK_FC_REFUSED(valid, fc->scales.bytes++, "scales has");
   CHECK_FC_REFUSED(valid, fc->global_scales = fc->weights, "global_scales has");
   if (valid.global_scales.data) {
@@ -106,8 +108,9 @@ static void test_float_codes(operation which, weight_format weights) {
                                       : "block_size is 64, expected 16");
     CHECK_FC_REFUSED(valid, fc->k -= 8, "k is 88, expected a multiple of");
   } else if (weights == FP8) {
-    CHECK_FC_REFUSED(valid, fc->scale_type = HALF,
-                     "block_size is 0, expected a power of two since scale_type is set");
+    CHECK_FC_REFUSED(valid, fc->scale_type = HALF, "scales has 0 bytes");
+    CHECK_FC_REFUSED(valid, (fc->scale_type = HALF, fc->square_blocks = 1),
+                     "block_size is 0, expected a power of two since square_blocks is set");
     CHECK_FC_REFUSED(valid, fc->scales = fc->weights, "scales is set");
   } else {
     CHECK_FC_REFUSED(valid, fc->scale_type = NONE,

@@ -1,5 +1,6 @@
-/* Gathers from plain and quantized tables. */
+/* Gathers from plain and quantized tables, and tables that are decoded whole. */
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 
 #include "op_trials.h"
@@ -10,7 +11,8 @@ typedef struct gather_case {
   int64_t row_width, block_size; /* For a quantized table. */
   int64_t zp_pitch;              /* No zero points for 0. */
   bool is_signed, unaligned;
-  int64_t bad_index; /* If not 0, the last index is this, which is out of range. */
+  int64_t bad_index;                /* If not 0, the last index is this, which is out of range. */
+  int64_t code_stride, scale_width; /* Unless the last axis is the quantized one. */
 } gather_case;
 
 static const gather_case plain_cases[] = {
@@ -35,6 +37,10 @@ static const gather_case quantized_cases[] = {
     {"rows within bytes", 2, 5, 111, 4, 37, 16, 3},
     {"one block", 1, 5, 24, 4, 24, 128, 1},
     {"index at the end", 1, 5, 64, 3, 64, 32, 2, .bad_index = 5},
+    {"blocks down the gathered axis", 1, 40, 6, 5, 40, 16, 6, .code_stride = 6, .scale_width = 6},
+    {"blocks down a middle axis", 1, 3, 20 * 15, 2, 20, 16, 6, .code_stride = 15, .scale_width = 5},
+    {"blocks down an outer axis", 18, 4, 3, 2, 18, 16, .is_signed = true, .code_stride = 12,
+     .scale_width = 3},
 };
 
 static double code_of(const tensor *packed, int32_t bits, bool is_signed, int64_t index) {
@@ -47,27 +53,38 @@ typedef struct gather_table {
   tensor *entries, *scales, *zero_points;
 } gather_table;
 
+static int64_t scale_width_of(const rt_gather_args *args) {
+  return args->scale_width ? args->scale_width : rt_ceil_div(args->row_width, args->block_size);
+}
+
 static gather_table make_table(const rt_gather_args *args) {
   const int64_t count = args->outer * args->length * args->inner;
   if (!args->bits) return (gather_table){noise(args->type, count, 1000)};
-  const int64_t rows = count / args->row_width, per_byte = 8 / args->bits;
-  gather_table table = {noise(BYTES, rt_ceil_div(count, per_byte), 0)};
-  table.scales = noise(args->type, rows * rt_ceil_div(args->row_width, args->block_size), 1);
+  const int64_t scales = count / args->row_width * rt_ceil_div(args->row_width, args->block_size);
+  gather_table table = {noise(BYTES, rt_ceil_div(count * args->bits, 8), 0)};
+  table.scales = noise(args->type, scales, 1);
   if (args->zp_pitch)
-    table.zero_points = noise(BYTES, rt_ceil_div(rows * args->zp_pitch, per_byte), 0);
+    table.zero_points = noise(
+        BYTES, rt_ceil_div(scales / scale_width_of(args) * args->zp_pitch * args->bits, 8), 0);
   return table;
+}
+
+/* For codes [outer, length, inner] with a scale for each block along their length. */
+static int64_t scale_of(int64_t at, int64_t length, int64_t inner, int64_t block_size) {
+  const int64_t outer = at / inner / length, block = at / inner % length / block_size;
+  return (outer * rt_ceil_div(length, block_size) + block) * inner + at % inner;
 }
 
 static double look_up(const rt_gather_args *args, const gather_table *table, int64_t at) {
   if (!args->bits) return get(table->entries, at);
-  const int64_t row = at / args->row_width, block = at % args->row_width / args->block_size;
+  const int64_t scale =
+      scale_of(at, args->row_width, rt_max(args->code_stride, 1), args->block_size);
+  const int64_t width = scale_width_of(args);
   const double zero = table->zero_points ? code_of(table->zero_points, args->bits, args->is_signed,
-                                                   row * args->zp_pitch + block)
+                                                   scale / width * args->zp_pitch + scale % width)
                                          : args->default_zero_point;
-  const double scale =
-      get(table->scales, row * rt_ceil_div(args->row_width, args->block_size) + block);
-  return rounded(args->type,
-                 (code_of(table->entries, args->bits, args->is_signed, at) - zero) * scale);
+  return rounded(args->type, (code_of(table->entries, args->bits, args->is_signed, at) - zero) *
+                                 get(table->scales, scale));
 }
 
 static void test_gather(const gather_case *test, int32_t type, int32_t bits, int32_t index_type) {
@@ -88,7 +105,9 @@ static void test_gather(const gather_case *test, int32_t type, int32_t bits, int
                          .default_zero_point = bits && !test->is_signed ? 1 << (bits - 1) : 0,
                          .row_width = test->row_width,
                          .block_size = test->block_size,
-                         .zp_pitch = test->zp_pitch};
+                         .zp_pitch = test->zp_pitch,
+                         .code_stride = test->code_stride,
+                         .scale_width = test->scale_width};
   const gather_table table = make_table(&args);
   tensor *indices = blank(index_type, picks), *output = blank(type, test->outer * picks * inner);
   /* The last entry comes first, and then the first by its negative index. */
@@ -117,24 +136,74 @@ static void test_gather(const gather_case *test, int32_t type, int32_t bits, int
   end_case();
 }
 
-static void test_transpose(int32_t type) {
-  if (!begin_case(false, "transpose, %s", rt_type_name(type))) return;
-  enum { A = 3, B = 5, C = 67, ALL = A * B * C };
-  tensor *input = noise(type, ALL, 50), *output = blank(type, ALL);
-  const int64_t shape[] = {A, B, C}, perm[] = {2, 0, 1};
-  double *expected = doubles(ALL);
-  for (int i = 0; i < ALL; i++) expected[i % C * A * B + i / C] = get(input, i);
-  const rt_transpose_args args = {
-      sizeof args, type, "node", 3, shape, 3, perm, on_device(input), as_output(output)};
-  finish(rt_op_transpose(context, &args), NULL);
-  expect_equal("output", output, expected);
+typedef struct dequantize_case {
+  const char *name;
+  int64_t outer, length, inner, block_size;
+  int32_t bits;
+  bool is_signed, has_zero_points, is_fp8;
+} dequantize_case;
+
+static const dequantize_case dequantize_cases[] = {
+    {"one scale", 1, 1, 77, 0, 8, .has_zero_points = true},
+    {"a scale for each line", 3, 5, 7, 0, 8, .is_signed = true},
+    {"a scale for each line", 3, 5, 7, 0, 4, .is_signed = true, .has_zero_points = true},
+    {"blocks", 3, 37, 1, 16, 4, .has_zero_points = true},
+    {"blocks down a middle axis", 2, 7, 5, 3, 2, .is_signed = true, .has_zero_points = true},
+    {"FP8", 2, 40, 9, 32, 8, .is_fp8 = true},
+    {"empty", 0, 4, 3, 2, 4},
+};
+
+static double value_of(const dequantize_case *test, const tensor *codes, int64_t at) {
+  if (!codes) return 0;
+  if (!test->is_fp8) return code_of(codes, test->bits, test->is_signed, at);
+  const int byte = (int)get(codes, at), exponent = byte / 8 % 16;
+  const double size = exponent ? ldexp(8 + byte % 8, exponent - 10) : ldexp(byte % 8, -9);
+  return byte % 128 == 127 ? NAN : byte < 128 ? size : -size;
+}
+
+static void test_dequantize(const dequantize_case *test, int32_t type, int32_t scale_type) {
+  if (!begin_case(false, "dequantize, %s, %d bits, %s", test->name, test->bits, rt_type_name(type)))
+    return;
+  const int64_t length = test->length, inner = test->inner, count = test->outer * length * inner;
+  const int64_t scale_count =
+      test->block_size ? test->outer * rt_ceil_div(length, test->block_size) * inner : length;
+  tensor *codes = noise(BYTES, rt_ceil_div(count * test->bits, 8), 0),
+         *scales = noise(scale_type, scale_count, 1);
+  tensor *zero_points =
+      test->has_zero_points ? noise(BYTES, rt_ceil_div(scale_count * test->bits, 8), 0) : NULL;
+  tensor *output = blank(type, count);
+  double *expected = doubles(count);
+  for (int64_t i = 0; i < count; i++) {
+    const int64_t scale =
+        test->block_size ? scale_of(i, length, inner, test->block_size) : i / inner % length;
+    expected[i] =
+        (value_of(test, codes, i) - value_of(test, zero_points, scale)) * get(scales, scale);
+  }
+  const rt_dequantize_args args = {sizeof args,
+                                   type,
+                                   "node",
+                                   test->outer,
+                                   length,
+                                   inner,
+                                   test->block_size,
+                                   on_device(codes),
+                                   on_device(scales),
+                                   on_device(zero_points),
+                                   as_output(output),
+                                   scale_type,
+                                   test->bits,
+                                   test->is_signed,
+                                   test->is_fp8};
+  finish(rt_op_dequantize(context, &args), NULL);
+  expect_close("output", output, expected, 1e-7);
   end_case();
 }
 
 void test_gathers(void) {
-  for (int type = 0; type < NUMBER_TYPES; type++) test_transpose(number_types[type]);
-  test_transpose(BYTES);
-  static const int32_t types[] = {BYTES, F16, BF16, F32, I32, I64};
+  for (int t = 0; t < FLOAT_TYPES; t++)
+    for (int i = 0; i < COUNT(dequantize_cases); i++)
+      test_dequantize(&dequantize_cases[i], value_types[t], value_types[(t + i) % FLOAT_TYPES]);
+  static const int32_t types[] = {BYTES, F16, BF16, F32, I32, I64, BOOL};
   for (int t = 0; t < COUNT(types); t++)
     for (int i = 0; i < COUNT(plain_cases); i++)
       test_gather(&plain_cases[i], types[t], 0, (i + t) % 2 ? I32 : I64);
@@ -143,5 +212,5 @@ void test_gathers(void) {
   for (int t = 0; t < FLOAT_TYPES; t++)
     for (int32_t bits = 2; bits <= 8; bits *= 2)
       for (int i = 0; i < COUNT(quantized_cases); i++)
-        test_gather(&quantized_cases[i], number_types[t], bits, (i + t) % 2 ? I32 : I64);
+        test_gather(&quantized_cases[i], value_types[t], bits, (i + t) % 2 ? I32 : I64);
 }

@@ -1,4 +1,5 @@
-/* Elementwise functions, casts and fills. */
+/* Elementwise functions and casts. */
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 
@@ -41,15 +42,60 @@ static int64_t source_of(const map_shape *shape, const int64_t *own, int64_t ind
 }
 
 static double apply(int32_t function, const double *x) {
-  const double results[] = {[RT_MAP_Cast] = x[0],
-                            [RT_MAP_Add] = x[0] + x[1],
-                            [RT_MAP_Sub] = x[0] - x[1],
-                            [RT_MAP_Mul] = x[0] * x[1],
-                            [RT_MAP_Sigmoid] = 0.5 + 0.5 * tanh(x[0] / 2),
-                            [RT_MAP_GatedAdd] = x[0] + x[1] * x[2],
-                            [RT_MAP_Div] = x[0] / x[1]};
+  const double results[] = {
+      [RT_MAP_Cast] = x[0],
+      [RT_MAP_Add] = x[0] + x[1],
+      [RT_MAP_Sub] = x[0] - x[1],
+      [RT_MAP_Mul] = x[0] * x[1],
+      [RT_MAP_Sigmoid] = 1 / (1 + exp(-x[0])),
+      [RT_MAP_GatedAdd] = x[0] + x[1] * x[2],
+      [RT_MAP_Div] = x[0] / x[1],
+      [RT_MAP_Neg] = -x[0],
+      [RT_MAP_Abs] = fabs(x[0]),
+      [RT_MAP_Reciprocal] = 1 / x[0],
+      [RT_MAP_Sqrt] = sqrt(x[0]),
+      [RT_MAP_Exp] = exp(x[0]),
+      [RT_MAP_Log] = log(x[0]),
+      [RT_MAP_Tanh] = tanh(x[0]),
+      [RT_MAP_Softplus] = x[0] > 700 ? x[0] : log1p(exp(x[0])),
+      [RT_MAP_Gelu] = x[0] * erfc(-x[0] / sqrt(2)) / 2,
+      [RT_MAP_GeluTanh] = x[0] / (1 + exp(-sqrt(8 / M_PI) * (x[0] + 0.044715 * pow(x[0], 3)))),
+      [RT_MAP_Max] = isunordered(x[0], x[1]) ? NAN : fmax(x[0], x[1]),
+      [RT_MAP_Min] = isunordered(x[0], x[1]) ? NAN : fmin(x[0], x[1]),
+      [RT_MAP_Equal] = x[0] == x[1],
+      [RT_MAP_Greater] = x[0] > x[1],
+      [RT_MAP_GreaterOrEqual] = x[0] >= x[1],
+      [RT_MAP_Less] = x[0] < x[1],
+      [RT_MAP_LessOrEqual] = x[0] <= x[1],
+      [RT_MAP_And] = x[0] * x[1],
+      [RT_MAP_Or] = x[0] + x[1] > 0,
+      [RT_MAP_Not] = 1 - x[0],
+      [RT_MAP_Where] = x[0] != 0 ? x[1] : x[2]};
   static_assert(COUNT(results) == COUNT(rt_map_functions), "each row needs a reference");
   return results[function];
+}
+
+static bool takes(int32_t function, int32_t type) {
+  const rt_map_signature signature = rt_map_functions[function].signature;
+  if (signature == RT_MAP_OF_Floats) return rt_is_float(type);
+  if (signature == RT_MAP_OF_Numbers) return type != BOOL;
+  return signature != RT_MAP_OF_Bools || type == BOOL;
+}
+
+static int32_t result_type(int32_t function, int32_t type) {
+  return rt_map_functions[function].signature == RT_MAP_OF_Compares ? BOOL : type;
+}
+
+static tensor *make_operand(int32_t function, int32_t type, int64_t count) {
+  const bool compares = rt_map_functions[function].signature == RT_MAP_OF_Compares;
+  const bool is_steep = function == RT_MAP_Exp;
+  tensor *made = noise(type, count, is_steep ? 0.5 : rt_is_float(type) || compares ? 2 : 5000);
+  for (int64_t at = 0; at < count; at++) {
+    if (compares) set(made, at, round(get(made, at)));
+    if ((function == RT_MAP_Div || function == RT_MAP_Reciprocal) && fabs(get(made, at)) < 0.01)
+      set(made, at, -7);
+  }
+  return made;
 }
 
 static void test_function(int32_t function, int32_t type, const map_shape *shape) {
@@ -57,13 +103,14 @@ static void test_function(int32_t function, int32_t type, const map_shape *shape
                   rt_type_name(type)))
     return;
   const int64_t count = count_of(shape->output, shape->rank);
-  tensor *inputs[RT_MAP_INPUTS], *output = blank(type, count);
+  tensor *inputs[RT_MAP_INPUTS], *output = blank(result_type(function, type), count);
+  const int32_t first_type = function == RT_MAP_Where ? BOOL : type;
   int64_t sizes[RT_MAP_INPUTS][RT_MAX_RANK] = {{0}};
   rt_map_args args = {.struct_size = sizeof args,
                       .function = function,
                       .name = "node",
-                      .input_type = type,
-                      .output_type = type,
+                      .input_type = first_type,
+                      .output_type = result_type(function, type),
                       .rank = shape->rank,
                       .output = as_output(output),
                       .output_shape = shape->output};
@@ -71,9 +118,7 @@ static void test_function(int32_t function, int32_t type, const map_shape *shape
   for (int32_t i = 0; i < input_count; i++) {
     for (int32_t axis = 0; axis < shape->rank; axis++)
       sizes[i][axis] = shape->repeats[i] >> axis & 1 ? 1 : shape->output[axis];
-    inputs[i] = noise(type, count_of(sizes[i], shape->rank), rt_is_float(type) ? 2 : 5000);
-    for (int64_t at = 0; function == RT_MAP_Div && at < count_of(sizes[i], shape->rank); at++)
-      if (fabs(get(inputs[i], at)) < 0.01) set(inputs[i], at, -7);
+    inputs[i] = make_operand(function, i ? type : first_type, count_of(sizes[i], shape->rank));
     args.inputs[i] = on_device(inputs[i]);
     args.input_shapes[i] = sizes[i];
   }
@@ -106,12 +151,6 @@ static const double hard_floats[] = {0,     -0.0,   0.999,  -0.999,   2.5,      
 static const double hard_integers[] = {0,     1,     -1,       257,       2049,
                                        -2051, 70000, 16777217, INT32_MAX, INT32_MIN};
 
-static tensor *listed(int32_t type, const double *values, int64_t count) {
-  tensor *made = blank(type, count);
-  for (int64_t i = 0; i < count; i++) set(made, i, values[i]);
-  return made;
-}
-
 static void test_cast(int32_t from, int32_t to) {
   if (!begin_case(false, "map cast, %s to %s", rt_type_name(from), rt_type_name(to))) return;
   const int64_t count = rt_is_float(from) ? COUNT(hard_floats) : COUNT(hard_integers);
@@ -123,6 +162,8 @@ static void test_cast(int32_t from, int32_t to) {
     const double value = get(input, i);
     if (rt_is_float(to))
       expected[i] = rounded(to, value);
+    else if (to == BOOL)
+      expected[i] = value != 0;
     else if (!isnan(value))
       expected[i] = fmin(fmax(trunc(value), least), most);
   }
@@ -130,14 +171,109 @@ static void test_cast(int32_t from, int32_t to) {
   end_case();
 }
 
-static void test_far_sigmoids(int32_t type) {
-  if (!begin_case(false, "map sigmoid, far from 0, %s", rt_type_name(type))) return;
-  const int64_t count = COUNT(hard_floats);
-  tensor *input = listed(type, hard_floats, count);
+/* Each pair of hard floats, or each alone. */
+static void test_far_values(int32_t function, int32_t type) {
+  if (!begin_case(false, "map %s, far from 0, %s", rt_map_functions[function].name,
+                  rt_type_name(type)))
+    return;
+  const int64_t side = COUNT(hard_floats), column[] = {side, 1}, row[] = {1, side},
+                square[] = {side, side};
+  tensor *input = listed(type, hard_floats, side),
+         *output = blank(result_type(function, type), side * side);
+  /* A GPU may take a subnormal for 0, where these two are steepest. */
+  for (int64_t i = 0; (function == RT_MAP_Log || function == RT_MAP_Sqrt) && i < side; i++)
+    if (fabs(get(input, i)) < FLT_MIN) set(input, i, 0);
+  double *expected = doubles(side * side);
+  for (int64_t i = 0; i < side * side; i++)
+    expected[i] = rounded(
+        F32, apply(function, (double[RT_MAP_INPUTS]){get(input, i / side), get(input, i % side)}));
+  const rt_map_args args = {sizeof args,
+                            function,
+                            "node",
+                            type,
+                            result_type(function, type),
+                            2,
+                            0,
+                            {on_device(input), on_device(input)},
+                            {column, row},
+                            as_output(output),
+                            square};
+  finish(rt_op_map(context, &args), NULL);
+  /* Where the result is large, it is the ratio that must be close. */
+  for (int64_t i = 0; i < side * side; i++)
+    if (get(output, i) == rounded(type, expected[i]) ||
+        fabs(get(output, i) / expected[i] - 1) < 1e-6)
+      expected[i] = get(output, i);
+  expect_close("output", output, expected, 1e-6);
+  end_case();
+}
+
+/* In float32 and for each value's own size, so that tails and small results count too. An
+ * exponential's argument is rounded, which costs digits as that grows. */
+static void test_accuracy(int32_t function, double widest) {
+  enum { STEPS = 1000 };
+  if (!begin_case(false, "map %s, accuracy", rt_map_functions[function].name)) return;
+  tensor *input = blank(F32, 2 * STEPS);
+  for (int i = 0; i < 2 * STEPS; i++)
+    set(input, i, (i < STEPS ? widest : -widest) * pow((i % STEPS + 1.0) / STEPS, 4));
+  const tensor *output = map_line(function, input, F32, F32, 2 * STEPS);
+  for (int i = 0; i < 2 * STEPS; i++) {
+    const double x = get(input, i), expected = apply(function, (double[RT_MAP_INPUTS]){x});
+    const double error = fabs(get(output, i) / expected - 1);
+    expect(error <= 2e-6 + 3e-7 * fabs(log(fabs(expected))), "at %.9g it is off by %.1e of itself",
+           x, error);
+  }
+  end_case();
+}
+
+static void test_division_by_zero(int32_t type) {
+  if (!begin_case(false, "map Div, by 0, %s", rt_type_name(type))) return;
+  const int64_t count = 3;
+  tensor *input = listed(type, (const double[]){5, 0, -1}, count);
+  const rt_map_args args = {sizeof args,
+                            RT_MAP_Div,
+                            "node",
+                            type,
+                            type,
+                            1,
+                            0,
+                            {on_device(input), on_device(input)},
+                            {&count, &count},
+                            as_output(blank(type, count)),
+                            &count};
+  finish(rt_op_map(context, &args), "node: an integer has no result, as in a division by 0");
+  end_case();
+}
+
+/* where(x < y, kept, -1), in which the result before is the condition. */
+static void test_selecting_chain(int32_t type) {
+  if (!begin_case(false, "map chain, a condition of %s", rt_type_name(type))) return;
+  const int64_t count = 77, one = 1;
+  tensor *x = noise(F32, count, 9), *y = noise(F32, count, 9), *kept = noise(type, count, 9);
+  tensor *output = blank(type, count);
+  const rt_map_step choice = {
+      RT_MAP_Where,
+      type,
+      {NULL, on_device(kept), on_device(listed(type, (const double[]){-1}, 1))},
+      {NULL, &count, &one},
+      .previous = 1};
+  const rt_map_args args = {sizeof args,
+                            RT_MAP_Less,
+                            "node",
+                            F32,
+                            BOOL,
+                            1,
+                            0,
+                            {on_device(x), on_device(y)},
+                            {&count, &count},
+                            as_output(output),
+                            &count,
+                            &choice,
+                            1};
   double *expected = doubles(count);
-  for (int64_t i = 0; i < count; i++)
-    expected[i] = apply(RT_MAP_Sigmoid, (double[RT_MAP_INPUTS]){get(input, i)});
-  expect_close("output", map_line(RT_MAP_Sigmoid, input, type, type, count), expected, 1e-6);
+  for (int64_t i = 0; i < count; i++) expected[i] = get(x, i) < get(y, i) ? get(kept, i) : -1;
+  finish(rt_op_map(context, &args), NULL);
+  expect_equal("output", output, expected);
   end_case();
 }
 
@@ -182,42 +318,41 @@ static void test_chain(int32_t from, int32_t to, int64_t count) {
   end_case();
 }
 
-static void test_fill(int32_t type, int64_t count) {
-  if (!begin_case(false, "fill, %" PRId64 " values, %s", count, rt_type_name(type))) return;
-  int64_t values[RT_MAX_RANK];
-  double *expected = doubles(RT_MAX_RANK);
-  for (int64_t i = 0; i < RT_MAX_RANK; i++) {
-    values[i] = (i - 3) * (type == I64 ? INT64_C(5000000001) : 1001);
-    expected[i] = (double)values[i];
-  }
-  tensor *output = blank(type, count);
-  const rt_fill_args args = {sizeof args, type, "node", count, values, as_output(output)};
-  const rt_status status = rt_op_fill(context, &args);
-  values[0] = 0; /* They need not outlast the call. */
-  finish(status, NULL);
-  expect_equal("output", output, expected);
-  end_case();
+/* Broadcasting is the same for all, so past the first few each takes a third of the shapes. */
+static void test_functions(void) {
+  for (int32_t function = RT_MAP_Cast; function < COUNT(rt_map_functions); function++)
+    for (int type = 0; type < VALUE_TYPES; type++)
+      for (int shape = 0; shape < COUNT(shapes) && takes(function, value_types[type]); shape++)
+        if (function <= RT_MAP_Div || (function + type + shape) % 3 == 0)
+          test_function(function, value_types[type], &shapes[shape]);
 }
 
 void test_maps(void) {
-  for (int32_t function = RT_MAP_Cast; function < COUNT(rt_map_functions); function++)
-    for (int type = 0; type < (rt_map_functions[function].only_floats ? FLOAT_TYPES : NUMBER_TYPES);
-         type++)
-      for (int shape = 0; shape < COUNT(shapes); shape++)
-        test_function(function, number_types[type], &shapes[shape]);
-  for (int from = 0; from < NUMBER_TYPES; from++)
-    for (int to = 0; to < NUMBER_TYPES; to++) test_cast(number_types[from], number_types[to]);
-  for (int from = 0; from < FLOAT_TYPES; from++)
-    for (int to = 0; to < NUMBER_TYPES; to++)
-      test_chain(number_types[from], number_types[to], 1031);
-  for (int type = 0; type < FLOAT_TYPES; type++) test_far_sigmoids(number_types[type]);
+  test_functions();
+  for (int from = 0; from < VALUE_TYPES; from++)
+    for (int to = 0; to < VALUE_TYPES; to++) test_cast(value_types[from], value_types[to]);
+  for (int to = 0; to < NUMBER_TYPES; to++) {
+    for (int from = 0; from < FLOAT_TYPES; from++)
+      test_chain(value_types[from], value_types[to], 1031);
+    test_selecting_chain(value_types[to]);
+  }
+  for (int type = 0; type < FLOAT_TYPES; type++) {
+    test_far_values(RT_MAP_Sigmoid, value_types[type]);
+    for (int32_t function = RT_MAP_Sqrt; function <= RT_MAP_LessOrEqual; function++)
+      test_far_values(function, value_types[type]);
+  }
+  test_accuracy(RT_MAP_Sigmoid, 80);
+  test_accuracy(RT_MAP_Exp, 80);
+  test_accuracy(RT_MAP_Tanh, 20);
+  test_accuracy(RT_MAP_Softplus, 80);
+  test_accuracy(RT_MAP_Gelu, 12);
+  test_accuracy(RT_MAP_GeluTanh, 9);
+  test_division_by_zero(I32);
+  test_division_by_zero(I64);
   test_long_integer(RT_MAP_Cast, I64, INT64_MAX - 1, INT64_MAX - 1);
   test_long_integer(RT_MAP_Cast, I32, (INT64_C(1) << 40) - 5, -5);
   test_long_integer(RT_MAP_Add, I64, (INT64_C(1) << 60) + 1, (INT64_C(1) << 61) + 2);
   test_long_integer(RT_MAP_Mul, I64, (INT64_C(1) << 32) + 1, (INT64_C(1) << 33) + 1);
-  for (int32_t type = I32; type <= I64; type++) {
-    test_fill(type, 0);
-    test_fill(type, 1);
-    test_fill(type, RT_MAX_RANK);
-  }
+  test_long_integer(RT_MAP_Neg, I64, INT64_MIN, INT64_MIN);
+  test_long_integer(RT_MAP_Abs, I64, -INT64_MAX, INT64_MAX);
 }

@@ -1,14 +1,6 @@
-/* What the operators around QMoE refuse. On the CPU back end, any memory is device memory. */
-#include <math.h>
+/* What the operators that keep no state refuse. */
+#include "spoiled_ops.h"
 
-#include "assertions.h"
-#include "core/context.h"
-#include "onnx-to-hip/limits.h"
-
-enum { HALF = RT_TYPE_FLOAT16, INT32 = RT_TYPE_INT32, ROOM = 512 };
-enum { INVALID = RT_INVALID_ARGUMENT, UNSUPPORTED = RT_UNSUPPORTED };
-
-static _Alignas(64) char zeros[ROOM], out[3][ROOM];
 static const int64_t shape[] = {2, 4};
 
 static const rt_norm_args norm = {sizeof norm, HALF,  "node", 4,     8,      2,      zeros,
@@ -36,62 +28,20 @@ static const rt_gather_args gather = {.struct_size = sizeof gather,
                                       .scales = zeros,
                                       .zero_points = zeros};
 static const rt_dense_args dense = {sizeof dense, HALF, "node", 2, 2, 3, 4, zeros, zeros, out[0]};
-static const int64_t perm[] = {1, 0}, twice[] = {1, 1};
-static const rt_transpose_args transpose = {
-    sizeof transpose, HALF, "node", 2, shape, 2, perm, zeros, out[0]};
+static const int64_t strides[] = {1, 2};
+static const rt_strided_args strided = {sizeof strided, HALF, "node", 2, shape, 2,
+                                        strides,        0,    8,      0, zeros, out[0]};
 static const rt_fill_args fill = {sizeof fill, INT32, "node", 2, shape, out[0]};
-static const int32_t last_position = 4;
-static const rt_attention_args attention = {.struct_size = sizeof attention,
-                                            .type = HALF,
-                                            .name = "node",
-                                            .batch = 1,
-                                            .length = 2,
-                                            .past_length = 3,
-                                            .heads = 4,
-                                            .kv_heads = 2,
-                                            .head_size = 8,
-                                            .query = zeros,
-                                            .past_key = zeros,
-                                            .past_value = zeros,
-                                            .present_key = out[1],
-                                            .present_value = out[2],
-                                            .last_positions = &last_position,
-                                            .cosines = zeros,
-                                            .sines = zeros,
-                                            .rotary_positions = 5,
-                                            .rotary_width = 8,
-                                            .sinks = zeros,
-                                            .output = out[0],
-                                            .scale = 1};
-
-static bool wrote_output(void) {
-  bool wrote = false;
-  for (int i = 0; i < ROOM; i++) wrote |= out[0][i] != 1 || out[1][i] != 1 || out[2][i] != 1;
-  memset(out, 1, sizeof out);
-  return wrote;
-}
-
-/* Spoils a valid call, whose arguments are a. */
-#define REFUSED(op, change, status, words)                                                         \
-  do {                                                                                             \
-    rt_##op##_args a = op;                                                                         \
-    (change);                                                                                      \
-    CHECK_FAILS(rt_op_##op(context, &a), (rt_status)(status), words);                              \
-    CHECK(!wrote_output());                                                                        \
-  } while (0)
-
-#define TEST_ENTRY(op)                                                                             \
-  do {                                                                                             \
-    CHECK(rt_op_##op(context, &(op)) == RT_OK && wrote_output());                                  \
-    context->dry_run = true;                                                                       \
-    CHECK(rt_op_##op(context, &(op)) == RT_OK && !wrote_output());                                 \
-    context->dry_run = false;                                                                      \
-    CHECK(rt_op_##op(NULL, &(op)) == RT_INVALID_ARGUMENT);                                         \
-    CHECK_FAILS(rt_op_##op(context, NULL), RT_INVALID_ARGUMENT, "rt_" #op "_args is NULL");        \
-    REFUSED(op, a.struct_size = 16, INVALID, "rt_" #op "_args has struct_size");                   \
-    REFUSED(op, a.output = NULL, INVALID, "node: output is NULL");                                 \
-    REFUSED(op, a.output = out[0] + 1, INVALID, "expected a multiple of");                         \
-  } while (0)
+static const rt_concat_args concat = {sizeof concat, HALF, "node", 2, 3, 4, zeros, zeros, out[0]};
+static const rt_top_k_args top_k = {sizeof top_k, HALF, "node", 2, 4, 1, 3, zeros, out[0], out[1]};
+static const rt_best_groups_args best_groups = {
+    sizeof best_groups, HALF, "node", 2, 4, 2, 3, zeros, out[0]};
+static const rt_dequantize_args dequantize = {
+    sizeof dequantize, HALF, "node", 2, 8, 3, 4, zeros, zeros, zeros, out[0], HALF, 4};
+static const rt_indexed_args indexed = {sizeof indexed, HALF,  "node", 2,      shape, 2, shape,
+                                        zeros,          zeros, zeros,  out[0], INT32, 1};
+static const rt_one_hot_args one_hot = {sizeof one_hot, HALF,  "node", 2,    3, 4,
+                                        zeros,          zeros, out[0], INT32};
 
 static void test_norm(void) {
   TEST_ENTRY(norm);
@@ -103,7 +53,10 @@ static void test_norm(void) {
   REFUSED(norm, a.skip_rows = 0, INVALID, "skip_rows is 0");
   REFUSED(norm, a.skip_rows = 3, INVALID, "rows is 4, expected a multiple of 3");
   REFUSED(norm, a.epsilon = NAN, INVALID, "epsilon is nan");
-  REFUSED(norm, a.gain = NULL, INVALID, "gain is NULL");
+  REFUSED(norm, a.gates_by_sigmoid = 2, UNSUPPORTED, "gates_by_sigmoid is 2");
+  REFUSED(norm, a.gate = out[0], INVALID, "output overlaps gate");
+  REFUSED(norm, a.means = a.inverse_deviations = out[2], INVALID,
+          "means overlaps inverse_deviations");
   REFUSED(norm, a.skip = out[1] + 62, INVALID, "sum overlaps skip");
   REFUSED(norm, a.sum = out[0], INVALID, "output overlaps sum");
 }
@@ -121,6 +74,9 @@ static void test_map(void) {
           "input_type is int32");
   REFUSED(map, (a.function = RT_MAP_Cast, a.output_type = 0), INVALID, "output_type is none");
   REFUSED(map, a.function = RT_MAP_GatedAdd, INVALID, "the shape of input 2 is NULL");
+  REFUSED(map, a.function = RT_MAP_Less, INVALID, "output_type is float16, expected bool");
+  REFUSED(map, a.function = RT_MAP_And, INVALID, "input_type, which must be bool,");
+  REFUSED(map, a.input_type = a.output_type = RT_TYPE_BOOL, UNSUPPORTED, "input_type is bool");
   REFUSED(map, a.rank = RT_MAX_RANK + 1, UNSUPPORTED, "rank is 9");
   REFUSED(map, a.input_shapes[1] = narrow, INVALID,
           "axis 1 of input 1 has size 3, expected 1 or the output's 4");
@@ -133,7 +89,10 @@ static void test_map(void) {
 
 static void test_axis_dense_and_fill(void) {
   TEST_ENTRY(axis);
-  REFUSED(axis, a.function = 3, UNSUPPORTED, "function is 3");
+  REFUSED(axis, a.function = 7, UNSUPPORTED, "function is 7");
+  REFUSED(axis, (a.function = RT_AXIS_RUNNING_SUM, a.type = RT_TYPE_BOOL), UNSUPPORTED,
+          "type is bool");
+  REFUSED(axis, (a.function = RT_AXIS_L2_NORMALIZE, a.type = INT32), UNSUPPORTED, "type is int32");
   REFUSED(axis, a.type = INT32, UNSUPPORTED, "type is int32");
   REFUSED(axis, a.length = -2, INVALID, "length is -2");
   REFUSED(axis, a.outer = INT32_MAX, UNSUPPORTED, "outer times inner is 8589934588");
@@ -142,12 +101,6 @@ static void test_axis_dense_and_fill(void) {
   REFUSED(dense, a.k = -1, INVALID, "k is -1");
   REFUSED(dense, a.batch = INT32_MAX, UNSUPPORTED, "batch times rows is");
   REFUSED(dense, a.right = NULL, INVALID, "right is NULL");
-  TEST_ENTRY(transpose);
-  REFUSED(transpose, a.rank = 9, UNSUPPORTED, "rank is 9, expected 0 to 8");
-  REFUSED(transpose, a.perm_count = 1, INVALID, "perm_count is 1, expected 2");
-  REFUSED(transpose, a.perm = shape, INVALID, "an axis of perm is 2, expected 0 to 1");
-  REFUSED(transpose, a.perm = twice, INVALID, "perm has 1 twice");
-  REFUSED(transpose, a.input = out[0], INVALID, "output overlaps input");
   TEST_ENTRY(fill);
   REFUSED(fill, a.type = HALF, UNSUPPORTED, "type is float16, expected int32 or int64");
   REFUSED(fill, a.count = 9, UNSUPPORTED, "count is 9, expected 0 to 8");
@@ -163,34 +116,80 @@ static void test_gather(void) {
   REFUSED(gather, a.is_signed = 1, INVALID, "default_zero_point is 8, expected -8 to 7");
   REFUSED(gather, a.block_size = 0, INVALID, "block_size is 0");
   REFUSED(gather, a.row_width = 0, INVALID, "row_width is 0");
-  REFUSED(gather, a.row_width = 24, INVALID, "inner is 32, expected a multiple of 24");
+  REFUSED(gather, a.row_width = 20, INVALID, "the table's size is 96, expected a multiple of 20");
+  REFUSED(gather, a.code_stride = 2, INVALID, "the table's size is 96, expected a multiple of 64");
+  REFUSED(gather, a.scale_width = -1, INVALID, "scale_width is -1");
   REFUSED(gather, a.zp_pitch = 1, INVALID, "zp_pitch is 1, expected 2 to");
   REFUSED(gather, a.scales = NULL, INVALID, "scales is NULL");
   REFUSED(gather, a.outer = a.length = 1 << 29, UNSUPPORTED, "table has more than the limit");
 }
 
-static void test_attention(void) {
-  TEST_ENTRY(attention);
-  REFUSED(attention, a.struct_size = offsetof(rt_attention_args, mask) - 8, INVALID, "struct_size");
-  REFUSED(attention, a.mask = zeros, INVALID, "mask_type is none");
-  REFUSED(attention, a.type = INT32, UNSUPPORTED, "type is int32");
-  REFUSED(attention, a.batch = 65536, UNSUPPORTED, "batch is 65536");
-  REFUSED(attention, a.past_length = RT_MAX_SEQUENCE - 1, UNSUPPORTED, "past_length is 16777215");
-  REFUSED(attention, a.kv_heads = 0, INVALID, "kv_heads is 0");
-  REFUSED(attention, a.kv_heads = 3, INVALID, "heads is 4, expected a multiple of 3");
-  REFUSED(attention, a.head_size = 513, UNSUPPORTED, "head_size is 513, expected 1 to 512");
-  REFUSED(attention, a.key = zeros, INVALID, "one of key and value is NULL");
-  REFUSED(attention, a.sines = NULL, INVALID, "one of cosines and sines is NULL");
-  REFUSED(attention, a.rotary_width = 10, INVALID, "rotary_width is 10, expected 2 to 8");
-  REFUSED(attention, a.rotary_width = 3, INVALID, "rotary_width is 3, expected a multiple of 2");
-  REFUSED(attention, a.rotary_positions = 0, INVALID, "rotary_positions is 0");
-  REFUSED(attention, a.window = -1, INVALID, "window is -1");
-  REFUSED(attention, a.softcap = -1, INVALID, "softcap is -1");
-  REFUSED(attention, a.scale = INFINITY, INVALID, "scale is inf");
-  REFUSED(attention, a.past_key = a.present_key, INVALID, "expected both or neither");
-  REFUSED(attention, a.past_key = out[1] + 16, INVALID, "present_key overlaps past_key");
-  REFUSED(attention, a.past_value = NULL, INVALID, "past_value is NULL");
-  REFUSED(attention, a.last_positions = NULL, INVALID, "last_positions is NULL");
+static void test_copies(void) {
+  static const int64_t far[] = {1, 3}, backward[] = {-1, 2}, endless[] = {1, INT64_MIN},
+                       negative[] = {2, -4};
+  TEST_ENTRY(strided);
+  REFUSED(strided, a.type = RT_TYPE_FLOAT4E2M1, INVALID, "the size of type is 0");
+  REFUSED(strided, a.rank = 9, UNSUPPORTED, "rank is 9, expected 0 to 8");
+  REFUSED(strided, a.shape = NULL, INVALID, "there is no array for a size");
+  REFUSED(strided, a.shape = negative, INVALID, "a size is -4");
+  REFUSED(strided, a.stride_count = 1, INVALID, "stride_count is 1, expected 2");
+  REFUSED(strided, a.strides = NULL, INVALID, "stride_count is 0, expected 2");
+  REFUSED(strided, a.strides = far, INVALID, "a stride is 3, expected -2 to 2");
+  REFUSED(strided, a.strides = endless, INVALID, "a stride is -9223372036854775808");
+  REFUSED(strided, a.strides = backward, INVALID, "an element's place is -1, expected 0 to 7");
+  REFUSED(strided, a.offset = 1, INVALID, "an element's place is 8, expected 0 to 7");
+  REFUSED(strided, (a.offset = 1, a.is_skipped = 1), INVALID, "an element's place is 8");
+  REFUSED(strided, a.offset = INT64_MAX, INVALID, "offset is 9223372036854775807");
+  REFUSED(strided, a.input = out[0], INVALID, "output overlaps input");
+  rt_strided_args skipped = strided;
+  skipped.is_skipped = 1;
+  CHECK(rt_op_strided(context, &skipped) == RT_OK && !wrote_output());
+  TEST_ENTRY(concat);
+  REFUSED(concat, a.type = 0, INVALID, "the size of type is 0");
+  REFUSED(concat, a.left_width = -1, INVALID, "left_width is -1");
+  REFUSED(concat, a.right_width = INT64_MAX, UNSUPPORTED, "right_width is 9223372036854775807");
+  REFUSED(concat, a.rows = INT64_C(1) << 39, UNSUPPORTED, "output has more than the limit");
+  REFUSED(concat, a.right = NULL, INVALID, "right is NULL");
+}
+
+static void test_ranking(void) {
+  TEST_ENTRY(top_k);
+  REFUSED(top_k, a.type = RT_TYPE_BOOL, UNSUPPORTED, "type is bool");
+  REFUSED(top_k, a.inner = -1, INVALID, "outer, length or inner is -1");
+  REFUSED(top_k, a.k = 5, INVALID, "k is 5, expected 0 to 4");
+  REFUSED(top_k, a.indices = out[0], INVALID, "output overlaps indices");
+  REFUSED(top_k, a.reserved = 1, UNSUPPORTED, "reserved is 1");
+  TEST_ENTRY(best_groups);
+  REFUSED(best_groups, a.type = INT32, UNSUPPORTED, "type is int32");
+  REFUSED(best_groups, a.groups = 0, INVALID, "groups is 0");
+  REFUSED(best_groups, a.group_size = 1, INVALID, "group_size is 1, expected 2 to");
+  REFUSED(best_groups, a.kept = 5, INVALID, "kept is 5, expected 0 to 4");
+}
+
+static void test_indexed(void) {
+  static const int64_t taller[] = {3, 4};
+  TEST_ENTRY(indexed);
+  REFUSED(indexed, a.type = RT_TYPE_UINT8, UNSUPPORTED, "type is uint8");
+  REFUSED(indexed, a.index_type = HALF, UNSUPPORTED, "index_type is float16");
+  REFUSED(indexed, a.index_rank = 1, INVALID, "index_rank is 1, expected 2");
+  REFUSED(indexed, a.index_shape = taller, INVALID, "a size of the indices is 3, expected 0 to 2");
+  REFUSED(indexed, a.axis = 2, INVALID, "axis is 2, expected 0 to 1");
+  REFUSED(indexed, a.function = 1000, UNSUPPORTED, "function is 1000");
+  REFUSED(indexed, a.updates = out[0], INVALID, "output overlaps updates");
+  TEST_ENTRY(one_hot);
+  REFUSED(one_hot, a.index_type = RT_TYPE_BOOL, UNSUPPORTED, "index_type is bool");
+  REFUSED(one_hot, a.depth = -1, INVALID, "outer, depth or inner is -1");
+  REFUSED(one_hot, a.values = NULL, INVALID, "values is NULL");
+}
+
+static void test_dequantize(void) {
+  TEST_ENTRY(dequantize);
+  REFUSED(dequantize, a.scale_type = 0, INVALID, "scale_type is none");
+  REFUSED(dequantize, a.bits = 9, UNSUPPORTED, "bits is 9, expected 2 to 8");
+  REFUSED(dequantize, a.is_fp8 = 1, INVALID, "bits is 4, expected 8");
+  REFUSED(dequantize, a.is_signed = -1, INVALID, "is_signed is -1");
+  REFUSED(dequantize, a.block_size = -1, INVALID, "a size is -1");
+  REFUSED(dequantize, a.scales = NULL, INVALID, "scales is NULL");
 }
 
 static void test_first_fault_is_reported_once(void) {
@@ -207,14 +206,15 @@ static void test_first_fault_is_reported_once(void) {
 }
 
 int main(void) {
-  const rt_context_options options = {.struct_size = sizeof options, .backend = "cpu"};
-  if (rt_context_create(&options, &context) != RT_OK) return EXIT_FAILURE;
-  wrote_output();
+  open_cpu();
   test_norm();
   test_map();
   test_axis_dense_and_fill();
   test_gather();
-  test_attention();
+  test_dequantize();
+  test_copies();
+  test_ranking();
+  test_indexed();
   test_first_fault_is_reported_once();
   rt_context_destroy(context);
   return report_checks();

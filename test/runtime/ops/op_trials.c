@@ -8,8 +8,9 @@
 #include <string.h>
 
 #include "base/integers.h"
+#include "core/context.h"
 
-enum { NO_SUCH_DEVICE = 77, MOST_TENSORS = 32, GUARD_BYTES = 256, GUARD = 0xA5 };
+enum { NO_SUCH_DEVICE = 77, MOST_TENSORS = 40, GUARD_BYTES = 256, GUARD = 0xA5 };
 
 struct tensor {
   int32_t type;
@@ -20,7 +21,7 @@ struct tensor {
   int64_t trail; /* Only an output has any. */
 };
 
-const int32_t number_types[NUMBER_TYPES] = {F16, BF16, F32, I32, I64};
+const int32_t value_types[VALUE_TYPES] = {F16, BF16, F32, I32, I64, BOOL};
 rt_context *context;
 
 static const char *backend_name, *selection;
@@ -61,7 +62,10 @@ bool begin_case(bool unaligned, const char *title, ...) {
   return true;
 }
 
+void be_batch_invariant(void) { context->device->batch_invariant = true; }
+
 void end_case(void) {
+  context->device->batch_invariant = false;
   ++*(*current.problem ? &failed : &passed);
   if (*current.problem)
     printf("FAIL %s: %s\n", current.title, current.problem);
@@ -106,19 +110,26 @@ tensor *noise(int32_t type, int64_t count, double deviation) {
   if (type == BYTES) return keep(type, count, random_bytes(&current.random, count).data);
   tensor *made = blank(type, count);
   float *values = random_normal(&current.random, F32, count, deviation);
-  for (int64_t i = 0; i < count; i++) set(made, i, values[i]);
+  for (int64_t i = 0; i < count; i++) set(made, i, type == BOOL ? values[i] > 0 : values[i]);
   free(values);
   return made;
 }
 
+tensor *listed(int32_t type, const double *values, int64_t count) {
+  tensor *made = blank(type, count);
+  for (int64_t i = 0; i < count; i++) set(made, i, values[i]);
+  return made;
+}
+
 double get(const tensor *from, int64_t index) {
-  if (from->type == BYTES) return ((const uint8_t *)from->host)[index];
+  if (!from) return 0;
+  if (from->type == BYTES || from->type == BOOL) return ((const uint8_t *)from->host)[index];
   return rt_is_integer(from->type) ? (double)rt_load_integer(from->host, from->type, index)
                                    : load_number(from->type, from->host, index);
 }
 
 void set(tensor *to, int64_t index, double value) {
-  if (rt_is_integer(to->type))
+  if (!rt_is_float(to->type))
     rt_store_integer(to->host, to->type, index, (int64_t)value);
   else
     store_number(to->type, to->host, index, value);
@@ -154,6 +165,10 @@ static void *place(tensor *placed, int64_t guard_bytes) {
 }
 
 const void *on_device(tensor *input) { return place(input, 0); }
+
+const void *as_present(tensor *input) {
+  return place(input, input && !input->count ? GUARD_BYTES : 0);
+}
 
 void *as_output(tensor *output) { return place(output, GUARD_BYTES); }
 
@@ -207,11 +222,16 @@ void expect_equal(const char *what, const tensor *found, const double *expected)
   compare(what, found, expected, 0, 0);
 }
 
-void expect_rows(const char *what, const tensor *found, const double *expected, int64_t width) {
+void expect_rows_like(int32_t type, const char *what, const tensor *found, const double *expected,
+                      int64_t width) {
+  const double tolerance = fmax(tolerance_of(type), tolerance_of(found->type));
   for (int64_t first = 0; first < found->count; first += width) {
     const void *row = (const char *)found->host + rt_bytes_of(found->type, first);
     const double error = row_error(found->type, row, expected + first, width);
-    expect(error <= tolerance_of(found->type), "row %" PRId64 " of %s is off by %.1e",
-           first / width, what, error);
+    expect(error <= tolerance, "row %" PRId64 " of %s is off by %.1e", first / width, what, error);
   }
+}
+
+void expect_rows(const char *what, const tensor *found, const double *expected, int64_t width) {
+  expect_rows_like(found->type, what, found, expected, width);
 }

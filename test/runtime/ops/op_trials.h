@@ -7,16 +7,18 @@
 #include "tables/calls.h"
 #include "trials.h"
 
-enum { I32 = RT_TYPE_INT32, I64 = RT_TYPE_INT64, BYTES = RT_TYPE_UINT8 };
+enum { I32 = RT_TYPE_INT32, I64 = RT_TYPE_INT64, BOOL = RT_TYPE_BOOL, BYTES = RT_TYPE_UINT8 };
 
-/* The float types come first. */
-enum { FLOAT_TYPES = 3, NUMBER_TYPES = 5 };
-extern const int32_t number_types[NUMBER_TYPES];
+/* The float types come first, and bool last. */
+enum { FLOAT_TYPES = 3, NUMBER_TYPES = 5, VALUE_TYPES = 6 };
+extern const int32_t value_types[VALUE_TYPES];
 
 extern rt_context *context;
 
 /* False if the case is not selected. Unaligned tensors start one element into their memory. */
 __attribute__((format(printf, 2, 3))) bool begin_case(bool unaligned, const char *title, ...);
+/* Until the case ends, the context plans as one that was created with batch_invariant. */
+void be_batch_invariant(void);
 /* Counts the case, and frees its tensors. */
 void end_case(void);
 /* Returns the program's exit status. */
@@ -27,8 +29,10 @@ typedef struct tensor tensor;
 
 /* All bits are set, which is NaN or -1. */
 tensor *blank(int32_t type, int64_t count);
-/* Normal with a mean of 0, and rounded to the type. Bytes are uniform. */
+/* Normal with a mean of 0, and rounded to the type. Bytes and bools are uniform. */
 tensor *noise(int32_t type, int64_t count, double deviation);
+tensor *listed(int32_t type, const double *values, int64_t count);
+/* 0 for an absent tensor. */
 double get(const tensor *from, int64_t index);
 void set(tensor *to, int64_t index, double value);
 /* For integers that a double cannot hold. */
@@ -38,6 +42,8 @@ double rounded(int32_t type, double value);
 double *doubles(int64_t count);
 
 const void *on_device(tensor *input);
+/* The same, but an empty one is not NULL, for where that would mean an absent one. */
+const void *as_present(tensor *input);
 /* The device's copy lies between guard bytes, and finish brings it back. */
 void *as_output(tensor *output);
 
@@ -49,10 +55,22 @@ void expect_close(const char *what, const tensor *found, const double *expected,
 void expect_equal(const char *what, const tensor *found, const double *expected);
 /* Each row is within the type's tolerance. */
 void expect_rows(const char *what, const tensor *found, const double *expected, int64_t width);
+/* The same for a tensor that was computed from numbers of a coarser type. */
+void expect_rows_like(int32_t type, const char *what, const tensor *found, const double *expected,
+                      int64_t width);
 
 void test_attention(void);
+void test_axes(void);
+void test_convolutions(void);
+void test_copies(void);
+void test_dense(void);
+void test_experts(void);
 void test_gathers(void);
+void test_indexed(void);
 void test_maps(void);
-void test_reductions(void);
+void test_norms(void);
+void test_ranking(void);
+void test_recurrences(void);
+void test_rotary(void);
 
 #endif
