@@ -1,6 +1,6 @@
 /* Every struct that starts with struct_size, as callers of every age would pass it. */
 #include "assertions.h"
-#include "tables/calls.h"
+#include "ops/retired.h"
 #include "tour.h"
 
 enum { F32 = RT_TYPE_FLOAT32, SIDE = 16, NEWER_BYTES = 16 };
@@ -135,6 +135,45 @@ static void test_op_structs(void) {
                                  .output = output, .scale = 1});
 }
 
+static void test_retired_transpose(void) {
+  const float input[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11};
+  const float expected[SIDE] = {0, 2, 4, 6, 8, 10, 1, 3, 5, 7, 9, 11};
+  const int64_t shape[] = {2, 3, 2}, perm[] = {2, 0, 1};
+  rt_transpose_args args = {sizeof args, F32, "node", 3, shape, 3, perm, input, output};
+  memset(output, 0, sizeof output);
+  CHECK(rt_op_transpose(context, &args) == RT_OK && has_output(expected));
+  args.perm = shape;
+  CHECK_FAILS(rt_op_transpose(context, &args), RT_INVALID_ARGUMENT, "node: an axis of perm is 3");
+}
+
+static void test_structs_of_format_3(void) {
+  const int64_t zeros[2] = {0}, two = 2, one = 1;
+  int64_t indices[1];
+  TEST_SIZES(80, rt_op_top_k, context,
+             (rt_top_k_args){0, F32, NULL, 1, SIDE, 1, 1, ones, output, indices});
+  TEST_SIZES(64, rt_op_best_groups, context,
+             (rt_best_groups_args){0, F32, NULL, 1, 2, 2, 1, ones, output});
+  TEST_SIZES(96, rt_op_dequantize, context,
+             (rt_dequantize_args){0, F32, NULL, 1, 1, 4, 0, ones, ones, NULL, output, F32, 8});
+  TEST_SIZES(
+      96, rt_op_indexed, context,
+      (rt_indexed_args){0, F32, NULL, 1, &two, 1, &two, ones, zeros, NULL, output, RT_TYPE_INT64});
+  TEST_SIZES(72, rt_op_one_hot, context,
+             (rt_one_hot_args){0, F32, NULL, 1, 4, 1, zeros, ones, output, RT_TYPE_INT64});
+  TEST_SIZES(144, rt_op_rotary, context,
+             (rt_rotary_args){0, F32, NULL, 1, 1, 1, 4, 2, 1, ones, ones, ones, output});
+  TEST_SIZES(120, rt_op_convolution, context,
+             (rt_convolution_args){0, F32, NULL, 1, 1, 2, 2, 1, ones, ones, NULL, NULL, output,
+                                   output + 2});
+  TEST_SIZES(192, rt_op_recurrence, context,
+             (rt_recurrence_args){0, F32, NULL, 1, 1, 1, 1, 1, 2, 2, ones, .output = output,
+                                  .present = output + 2, .state_type = F32, .scale = 1});
+  TEST_SIZES(88, rt_op_strided, context,
+             (rt_strided_args){0, F32, NULL, 1, &two, 1, &one, 0, 2, 0, ones, output});
+  TEST_SIZES(64, rt_op_concat, context,
+             (rt_concat_args){0, F32, NULL, 1, 1, 2, ones, ones, output});
+}
+
 int main(void) {
   for (int i = 0; i < SIDE; i++) ones[i] = 1;
   if (!plan_tours("abi", "cpu")) return EXIT_FAILURE;
@@ -144,6 +183,8 @@ int main(void) {
   test_runtime_structs();
   test_model_structs();
   test_op_structs();
+  test_retired_transpose();
+  test_structs_of_format_3();
   const int status = report_checks();
   end_tour(&opened);
   return status;
