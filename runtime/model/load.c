@@ -43,8 +43,9 @@ static void plan_prepacked(const rt_program_load *load, rt_load_plan *plan) {
 }
 
 static void plan_transposed(const rt_program_load *load, rt_load_plan *plan) {
+  const bool is_wide = load->kind == RT_LOAD_TRANSPOSED && (load->bits == 16 || load->bits == 32);
   if (!is_side(load->k, 1) || load->n < 1 || load->n > RT_MAX_MATRIX_WEIGHTS ||
-      (load->bits != 4 && load->bits != 8 && load->bits != 16 && load->bits != 32))
+      (load->bits != 4 && load->bits != 8 && !is_wide))
     return;
   plan->stored_bytes = plan->device_bytes = (load->n * load->k * load->bits + 7) / 8;
   plan->rearrange = rt_transpose_elements;

@@ -1,96 +1,8 @@
-/* The promises of decoder.h. Each step is compared with one plain run over the whole sequence.
+/* The promises of decoder.h, for a model that has only a KV cache.
  *
- *   decoder-test BACKEND
- *
- * On cpu it runs twice, the second time with graphs, and also counts what a step costs. */
-#include <math.h>
-
-#include "assertions.h"
-#include "mock_graphs.h"
-#include "onnx-to-hip/decoder.h"
-#include "rig.h"
+ *   decoder-test BACKEND */
+#include "chats.h"
 #include "tables/calls.h"
-#include "toy_decoder.h"
-
-enum { NO_SUCH_DEVICE = 77, MOST_SEQUENCES = 3, LONGEST = TOY_POSITIONS + 1 };
-
-static rt_program program;
-static rt_model *model;
-/* On a context of its own, so that it disturbs nothing. */
-static rt_model *plain_model;
-
-typedef struct chat {
-  rt_decoder *decoder;
-  const rt_decoder_info *info;
-  int64_t history[MOST_SEQUENCES][LONGEST];
-} chat;
-
-static rt_status run_plainly(rt_model *which, int64_t *ids, int64_t length, float *last_row) {
-  static int32_t mask[LONGEST], positions[LONGEST];
-  static float logits[LONGEST][TOY_VOCABULARY];
-  for (int32_t i = 0; i < length; i++) mask[i] = 1, positions[i] = i;
-  const rt_tensor no_past = {.type = RT_TYPE_FLOAT32, .rank = 4, .shape = {1, 1, 0, TOY_HEAD}};
-  const rt_tensor inputs[] = {
-      {ids, length * sizeof *ids, RT_MEMORY_HOST, RT_TYPE_INT64, 2, 0, {1, length}},
-      {mask, sizeof mask, RT_MEMORY_HOST, RT_TYPE_INT32, 2, 0, {1, length}},
-      {positions, sizeof positions, RT_MEMORY_HOST, RT_TYPE_INT32, 2, 0, {1, length}},
-      no_past,
-      no_past};
-  rt_tensor outputs[TOY_OUTPUTS] = {[TOY_LOGITS] = {logits, sizeof logits}};
-  const rt_run_args args = {sizeof args, 0, TOY_INPUTS, TOY_OUTPUTS, inputs, outputs};
-  const rt_status status = rt_model_run(which, &args);
-  memcpy(last_row, logits[length - 1], sizeof *logits);
-  return status;
-}
-
-static rt_status open_chat(chat *c, int32_t batch, int64_t capacity) {
-  const rt_decoder_options options = {sizeof options, batch, capacity};
-  const rt_status status = rt_decoder_create(model, &options, &c->decoder);
-  c->info = rt_decoder_describe(c->decoder);
-  return status;
-}
-
-static bool matches_plain_run(int64_t *ids, int64_t length, const float *logits, int64_t best) {
-  float expected[TOY_VOCABULARY];
-  bool right = run_plainly(plain_model, ids, length, expected) == RT_OK && best >= 0 &&
-               best < TOY_VOCABULARY;
-  for (int i = 0; right && i < TOY_VOCABULARY; i++)
-    right = fabsf(logits[i] - expected[i]) < 1e-4f && logits[i] <= logits[best];
-  return right;
-}
-
-/* Appends new ids. Their padding is no valid id. */
-static bool appends(chat *c, const int64_t new_counts[MOST_SEQUENCES]) {
-  static int64_t ids[MOST_SEQUENCES * LONGEST];
-  static uint32_t random;
-  float logits[MOST_SEQUENCES][TOY_VOCABULARY];
-  int64_t best[MOST_SEQUENCES], ends[MOST_SEQUENCES], count = 0;
-  const int64_t batch = c->info->batch;
-  for (int64_t b = 0; b < batch; b++) count = new_counts[b] > count ? new_counts[b] : count;
-  for (int64_t b = 0; b < batch; b++) {
-    ends[b] = c->info->lengths[b];
-    for (int64_t i = 0; i < count; i++) {
-      random = random * 1664525 + 1013904223;
-      ids[b * count + i] = i < new_counts[b] ? (int64_t)(random >> 16) % TOY_VOCABULARY : -99;
-      if (i < new_counts[b]) c->history[b][ends[b]++] = ids[b * count + i];
-    }
-  }
-  const rt_step_args args = {sizeof args, 0,   count, ids, batch > 1 ? new_counts : NULL,
-                             *logits,     best};
-  bool right = rt_decoder_step(c->decoder, &args) == RT_OK;
-  for (int64_t b = 0; b < batch; b++)
-    right = right && c->info->lengths[b] == ends[b] &&
-            matches_plain_run(c->history[b], ends[b], logits[b], best[b]);
-  return right;
-}
-
-#define APPENDS(c, ...) appends(c, (const int64_t[MOST_SEQUENCES]){__VA_ARGS__})
-
-static rt_status step_once(const chat *c, int64_t id) {
-  int64_t best = 0;
-  const rt_step_args args = {sizeof args, .count = 1, .token_ids = &id, .best_tokens = &best};
-  return rt_decoder_step(c->decoder, &args);
-}
 
 static void test_one_sequence(chat *c) {
   CHECK(open_chat(c, 0, 12) == RT_OK);
@@ -177,6 +89,10 @@ static void test_refused_creation(chat *c) {
   CHECK(!c->info && rt_decoder_step(NULL, NULL) == RT_INVALID_ARGUMENT);
   rt_tensor_info inputs[TOY_INPUTS];
   program.inputs = memcpy(inputs, program.inputs, sizeof inputs);
+  inputs[TOY_POSITION_IDS] =
+      (rt_tensor_info){"position_ids", RT_TYPE_INT32, 3, {RT_DYNAMIC, RT_DYNAMIC, RT_DYNAMIC}};
+  CHECK_FAILS(open_chat(c, 1, 4), RT_INVALID_ARGUMENT, "input 'position_ids': dimension 0 is -1");
+  inputs[TOY_POSITION_IDS].rank = 2;
   inputs[TOY_IDS].shape[0] = 1;
   CHECK_FAILS(open_chat(c, 2, 4), RT_INVALID_ARGUMENT,
               "input 'input_ids': shape is [2, 1], expected [1, ?]");
@@ -260,71 +176,40 @@ static void test_graphs_failing(chat *c) {
   }
 }
 
-static void test_each_allocation_failing(chat *c) {
-  int injected = 0;
-  for (bool done = false; !done && injected < 100;) {
-    counts.failing_allocation = counts.allocations + ++injected;
-    done = open_chat(c, 2, 30) == RT_OK && APPENDS(c, 1, 1) && APPENDS(c, 20, 3);
-    counts.failing_allocation = 0;
-    CHECK(done || strstr(rt_context_error(context), "injected") != NULL);
-    CHECK(!c->decoder || (APPENDS(c, 1, 1) && APPENDS(c, 1, 1)));
+/* A program ends where its format did, so a sanitizer sees any later field being read. */
+static void test_older_formats(chat *c) {
+  const size_t sizes[] = {offsetof(rt_program, digests), offsetof(rt_program, states)};
+  for (uint32_t version = 1; version <= 2; version++) {
+    void *older = malloc(sizes[version - 1]);
+    if (!older) abort();
+    memcpy(older, &program, sizes[version - 1]);
+    memcpy(older, &version, sizeof version);
+    rt_model_destroy(model);
+    CHECK(rt_model_create(context, older, &model) == RT_OK && open_chat(c, 2, 9) == RT_OK);
+    CHECK(APPENDS(c, 4, 2) && rt_decoder_rewind(c->decoder, 0, 3) == RT_OK && APPENDS(c, 1, 1));
     rt_decoder_destroy(c->decoder);
     rt_model_destroy(model);
     c->decoder = NULL;
-    CHECK(rt_model_create(context, &program, &model) == RT_OK);
+    model = NULL;
+    free(older);
   }
-  CHECK(injected > TOY_INPUTS && injected < 100);
 }
 
-static void run_test(void (*test)(chat *)) {
-  static chat c;
-  c.decoder = NULL;
-  CHECK(rt_model_create(context, &program, &model) == RT_OK);
-  test(&c);
-  rt_decoder_destroy(c.decoder);
-  rt_model_destroy(model);
-}
-
-static void run_shared_tests(void) {
+static void run_tests(bool is_counted) {
   void (*const tests[])(chat *) = {
       test_one_sequence,  test_capacity_of_one,        test_ragged_batch,
       test_long_prompts,  test_growth_after_recording, test_fault_in_a_replay,
-      test_refused_steps, test_refused_creation,       test_fault_outlives_its_model};
+      test_refused_steps, test_refused_creation,       test_fault_outlives_its_model,
+      test_older_formats};
   for (size_t i = 0; i < sizeof tests / sizeof *tests; i++) run_test(tests[i]);
-}
-
-static void run_with_mock_graphs(void) {
-  context = open_counted_context();
-  add_mock_graphs(context);
-  run_shared_tests();
+  if (!is_counted) return;
   run_test(test_cost_of_a_steady_step);
   run_test(test_graphs_failing);
   run_test(test_each_allocation_failing);
   run_test(test_fault_outlives_a_failed_step);
-  rt_context_destroy(context);
-  context = NULL;
-  CHECK(counts.live_allocations == 0 && graphs.live_graphs == 0);
 }
 
 int main(int argc, char **argv) {
-  if (argc != 2) return EXIT_FAILURE;
-  const rt_context_options options = {sizeof options, .backend = argv[1],
-                                      .device_choice = RT_DEVICE_BEST},
-                           cpu = {sizeof cpu, .backend = "cpu"};
-  const rt_status status = rt_context_create(&options, &context);
-  if (status != RT_OK) {
-    puts(rt_context_error(context));
-    rt_context_destroy(context);
-    return status == RT_UNAVAILABLE ? NO_SUCH_DEVICE : EXIT_FAILURE;
-  }
-  rt_context *plain_context = NULL;
   program = toy_decoder();
-  CHECK(rt_context_create(&cpu, &plain_context) == RT_OK);
-  CHECK(rt_model_create(plain_context, &program, &plain_model) == RT_OK);
-  run_shared_tests();
-  rt_context_destroy(context);
-  if (strcmp(argv[1], "cpu") == 0) run_with_mock_graphs();
-  rt_model_destroy(plain_model);
-  rt_context_destroy(plain_context);
-  return report_checks();
+  return run_chats(argc, argv, run_tests);
 }

@@ -115,6 +115,38 @@ static void test_order(rt_program_load load, int64_t matrices) {
   free(external);
 }
 
+static int bit_of(const uint8_t *bytes, int64_t index) { return code(bytes, 1, index); }
+
+/* Adding half of the range flips an element's highest bit. */
+static void test_transposed(int32_t kind, int32_t bits, int64_t n, int64_t k) {
+  const rt_program_load load = {kind, bits, n, k, 0, 0};
+  const size_t bytes = (n * k * bits + 7) / 8;
+  uint8_t *stored = malloc(bytes), *loaded = calloc(bytes, 1);
+  if (!stored || !loaded) abort();
+  for (size_t i = 0; i < bytes; i++) stored[i] = (uint8_t)(rand() >> 8);
+  embed(stored, bytes, &load);
+  CHECK((n % 2 || move_to_file()) && load_constant(loaded) == RT_OK);
+  int64_t wrong = 0;
+  for (int64_t i = 0; i < n * k; i++)
+    for (int32_t bit = 0; bit < bits; bit++) {
+      const int flip = kind == RT_LOAD_TRANSPOSED_SIGNED && bit == bits - 1;
+      wrong += bit_of(loaded, i * bits + bit) !=
+               (bit_of(stored, (i % k * n + i / k) * bits + bit) ^ flip);
+    }
+  CHECK(wrong == 0);
+  free(stored);
+  free(loaded);
+}
+
+static void test_transposing(void) {
+  static const int64_t sides[][2] = {{1, 1}, {7, 5}, {6, 33}, {131, 70}, {32, 48}, {272, 144}};
+  for (size_t i = 0; i < sizeof sides / sizeof *sides; i++)
+    for (int32_t bits = 4; bits <= 32; bits *= 2) {
+      test_transposed(RT_LOAD_TRANSPOSED, bits, sides[i][0], sides[i][1]);
+      if (bits <= 8) test_transposed(RT_LOAD_TRANSPOSED_SIGNED, bits, sides[i][0], sides[i][1]);
+    }
+}
+
 static void test_block_indices(void) {
   const rt_program_load load = {.kind = RT_LOAD_BLOCK_INDICES, .k = 3, .blocks = 2};
   int32_t indices[] = {1, 0, 1, 99}, loaded[4] = {0};
@@ -132,11 +164,17 @@ static void test_block_indices(void) {
 
 static void test_refused_loads(void) {
   static const uint8_t stored[256];
-  static const rt_program_load misfits[] = {
-      {RT_LOAD_FP4_ALONG_N, 4, 16, 48, 48, 0}, {RT_LOAD_FP4_ALONG_N, 4, 8, 64, 64, 0},
-      {RT_LOAD_FP4_ALONG_N, 4, 0, 16, 16, 0},  {RT_LOAD_SM80, 2, 16, 64, 64, 0},
-      {RT_LOAD_SM80, 4, 16, 32, 32, 0},        {RT_LOAD_SM90, 8, 2, 128, 64, 0},
-      {RT_LOAD_BLOCK_INDICES, 0, 0, 65, 0, 1}};
+  static const rt_program_load misfits[] = {{RT_LOAD_FP4_ALONG_N, 4, 16, 48, 48, 0},
+                                            {RT_LOAD_FP4_ALONG_N, 4, 8, 64, 64, 0},
+                                            {RT_LOAD_FP4_ALONG_N, 4, 0, 16, 16, 0},
+                                            {RT_LOAD_SM80, 2, 16, 64, 64, 0},
+                                            {RT_LOAD_SM80, 4, 16, 32, 32, 0},
+                                            {RT_LOAD_SM90, 8, 2, 128, 64, 0},
+                                            {RT_LOAD_BLOCK_INDICES, 0, 0, 65, 0, 1},
+                                            {RT_LOAD_TRANSPOSED, 2, 32, 32, 0, 0},
+                                            {RT_LOAD_TRANSPOSED, 8, 5, 51, 0, 0},
+                                            {RT_LOAD_TRANSPOSED, 8, 0, 16, 0, 0},
+                                            {RT_LOAD_TRANSPOSED_SIGNED, 16, 8, 16, 0, 0}};
   const int before = counts.allocations;
   for (size_t i = 0; i < sizeof misfits / sizeof *misfits; i++) {
     embed(stored, sizeof stored, &misfits[i]);
@@ -240,6 +278,7 @@ int main(void) {
   test_order((rt_program_load){RT_LOAD_FP4_ALONG_N, 4, 4096, 2064, 2064, 0}, 1);
   test_order((rt_program_load){RT_LOAD_SM80, 8, 1100, 4032, 4096, 0}, 1);
   test_pieces_arrive_in_place();
+  test_transposing();
   test_block_indices();
   test_refused_loads();
   CHECK(counts.live_allocations == 0);

@@ -4,9 +4,12 @@
 
 #include "core/context.h"
 
+// clang-format off
 #define JOBS(X)                                                                                    \
-  X(gather, rt_gather_job)                                                                         \
-  X(map, rt_map_job) X(axis, rt_axis_args) X(fill, rt_fill_job) X(attention, rt_attention_job)
+  X(gather, rt_gather_job) X(map, rt_map_job) X(axis, rt_axis_args) X(fill, rt_fill_job)           \
+  X(attention, rt_attention_job) X(convolution, rt_convolution_args)                               \
+  X(recurrence, rt_recurrence_job)
+// clang-format on
 
 enum { MOST_NODES = 16 };
 

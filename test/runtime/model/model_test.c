@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "assertions.h"
+#include "core/context.h"
 #include "rig.h"
 
 /* The arguments of a valid run, for a test to spoil. */
@@ -47,7 +48,7 @@ static void test_refused_creation(void) {
   rt_program future = rig_program;
   future.abi_version = 77;
   CHECK_FAILS(rt_model_create(context, &future, &model), RT_UNSUPPORTED,
-              "ABI version 77, but this libruntime supports up to version 2");
+              "ABI version 77, but this libruntime supports up to version 3");
   CHECK(write_data_file(DATA_FILE_BYTES + 1));
   CHECK_FAILS(rt_model_create(context, &rig_program, &model), RT_FILE_ERROR,
               "model-test.data has 5004 bytes, expected the 5003");
@@ -161,6 +162,53 @@ static void test_allocations_are_exact(void) {
   rt_model_destroy(model);
 }
 
+/* Its output has as many bytes as its hint says, or one. */
+static rt_status run_by_hint(rt_frame *frame) {
+  int64_t length = 1;
+  void *output = NULL;
+  counts.dry_passes += frame->context->dry_run;
+  RT_TRY(rt_frame_hint(frame, 0, &length));
+  return rt_frame_output(frame, 0, &length, &output);
+}
+
+/* The second input only has a shape and a value, to change. Returns -1 for an error. */
+static int64_t hinted_length(rt_model *model, int32_t value, rt_memory memory, int32_t other,
+                             int64_t other_count) {
+  const rt_tensor inputs[] = {
+      {&value, sizeof value, memory, RT_TYPE_INT32, 0, 0, {0}},
+      {&other, sizeof other, RT_MEMORY_HOST, RT_TYPE_INT32, 1, 0, {other_count}}};
+  rt_tensor output = {0};
+  return rt_model_run(model, &(rt_run_args){sizeof(rt_run_args), 0, 2, 1, inputs, &output}) == RT_OK
+             ? output.shape[0]
+             : -1;
+}
+
+static void test_hints(void) {
+  static const rt_tensor_info inputs[] = {{"length", RT_TYPE_INT32, 0, {0}},
+                                          {"other", RT_TYPE_INT32, 1, {RT_DYNAMIC}}},
+                              output = {"y", RT_TYPE_UINT8, 1, {RT_DYNAMIC}};
+  const rt_program program = {.abi_version = RT_ABI_VERSION,
+                              .input_count = 2,
+                              .output_count = 1,
+                              .inputs = inputs,
+                              .outputs = &output,
+                              .run = run_by_hint};
+  rt_model *model = NULL;
+  CHECK(rt_model_create(context, &program, &model) == RT_OK);
+  CHECK(hinted_length(model, 5, RT_MEMORY_DEVICE, 0, 1) == 1);
+  CHECK(hinted_length(model, 5, RT_MEMORY_HOST, 0, 1) == 5);
+  /* The same value, one that the host cannot see, and one that nothing asks for keep the plan. */
+  const int dry_passes = counts.dry_passes;
+  CHECK(hinted_length(model, 5, RT_MEMORY_HOST, 0, 1) == 5);
+  CHECK(hinted_length(model, 9, RT_MEMORY_DEVICE, 7, 1) == 5 && counts.dry_passes == dry_passes);
+  CHECK(hinted_length(model, 9, RT_MEMORY_HOST, 7, 1) == 9);
+  CHECK(hinted_length(model, 9, RT_MEMORY_DEVICE, 7, 0) == 1);
+  CHECK(hinted_length(model, -2, RT_MEMORY_HOST, 7, 0) == -1);
+  CHECK(hinted_length(model, -2, RT_MEMORY_HOST, 7, 0) == -1);
+  CHECK(hinted_length(model, 3, RT_MEMORY_HOST, 7, 1) == 3);
+  rt_model_destroy(model);
+}
+
 int main(void) {
   context = open_counted_context();
   if (!context) return EXIT_FAILURE;
@@ -176,6 +224,7 @@ int main(void) {
     rt_model_destroy(model);
     CHECK(counts.live_allocations == 0);
   }
+  test_hints();
   test_allocations_are_exact();
   test_each_allocation_failing();
   rt_context_destroy(context);

@@ -16,7 +16,7 @@ bool plan_tours(const char *test_name, const char *backend) {
   snprintf(data_file_name, sizeof data_file_name, "%s-%s.data", test_name, backend);
   for (size_t i = 0; i < sizeof values / sizeof *values; i++) values[i] = sinf((float)i);
   backend_name = backend;
-  language_model = toy_decoder();
+  language_model = toy_recurrent_decoder(true);
   layer = toy_layer(data_file_name);
   return layer != NULL;
 }
