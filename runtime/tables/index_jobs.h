@@ -139,6 +139,8 @@ RT_ELEMENT_JOB(scatter_elements, rt_indexed_args args; rt_indexed_shapes shapes;
     terms.real = (float)++terms.whole;
   }
   x[1] = terms;
+  /* ONNX rounds a mean of integers down, where Div truncates. */
+  if (args->averages && x[0].whole < 0) x[0].whole = WRAPPED(x[0].whole, -, terms.whole - 1);
   if (args->averages) x[0] = rt_map_numbers(RT_MAP_Div, args->type, args->type, x, &is_undefined);
   rt_store_number(args->output, args->type, index, x[0]);
   return fault;

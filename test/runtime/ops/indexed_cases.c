@@ -85,7 +85,7 @@ static void test_elements(const indexed_case *test, const indexed_use *use, int3
   }
   for (int64_t i = 0; use->averages && i < count; i++)
     expected[i] =
-        rt_is_float(type) ? expected[i] / (hits[i] + 1) : trunc(expected[i] / (hits[i] + 1));
+        rt_is_float(type) ? expected[i] / (hits[i] + 1) : floor(expected[i] / (hits[i] + 1));
   const rt_indexed_args args = {sizeof args,
                                 type,
                                 "node",
