@@ -84,6 +84,8 @@ void passPadding(BlockLowering &block, AttentionOp op, const Padding &padding, S
     check.dimension({"the mask", padding.mask}, 1, block.dimension(op.getPresentKey(), 2));
     check.equal("the first query's place in the mask",
                 check.hostContents({"starts", queries.getStarts()}).front(), pastLength);
+    check.equal("the number of queries in the mask", block.dimension(queries, 1),
+                block.dimension(op.getQ(), shapedType(op.getQ()).getRank() - 2));
   }
   Type whole = block.builder.getI32Type(), element = shapedType(padding.mask).getElementType();
   Value counts = block.alongAxis(hip::AxisFunction::Sum, block.split(shape, 1), padding.mask,

@@ -13,11 +13,10 @@ namespace {
 /// ONNX Runtime's, for qk_l2_norm.
 constexpr float kL2Epsilon = 1e-12F;
 
-/// A decoder makes room for a state from its type.
-void markIfCarried(BlockLowering &block, Operation *call, Value past, Value present) {
-  if (past && isa<BlockArgument>(past) &&
-      ShapedType::isStaticShape(shapedType(past).getShape().drop_front()) && isReturned(present))
-    block.markCarrier(call);
+/// A decoder makes room for a state from its type, and gives it to one layer.
+bool isCarried(BlockLowering &block, Value past, Value present) {
+  return past && isa<BlockArgument>(past) && block.hasOneUse(past) &&
+         ShapedType::isStaticShape(shapedType(past).getShape().drop_front()) && isReturned(present);
 }
 
 struct Recurrence {
@@ -183,7 +182,9 @@ void lowerRecurrence(BlockLowering &block, Op op, Value past, SmallVector<Argume
                     {"output", op->getResult(0)},
                     {"present", op->getResult(1)},
                     {"scale", scale}});
-  markIfCarried(block, block.call<hip::RecurrenceOp>(arguments), past, op->getResult(1));
+  bool carries = isCarried(block, past, op->getResult(1));
+  auto call = block.call<hip::RecurrenceOp>(arguments);
+  if (carries) block.markCarrier(call);
 }
 
 } // namespace
@@ -267,6 +268,7 @@ Results GatedDeltaNetOp::infer(Inference &check) {
 
 void CausalConvWithStateOp::lower(BlockLowering &block) {
   ArrayRef<int64_t> weight = shapedType(getWeight()).getShape();
+  bool carries = isCarried(block, getPastState(), getPresentState());
   auto call = block.call<hip::ConvolutionOp>(
       {{"batch", block.index(block.dimension(getInput(), 0))},
        {"length", block.index(block.dimension(getInput(), getChannelsLast() ? 1 : 2))},
@@ -282,7 +284,7 @@ void CausalConvWithStateOp::lower(BlockLowering &block) {
        {"channels_last", getChannelsLast() == 1},
        {"state_channels_last", hasStateChannelsLast()},
        {"applies_silu", getActivation() != "none"}});
-  markIfCarried(block, call, getPastState(), getPresentState());
+  if (carries) block.markCarrier(call);
 }
 
 void LinearAttentionGateOp::lower(BlockLowering &block) {

@@ -198,10 +198,22 @@ LogicalResult routeByScores(QMoEOp op, PatternRewriter &rewriter) {
   return success();
 }
 
-/// output * sum / (sum + epsilon), for the sum that QMoE has divided by.
+Value scalarLike(PatternRewriter &rewriter, Value tensor, double number) {
+  Type element = shapedType(tensor).getElementType();
+  auto type = RankedTensorType::get({}, element);
+  NamedAttribute attributes[] = {
+      {"tensor_name", rewriter.getStringAttr(tensorName(tensor))},
+      {"value", DenseElementsAttr::get(type, rewriter.getFloatAttr(element, number))}};
+  return ConstantOp::create(rewriter, tensor.getLoc(), type, ValueRange(), attributes);
+}
+
+/// output * sum / (sum + epsilon), for the sum that QMoE has divided by. A constant factor stays.
 LogicalResult addEpsilonInRouting(MulOp product, PatternRewriter &rewriter) {
   auto op = producer<QMoEOp>(product.getA());
-  auto share = producer<DivOp>(behind<CastOp, ReshapeOp>(product.getB()));
+  Value ratio = behind<CastOp, ReshapeOp>(product.getB());
+  auto scaling = producer<MulOp>(ratio);
+  std::optional<double> factor = scaling ? onlyValue(scaling.getB()) : std::nullopt;
+  auto share = producer<DivOp>(factor ? scaling.getA() : ratio);
   if (!op || !share || !op->hasOneUse() || !op.getNormalizeRoutingWeights() ||
       op.getOwnRouterWeightsEpsilon() || lastDimension(product.getB()) != 1 ||
       shapedType(product.getB()).getRank() != op.getType().getRank() ||
@@ -218,15 +230,22 @@ LogicalResult addEpsilonInRouting(MulOp product, PatternRewriter &rewriter) {
       chosen.weights != op.getRouterWeights())
     return failure();
   rewriter.modifyOpInPlace(op, [&] { op.setOwnRouterWeightsEpsilon(APFloat(epsilon)); });
-  rewriter.replaceOp(product, op.getOutput());
+  if (!factor) {
+    rewriter.replaceOp(product, op.getOutput());
+    return success();
+  }
+  Value scalar = scalarLike(rewriter, product.getB(), *factor);
+  rewriter.modifyOpInPlace(product, [&] { product.getBMutable().assign(scalar); });
   return success();
 }
 
 /// A softmax keeps the order of its logits, and QMoE takes one itself.
 LogicalResult routeBySoftmax(QMoEOp op, PatternRewriter &rewriter) {
-  auto softmax = producer<SoftmaxOp>(op.getRouterWeights());
+  auto softmax = producer<SoftmaxOp>(behind<ReshapeOp>(op.getRouterWeights()));
   if (!softmax || !isLastAxis(softmax.getAxis(), softmax) || op.getUseSparseMixer() ||
-      op.getOwnRouterWeightsEpsilon() || op.getRouterProbs() != softmax.getInput())
+      op.getOwnRouterWeightsEpsilon() || lastDimension(softmax) < 1 ||
+      lastDimension(softmax) != lastDimension(op.getRouterProbs()) ||
+      behind<ReshapeOp>(op.getRouterProbs()) != behind<ReshapeOp>(softmax.getInput()))
     return failure();
   rewriter.modifyOpInPlace(op, [&] { op.getRouterWeightsMutable().clear(); });
   return success();

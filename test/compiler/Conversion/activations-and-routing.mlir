@@ -44,11 +44,11 @@ func.func @main(%x: !x, %r: !r, %mix: !mix, %w1: !w1, %s1: !s1, %w2: !w2, %s2: !
 // LLVM: <{ i32 152, i32 2, i64 64, i64 96, i64 32, i32 16, i32 0, i32 0, i32 0,
 // LLVM: <{ i32 152, i32 2, i64 96, i64 64, i64 16, i32 1, i32 0, i32 1, i32 4,
 // LLVM: store {{.*}}, ptr %[[THIRD:.*]], align 8
-// LLVM: <{ i32 128, i32 1, {{.*}} i32 10, i32 0, i32 3, float {{.*}} ptr null, ptr null, i32 16, i32 0 }>
+// LLVM: <{ i32 136, i32 1, {{.*}} i32 10, i32 0, i32 3, float {{.*}} ptr null, ptr null, i32 16, i32 0, i32 0, float 0.000000e+00 }>
 // LLVM: ptr %[[THIRD]], 17
 
 // RUN: %{edit} '/ router_weights/d; s/mixer = 1/&, k = 2/' | %{llvm}=MIXER
-// MIXER: <{ i32 128, {{.*}} ptr null, ptr null, i32 0, i32 1 }>
+// MIXER: <{ i32 136, {{.*}} ptr null, ptr null, i32 0, i32 1, i32 0, float 0.000000e+00 }>
 
 // SwiGLU's attributes mean nothing to the other activations, with or without FC3.
 // DEFINE: %{swiglu} = s/mixer = 1/&, swiglu_fusion = 1, swiglu_limit = -1.0 : f32/

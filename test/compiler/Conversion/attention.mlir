@@ -1,23 +1,31 @@
-// RUN: hip-opt %s --convert-onnx-to-hip | FileCheck %s --implicit-check-not=hip.fill
+// RUN: hip-opt %s --convert-onnx-to-hip | FileCheck %s --implicit-check-not=hip.fill \
+// RUN:   --implicit-check-not=hip.hint
 // RUN: onnx-to-hip %s --emit=llvm -o - | FileCheck %s --check-prefix=CACHES
 
 // A past's sizes are refined, and a total that the host knows is checked there.
 // CHECK: func @main({{.*}} tensor<?x2x?x16xf16> {onnx.name = "past"}, %arg2: tensor<?x2x?x16xf16>,
-// CHECK: "gqa: past_key (past) must hold exactly the tokens seen so far, but its length"
+// CHECK: "gqa: past_key (past) must hold all the tokens seen so far, but its length"
 // CHECK: hip.attention
 // CHECK-NOT: total_length
 // CHECK-SAME: head_size = 16 : i64, heads = 4 : i64, keeps_cache, kv_heads = 2 : i64, rotary_width = 8 : i64,
-// CHECK-SAME: scale = 2.500000e-01 : f32, softcap = 0.000000e+00 : f32, window = 128 : i64}
+// CHECK-SAME: scale = 2.500000e-01 : f32, window = 128 : i64}
 
 // CACHES: ptr @program.run, ptr @program.caches, i64 2,
 // CACHES: @program.caches = {{.*}} <{ i32 1, i32 2 }>, {{.*}} <{ i32 2, i32 1 }>]
 // CACHES-NOT: rt_frame_copy
 // CACHES-NOT: rt_frame_buffer
 
-// A total on the device is passed on.
+// A total on the device is passed on. If the host sees it too, it decides the present's length.
 // RUN: %{edit} 's/length[(]%%total/length(%%given/' | hip-opt --convert-onnx-to-hip \
-// RUN:   | FileCheck %s --check-prefix=DEVICE --implicit-check-not="seen so far"
+// RUN:   | FileCheck %s --check-prefix=DEVICE
+// DEVICE: %[[GROWN:.*]] = arith.addi
+// DEVICE: %[[HINT:.*]] = hip.hint 7 or %[[GROWN]]
+// DEVICE: %[[ROOM:.*]] = arith.maxsi %{{.*}}, %[[HINT]]
+// DEVICE: tensor.empty(%{{.*}}, %[[ROOM]]) : tensor<?x2x?x16xf16>
 // DEVICE: total_length(%arg7 :
+
+// RUN: %{edit} 's/length[(]%%total/length(%%given/' | hip-opt --convert-onnx-to-hip --convert-hip-to-llvm \
+// RUN:   | grep 'llvm.call @rt_frame_hint'
 
 // Even the shape of a past is a use, which a cache of another length would spoil.
 // RUN: %{edit} 's/data[(]%%mask : !mask[)] [{].*[}]/data(%%pk : !past) {start = 2, end = 3}/' \
@@ -27,7 +35,7 @@
 // NO_CACHE: hip.attention
 // NO_CACHE-NOT: keeps_cache
 
-// The schema has these two, but only the norms that they belong to are refused.
+// Without their norms, these two mean nothing.
 // RUN: %{edit} 's/do_rotary = 1/q_norm_epsilon = 0.1 : f32, k_norm_epsilon = 0.1 : f32/' | hip-opt
 
 // Each of these spoils the node in one way.
@@ -40,13 +48,13 @@
 // RUN: %{edit} 's/do_rotary = 1/qk_output = 1/' \
 // RUN:   | %{refused} "qk_output is 1; expected 0"
 // RUN: %{edit} 's/do_rotary = 1/causal = 0/' \
-// RUN:   | %{refused} "causal is 0; expected 1"
+// RUN:   | %{refused} "local_window_size, without causal, is 128; expected -1"
 // RUN: %{edit} 's/do_rotary = 1/k_quant_type = "PER_TENSOR"/' \
 // RUN:   | %{refused} "k_quant_type is 'PER_TENSOR'; expected 'NONE'"
 // RUN: %{edit} 's/head_sink/attention_bias/' \
-// RUN:   | %{refused} "attention_bias is given; expected none, as it is not supported"
+// RUN:   | %{refused} "attention_bias has shape [4]; expected rank 4"
 // RUN: %{edit} 's/head_sink/position_ids/' \
-// RUN:   | %{refused} "position_ids is given"
+// RUN:   | %{refused} "position_ids is given; expected none, as it is not supported"
 // RUN: %{edit} 's/past_value[(][^)]*[)]//' \
 // RUN:   | %{refused} "past_value is missing"
 // RUN: %{edit} 's/sin_cache[(][^)]*[)]//' \
@@ -61,8 +69,8 @@
 // RUN:   | %{refused} "the last dimension of past_key (past) is 8; expected 16"
 // RUN: %{edit} '/^!table/s/x4x/x9x/' \
 // RUN:   | %{refused} "the last dimension of cos_cache is 9; expected 1 to 8"
-// RUN: %{edit} '/^!lasts/s/x1x/x2x/' \
-// RUN:   | %{refused} "the last dimension of seqlens_k (input3) is 2; expected 1"
+// RUN: %{edit} '/^![a-z]* = /s/<[?]x/<3x/; /^!lasts/s/x1x/x2x/' \
+// RUN:   | %{refused} "the number of elements of seqlens_k (input3) is 6; expected 3"
 // RUN: %{edit} '/^!sinks/s/4/2/' \
 // RUN:   | %{refused} "the last dimension of head_sink (input6) is 2; expected 4"
 

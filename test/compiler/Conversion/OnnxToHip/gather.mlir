@@ -9,7 +9,8 @@
 // CHECK: %[[W:.*]] = hip.constant "w"
 // CHECK-NEXT: %[[TABLE:.*]] = hip.view %[[W]]()
 // CHECK: hip.gather outer(%c1 : index) length(%c2 : index) inner(%c48 : index) {{.*}} table(%[[TABLE]] :
-// CHECK-SAME: {bits = 4 : i64, block_size = 16 : i64, default_zero_point = 8 : i64, row_width = 48 : i64, zp_pitch = 4 : i64}
+// CHECK-SAME: {bits = 4 : i64, block_size = 16 : i64, code_stride = 1 : i64, default_zero_point = 8 : i64,
+// CHECK-SAME: row_width = 48 : i64, scale_width = 3 : i64, zp_pitch = 4 : i64}
 func.func @bytes(%ids: !ids, %s: !scales) -> !y {
   %w = onnx.Constant "w" {file = "data"} : tensor<2x3x8xui8>
   %to = onnx.Constant "to" {value = dense<[2, 24]> : tensor<2xi64>} : tensor<2xi64>
@@ -22,7 +23,7 @@ func.func @bytes(%ids: !ids, %s: !scales) -> !y {
 // CHECK-LABEL: func @nibbles(
 // CHECK: hip.constant "w" {file = "data"} : tensor<48xui8>
 // CHECK: hip.constant "z" {value = dense<[241, 50, 132]> : tensor<3xui8>}
-// CHECK: hip.gather {{.*}} is_signed, row_width = 48 : i64, zp_pitch = 3 : i64}
+// CHECK: hip.gather {{.*}} is_signed, row_width = 48 : i64, scale_width = 3 : i64, zp_pitch = 3 : i64}
 func.func @nibbles(%ids: !ids, %s: !scales) -> !y {
   %w = onnx.Constant "w" {file = "data"} : tensor<2x48xi4>
   %z = onnx.Constant "z" {value = dense<[[1, -1, 2], [3, 4, -8]]> : tensor<2x3xi4>} : tensor<2x3xi4>

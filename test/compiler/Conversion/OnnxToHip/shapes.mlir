@@ -16,7 +16,7 @@ func.func @static_factors_need_no_check(%x: !x) -> tensor<?x4xf16> {
 }
 
 // CHECK-LABEL: func @other_factors_are_checked(
-// CHECK: %[[ROWS:.*]] = arith.divui %{{.*}}, %c3
+// CHECK: %[[ROWS:.*]] = arith.divsi %{{.*}}, %c3
 // CHECK: hip.require_equal %{{.*}}, %c0, "r: the number of elements of data (input0) that shape leaves over"
 // CHECK: hip.view %arg0(%[[ROWS]])
 func.func @other_factors_are_checked(%x: !x) -> tensor<?x3xf16> {

@@ -48,8 +48,8 @@ func.func @main(%n: index, %x: !input, %r: !logits, %y: !output,
 // RUN:   | %{refused} 'fc1_zp_elem_size is 1; expected 4'
 
 // The rest of an FC
-// RUN: %{edit} 's/bits = 4/bits = 3/' \
-// RUN:   | %{refused} 'bits is 3; expected 2 or 4 or 8'
+// RUN: %{edit} 's/bits = 4/bits = 5/' \
+// RUN:   | %{refused} 'bits is 5; expected 2 or 3 or 4 or 8'
 // RUN: %{edit} 's/bits = 4/&, code_type = f16/' \
 // RUN:   | %{refused} 'code_type is float16; expected f4E2M1FN or f8E4M3FN'
 // RUN: %{edit} 's/bits = 4/&, code_type = f8E4M3FN/' \

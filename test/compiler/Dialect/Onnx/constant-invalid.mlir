@@ -1,7 +1,7 @@
 // RUN: hip-opt %s --split-input-file --verify-diagnostics
 
-// expected-error @+1 {{Constant: the element type is i1; expected a number of whole bytes}}
-%0 = onnx.Constant "c" {value = dense<true> : tensor<2xi1>} : tensor<2xi1>
+// expected-error @+1 {{Constant: the element type is i2; expected a number of whole bytes}}
+%0 = onnx.Constant "c" {value = dense<1> : tensor<2xi2>} : tensor<2xi2>
 
 // -----
 // expected-error @+1 {{the size in bytes overflows}}

@@ -22,8 +22,8 @@ func.func @main(%a: !A, %b: !B, %s: !scales, %z: !zero_points, %c: !bias) {
 // Attributes
 // RUN: %{edit} 's/K = 80,//' \
 // RUN:   | %{refused} "MatMulNBits: attribute 'K' is missing"
-// RUN: %{edit} 's/accuracy_level = 4/bits = 3/' \
-// RUN:   | %{refused} 'bits is 3; expected 2 or 4 or 8'
+// RUN: %{edit} 's/accuracy_level = 4/bits = 5/' \
+// RUN:   | %{refused} 'bits is 5; expected 2 or 3 or 4 or 8'
 // RUN: %{edit} 's/accuracy_level = 4/bits = 2/' \
 // RUN:   | %{refused} 'B has shape [7, 3, 16]; expected [7, 3, 8] or [7, 24]'
 // RUN: %{edit} 's/accuracy_level = 4/weight_prepacked = 3/' \

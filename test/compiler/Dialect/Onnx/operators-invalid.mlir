@@ -22,8 +22,8 @@ func.func @main(%a: tensor<2xi64>) {
 
 // -----
 func.func @main(%a: tensor<2x4xf16>) {
-  // expected-error @+1 {{Cast: to is 9; expected 1 (float32)}}
-  %y = onnx.Cast input(%a : tensor<2x4xf16>) {to = 9} -> tensor<2x4xf16>
+  // expected-error @+1 {{Cast: to is 11; expected 1 (float32)}}
+  %y = onnx.Cast input(%a : tensor<2x4xf16>) {to = 11} -> tensor<2x4xf16>
   return
 }
 
@@ -43,9 +43,9 @@ func.func @main(%a: tensor<2x4xf16>) {
 }
 
 // -----
-func.func @main(%a: tensor<2x4xf16>, %b: tensor<3x4x4xf16>) {
-  // expected-error @+1 {{MatMul: B has shape [3, 4, 4]; expected rank 1 or 2, or the batch dimensions of A}}
-  %y = onnx.MatMul A(%a : tensor<2x4xf16>) B(%b : tensor<3x4x4xf16>) -> tensor<2x4xf16>
+func.func @main(%a: tensor<2x2x4xf16>, %b: tensor<3x4x4xf16>) {
+  // expected-error @+1 {{MatMul: B has shape [3, 4, 4]; expected one that broadcasts with a size of 2 in place of 3}}
+  %y = onnx.MatMul A(%a : tensor<2x2x4xf16>) B(%b : tensor<3x4x4xf16>) -> tensor<2x4xf16>
   return
 }
 
@@ -112,9 +112,9 @@ func.func @main(%a: tensor<2x4xf16>) {
 }
 
 // -----
-func.func @main(%a: tensor<4xf16>) {
-  // expected-error @+1 {{Concat: input 0 (input0) is not a short vector of integers}}
-  %y = onnx.Concat inputs(%a, %a : tensor<4xf16>, tensor<4xf16>) -> tensor<8xf16>
+func.func @main(%a: tensor<2x4xf16>, %b: tensor<2x3xf16>) {
+  // expected-error @+1 {{Concat: the last dimension of input 1 (input1) is 3; expected 4}}
+  %y = onnx.Concat inputs(%a, %b : tensor<2x4xf16>, tensor<2x3xf16>) -> tensor<4x4xf16>
   return
 }
 
@@ -128,9 +128,9 @@ func.func @main(%a: tensor<2x4xf16>) {
 
 // -----
 func.func @main(%w: tensor<2x32xui8>, %i: tensor<2xi64>, %s: tensor<2x4xf16>) {
-  // expected-error @+1 {{GatherBlockQuantized: quantize_axis is 0; expected -1 or 1}}
+  // expected-error @+1 {{GatherBlockQuantized: quantize_axis is 2; expected -2 to 1}}
   %y = onnx.GatherBlockQuantized data(%w : tensor<2x32xui8>) indices(%i : tensor<2xi64>)
-    scales(%s : tensor<2x4xf16>) {quantize_axis = 0} -> tensor<2x4xf16>
+    scales(%s : tensor<2x4xf16>) {quantize_axis = 2} -> tensor<2x4xf16>
   return
 }
 
@@ -150,9 +150,9 @@ func.func @main() -> tensor<2xi4> {
 }
 
 // -----
-func.func @main(%a: tensor<2x4xf16>, %g: tensor<4xf16>) {
-  // expected-error @+1 {{RMSNormalization: scale has shape [4]; expected [2, 4]}}
-  %y = onnx.RMSNormalization X(%a : tensor<2x4xf16>) scale(%g : tensor<4xf16>) {axis = 0} -> tensor<2x4xf16>
+func.func @main(%a: tensor<2x4xf16>, %g: tensor<2xf16>) {
+  // expected-error @+1 {{RMSNormalization: dimension 0 of scale (input1), unless 1, is 2; expected 4}}
+  %y = onnx.RMSNormalization X(%a : tensor<2x4xf16>) scale(%g : tensor<2xf16>) {axis = 0} -> tensor<2x4xf16>
   return
 }
 
@@ -174,7 +174,7 @@ func.func @main(%a: tensor<2x4xf16>, %b: tensor<3x4xf16>, %g: tensor<4xf16>) {
 
 // -----
 func.func @main(%a: tensor<4xf16>) -> none {
-  // expected-error @+1 {{LayerNormalization: the output Mean is used}}
-  %y:3 = onnx.LayerNormalization X(%a : tensor<4xf16>) Scale(%a : tensor<4xf16>) -> tensor<4xf16>, none, none
+  // expected-error @+1 {{SimplifiedLayerNormalization: the output inv_std_var is used}}
+  %y:2 = onnx.SimplifiedLayerNormalization X(%a : tensor<4xf16>) scale(%a : tensor<4xf16>) -> tensor<4xf16>, none
   return %y#1 : none
 }

@@ -41,10 +41,10 @@ module attributes {} {
 // RUN:   | %{refused} 'k is 33; expected 1 to 32'
 // RUN: %{edit} 's/k = 2/quant_type = "fp6"/' \
 // RUN:   | %{refused} "quant_type is 'fp6'; expected 'int' or 'fp4' or 'nvfp4' or 'fp8' or 'wfp4afp8'"
-// RUN: %{edit} 's/k = 2/expert_weight_bits = 3/' \
-// RUN:   | %{refused} 'expert_weight_bits is 3; expected 2 or 4 or 8'
+// RUN: %{edit} 's/k = 2/expert_weight_bits = 5/' \
+// RUN:   | %{refused} 'expert_weight_bits is 5; expected 2 or 3 or 4 or 8'
 // RUN: %{edit} 's/k = 2/expert_weight_bits = 0/' \
-// RUN:   | %{refused} 'expert_weight_bits is 0; expected 2 or 4 or 8'
+// RUN:   | %{refused} 'expert_weight_bits is 0; expected 2 or 3 or 4 or 8'
 // RUN: %{edit} 's/"swiglu"/"mish"/' \
 // RUN:   | %{refused} "activation_type is 'mish'; expected 'relu' or 'gelu'"
 // RUN: %{edit} 's/activation_type = "swiglu",//' \
