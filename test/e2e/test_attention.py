@@ -1,11 +1,12 @@
 """GroupQueryAttention must match ONNX Runtime on a float32 copy, in its output and its cache."""
 
 from dataclasses import dataclass, field
+from itertools import product
 
 import numpy as np
 import pytest
 
-from graphs import Graph, assert_close
+from graphs import Graph, assert_close, check_graph
 from peer import OnnxRuntime, float32_copy
 from toolchain import ToolError
 
@@ -51,6 +52,8 @@ FORMS = {
         attributes={"rotary_interleaved": 1, "local_window_size": 40, "softcap": 4.0},
     ),
     "without_past": Form(has_past=False, rotary_width=32),
+    "heads_of_256": Form(heads=2, kv_heads=1, head_size=256, rotary_width=64),
+    "heads_of_512": Form(heads=2, kv_heads=1, head_size=512, packed=False),
 }
 
 # The past's length, the new tokens, and the tokens that each sequence holds afterwards.
@@ -127,6 +130,73 @@ def test_attention(tools, tmp_path, rng, backend, name):
                 assert_close(kept, expected[part][0], form.dtype, f"{part} of {run}")
 
 
+def test_cache_of_fixed_size(tools, tmp_path, rng, backend):
+    """What lies behind the tokens seen is never read."""
+    form = FORMS["gpt_oss"]
+    graph = attention_graph(rng, form)
+    source = graph.save(tmp_path)
+    model, peer = tools.compile(source), OnnxRuntime(float32_copy(source))
+    for length, totals in ((5, [5]), (1, [6]), (1, [31, 40, 2]), (7, [27])):
+        feeds = attention_feeds(graph, 40, length, totals)
+        feeds["total"] = np.array(max(totals), np.int32)
+        for name, (index, total) in product(PAST, enumerate(totals)):
+            feeds[name][index, :, total - length :] = np.nan
+        got = tools.outputs(model, feeds, graph.output_types, backend)
+        for index, total in enumerate(totals):
+            expected = peer.run_widened(sequence_alone(feeds, index, total - length, total))
+            assert_close(got["y"][index], expected["y"][0], form.dtype, str(totals))
+            for part in PRESENT:
+                assert got[part].shape[2] == 40
+                assert_close(got[part][index, :, :total], expected[part][0], form.dtype, part)
+
+
+def variants_graph(rng, dtype):
+    """Several layers over the same tokens."""
+    graph, tokens = Graph(rng, dtype), ["batch", "length"]
+    query, key, value = (
+        graph.input(n, [*tokens, w]) for n, w in (("q", 128), ("k", 64), ("v", 64))
+    )
+    past = [graph.input(name, ["batch", 2, "past", 32]) for name in PAST]
+    lasts, total = graph.input("seqlens_k", ["batch"], "int32"), graph.input("total", [], "int32")
+    angles = np.outer(np.arange(POSITIONS), np.linspace(0.01, 1, 16))
+    tables = [graph.constant(wave(angles).astype(dtype)) for wave in (np.cos, np.sin)]
+    gains = [graph.constant(np.linspace(0.5, top, 32).astype(dtype)) for top in (1.5, 2)]
+
+    def layer(name, *more, inputs=(query, key, value, *past), lasts=lasts, **attributes):
+        outputs = [graph.output(name), f"{name}_key", f"{name}_value"]
+        operands = [*inputs, lasts, total, *tables, "", *more]
+        given = {"num_heads": 4, "kv_num_heads": 2, "do_rotary": 1}
+        graph.node("GroupQueryAttention", operands, outputs, **given, **attributes)
+        return outputs[1:]
+
+    def normalized(x, gain):
+        heads = graph.node("Reshape", [x, graph.constant([0, 0, -1, 32])])
+        heads = graph.node("SimplifiedLayerNormalization", [heads, gain], epsilon=0.25)
+        return graph.node("Reshape", [heads, graph.constant([0, 0, -1])])
+
+    by_head = (*map(normalized, (query, key), gains), value, *past)
+    graph.output(layer("norms_before", inputs=by_head)[0])
+    kept = layer("own_norms", *[""] * 4, *gains, qk_norm_epsilon=0.25)
+    layer("bias", graph.input("full", ["batch", 4, "length", "total"]), softcap=3.0)
+    layer("shared_bias", graph.input("shared", [1, 1, "length", "total"]), local_window_size=6)
+    nothing = graph.input("nothing", ["batch", 0, 64])
+    layer("borrowed", inputs=(query, nothing, nothing, *kept))
+    for shape in ([-1, 1], [1, -1]):
+        layer(f"lasts_{shape}", lasts=graph.node("Reshape", [lasts, graph.constant(shape)]))
+    return graph
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_variants(tools, tmp_path, rng, backend, dtype):
+    graph, runs = variants_graph(rng, dtype), []
+    for batch, past, length in ((2, 0, 19), (2, 70, 1), (1, 9, 5)):
+        feeds = graph.feeds(batch=batch, past=past, length=length, total=past + length)
+        feeds["seqlens_k"] = np.full(batch, past + length - 1, np.int32)
+        feeds["total"] = np.array(past + length, np.int32)
+        runs.append(feeds)
+    check_graph(tools, tmp_path, graph, backend, *runs)
+
+
 def test_empty_batch(tools, tmp_path, rng, backend):
     graph = attention_graph(rng, Form())
     model = tools.compile(graph.save(tmp_path))
@@ -139,7 +209,7 @@ def test_wrong_lengths_are_refused(tools, tmp_path, rng, backend):
     model, node = tools.compile(graph.save(tmp_path)), graph.proto.node[0].name
     for past, total, held, word in (
         (16, 41, 41, "past"),  # A window-sized buffer, as ONNX Runtime wants.
-        (16, 6, 6, "past"),  # A buffer with room to spare.
+        (16, 6, 7, "seqlens_k"),
         (16, 17, 18, "seqlens_k"),
         (16, 17, -3, "seqlens_k"),
         (POSITIONS, POSITIONS + 1, POSITIONS + 1, "(rotary|cos_cache)"),

@@ -33,7 +33,7 @@ def add_false_value_info(graph):
 
 
 def add_unused_parts(graph):
-    graph.input.append(helper.make_tensor_value_info("unused", TensorProto.BOOL, [1]))
+    graph.input.append(helper.make_tensor_value_info("unused", TensorProto.DOUBLE, [1]))
     graph.initializer.append(TensorProto(name="broken", data_type=99, dims=[-1]))
     graph.node.append(helper.make_node("Mystery", ["undefined"], ["z"]))
 
@@ -183,10 +183,10 @@ def test_old_opset_with_another_meaning(work, rng):
 def test_output_that_is_not_computed(work, rng):
     graph = Graph(rng, "float32")
     inputs = [graph.input("x", [2, 4]), graph.weight(4)]
-    graph.node("LayerNormalization", inputs, [graph.output("y"), "mean"])
+    graph.node("SimplifiedLayerNormalization", inputs, [graph.output("y"), "scale"])
     graph.save(work.folder)
     work.compile()
-    assert "LayerNormalization: the output Mean is used" in work.refusal("--output=mean")
+    assert "Normalization: the output inv_std_var is used" in work.refusal("--output=scale")
 
 
 def test_constant_attributes(work, rng):

@@ -57,14 +57,14 @@ def test_several_nodes_and_outputs_with_one_warning(work, rng):
 def test_cut_leaves_out_unsupported_operators(work, rng):
     block = Block(rng, 3)
     block.graph.node[0].op_type = block.graph.node[2].op_type = "Mystery"
-    block.graph.node[3].MergeFrom(onnx.NodeProto(name="router", op_type="Gemm", domain=""))
+    block.graph.node[3].MergeFrom(onnx.NodeProto(name="router", op_type="Einsum", domain=""))
     block.graph.value_info.extend([declare("h1", "tokens", 32), declare("logits", "tokens", 4)])
     work.save(block.model)
     message = work.refusal()
     assert (
         "moe2: error: operator com.microsoft::Mystery is not supported (the first of 2" in message
     )
-    assert "router: error: operator Gemm is not supported (1 node)" in message
+    assert "router: error: operator Einsum is not supported (1 node)" in message
 
     work.compile("--input", "h1", "--input", "logits", "--output", "h2")
     work.check(block.pick("h1", "logits"), block.pick("h2"))

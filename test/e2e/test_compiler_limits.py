@@ -106,7 +106,11 @@ def test_too_many_outputs(work, rng):
 
 
 def test_too_many_views(work, rng):
-    chain(rng, 3000, "Reshape", [-1]).save(work.folder)
+    graph = chain(rng, 3000, "Reshape", [-1])
+    column = graph.constant([-1, 1])
+    for node in graph.proto.node[::2]:
+        node.input[1] = column
+    graph.save(work.folder)
     assert "Reshape_256: error: the number of reshaped views of one tensor is 257" in capped(work)
 
 

@@ -152,7 +152,7 @@ def test_cut(tools, decoder):
 def test_unsupported_operators(tools, decoder):
     def spoil(graph):
         graph.input.append(helper.make_tensor_value_info("flag", TensorProto.BOOL, ["n"]))
-        graph.node.append(helper.make_node("Not", ["flag"], ["negated"], "/not"))
+        graph.node.append(helper.make_node("Xor", ["flag", "flag"], ["negated"], "/xor"))
         graph.output.append(helper.make_tensor_value_info("negated", TensorProto.BOOL, None))
 
     whole = inspect(tools, decoder).stdout
@@ -163,13 +163,13 @@ def test_unsupported_operators(tools, decoder):
     assert section(done.stdout, "QMoE") == section(whole, "QMoE")
     assert "Weights:" not in done.stdout
     assert done.stderr == tools.call("onnx-to-hip", decoder, "-o-", status=1).stderr
-    assert "/not: error: operator Not is not supported" in done.stderr
+    assert "/xor: error: operator Xor is not supported" in done.stderr
 
 
 @pytest.mark.parametrize("unsupported", [False, True])
 def test_unstated_layout(tools, tmp_path, rng, unsupported):
     def put_an_operator_first(graph):
-        graph.node.append(helper.make_node("Softplus", ["input"], ["undeclared"]))
+        graph.node.append(helper.make_node("Softsign", ["input"], ["undeclared"]))
         graph.node[0].input[0] = "undeclared"
 
     source = qmoe(rng, legacy_shape=True).save(tmp_path)
@@ -178,7 +178,7 @@ def test_unstated_layout(tools, tmp_path, rng, unsupported):
     done = inspect(tools, source, status=1)
     assert "FC1 384x128 int4 (order not stated), blocks of 32" in done.stdout
     assert ("float16 activations (assumed)" in done.stdout) == unsupported
-    obstacle = "Softplus is not supported" if unsupported else "expected --weights-layout=cuda"
+    obstacle = "Softsign is not supported" if unsupported else "expected --weights-layout=cuda"
     assert obstacle in done.stderr
 
 
@@ -205,7 +205,7 @@ def test_stated_layout_beside_an_unstated_one(tools, tmp_path, rng):
 
 def test_only_the_logits_have_no_type(tools, tmp_path, layer):
     def put_an_operator_first(graph):
-        graph.node.append(helper.make_node("Softplus", ["router_probs"], ["undeclared"]))
+        graph.node.append(helper.make_node("Softsign", ["router_probs"], ["undeclared"]))
         graph.node[0].input[1] = "undeclared"
 
     source = layer.save(tmp_path)
@@ -217,7 +217,7 @@ def test_layers_that_are_read_alone_share_the_weights(tools, tmp_path, rng):
     def deepen(graph):
         for index in range(100):
             append_a_copy(graph, f"/copy{index}")
-        graph.node.append(helper.make_node("Softplus", ["y"], ["z"]))
+        graph.node.append(helper.make_node("Softsign", ["y"], ["z"]))
         graph.output[0].name = "z"
 
     def cap():

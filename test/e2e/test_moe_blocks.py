@@ -62,7 +62,7 @@ def qwen_graph(rng, dtype):
         "Sigmoid", [graph.node("MatMul", [NORMED, graph.weight(HIDDEN, 1, size=0.1)])]
     )
     block = graph.node("GatedAdd", [routed, shared, share])
-    graph.case("y", "Softplus", graph.node("Add", [block, "residual"]))
+    graph.case("y", "Sin", graph.node("Add", [block, "residual"]))
     return graph, attended, block, experts
 
 
@@ -99,7 +99,7 @@ def test_phi_block(tools, tmp_path, rng, backend):
     mixer = {"activation_type": "silu", "use_sparse_mixer": 1, "normalize_routing_weights": 0}
     experts = builders.qmoe(rng, hidden=HIDDEN, inter=32, fc3=True, dtype="float32", **mixer)
     block = add_layer(graph, experts, normed, logits)
-    graph.case("y", "Softplus", block)
+    graph.case("y", "Sin", block)
     model = tools.compile(graph.save(tmp_path), "--input", attended, "--output", block)
     got = tools.outputs(model, feeds | {attended: theirs[attended]}, [block], backend)
     expected = experts.expected({"input": theirs[normed], "router_probs": theirs[logits]})
@@ -112,7 +112,7 @@ def test_reported_cut_can_be_pasted(tools, tmp_path, rng, backend):
     with pytest.raises(ToolError, match="exited with 1") as refusal:
         tools.compile(source)
     report = str(refusal.value)
-    for op, count in (("Erf", 3), ("Softsign", 1), ("Softplus", 1)):
+    for op, count in (("Erf", 3), ("Softsign", 1), ("Sin", 1)):
         first = next(node.name for node in graph.proto.node if node.op_type == op)
         (line,) = (line for line in report.splitlines() if first in line)
         assert count == 1 or re.search(rf"\b{count}\b", line), line

@@ -1,11 +1,13 @@
 """The small operators around QMoE must match ONNX Runtime on a float32 copy of their graph."""
 
+from itertools import product
+
 import numpy as np
 import pytest
-from ml_dtypes import int4, uint4
+from ml_dtypes import float8_e4m3fn, int4, uint4
 
 from dequantize import ceil_div
-from graphs import Graph, check_graph, onnx_type
+from graphs import Graph, assert_close, check_graph, onnx_type
 from toolchain import ToolError
 
 FLOATS = ["float16", "bfloat16", "float32"]
@@ -151,6 +153,61 @@ def test_matmul(tools, tmp_path, rng, backend, dtype):
     check_graph(tools, tmp_path, graph, backend, *token_feeds(graph))
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_broadcasts_and_transposed_products(tools, tmp_path, rng, backend, dtype):
+    graph = Graph(rng, dtype)
+    x, table = graph.input("x", [*TOKENS, 40]), graph.weight(33, 40, size=0.1)
+    graph.case("one_for_all", "MatMul", x, graph.weight(1, 40, 9))
+    graph.case("both_grow", "MatMul", x, graph.weight(2, 1, 40, 9))
+    graph.case("vector", "MatMul", graph.weight(40), graph.input("right", ["batch", 40, 9]))
+    graph.case("scores", "MatMul", x, graph.node("Transpose", [x], perm=[0, 2, 1]))
+    graph.case("tied", "MatMul", x, graph.node("Transpose", [table]))
+    rows = graph.node("Reshape", [x, graph.constant([-1, 40])])
+    graph.case("tied_gemm", "Gemm", rows, table, transB=1)
+    graph.case("gemm", "Gemm", rows, table, graph.weight(33), transB=1, alpha=0.5, beta=2.0)
+    heads = graph.node("Reshape", [x, graph.constant([0, 0, 5, 8])])
+    for name, gain, shift, axis in (
+        ("by_head", (5, 8), (5, 1), -1),
+        ("by_element", (8,), (5, 8), -2),
+        ("scalar", (1,), (1,), -1),
+    ):
+        inputs = (heads, graph.weight(*gain, mean=1), graph.weight(*shift))
+        graph.case(name, "LayerNormalization", *inputs, axis=axis)
+    runs = [graph.feeds(batch=b, sequence=s) for b, s in ((1, 1), (3, 5))]
+    check_graph(tools, tmp_path, graph, backend, *runs)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "int64"])
+def test_copies_of_dynamic_sizes(tools, tmp_path, rng, backend, dtype):
+    """Whether a cut moves anything is decided for each run."""
+    graph = Graph(rng, dtype)
+    x, far = graph.input("x", [*TOKENS, 27]), np.iinfo(np.int64)
+    length = graph.node("Shape", [x], start=1, end=2)
+    for name, *lists in (
+        ("last_token", [-1], [far.max], [1]),
+        ("none", [0, 0], [0, 8], [1, 2]),
+        ("backwards", [-1, 20], [far.min, 2], [1, -1], [-1, -3]),
+        ("beyond", [-9, 1], [9, far.max], [1, 0], [2, 1]),
+    ):
+        graph.case(name, "Slice", x, *map(graph.constant, lists))
+    graph.case("computed", "Slice", x, length, graph.constant([25]), graph.constant([2]))
+    parts = [graph.output(f"part{index}") for index in range(3)]
+    graph.node("Split", [graph.node("Neg", [x]), graph.constant([16, 3, 8])], parts, axis=-1)
+    graph.case("joined", "Concat", *reversed(parts), axis=2)
+    graph.case("longer", "Concat", x, "last_token", axis=1)
+    graph.case("repeated", "Expand", "last_token", graph.node("Shape", [x]))
+    graph.case("running", "CumSum", x, graph.constant(1), reverse=1)
+    runs = [graph.feeds(batch=b, sequence=s) for b, s in ((1, 1), (1, 4), (3, 1), (3, 5))]
+    check_graph(tools, tmp_path, graph, backend, *runs)
+
+
+def test_a_narrow_constant_is_widened(tools, tmp_path, rng, backend):
+    graph = Graph(rng, "float32")
+    bias = graph.constant(rng.normal(size=8).astype("float16"))
+    graph.case("y", "Add", graph.input("x", [*TOKENS, 8]), bias)
+    check_graph(tools, tmp_path, graph, backend, graph.feeds(batch=2, sequence=3))
+
+
 @pytest.mark.parametrize("dtype", ["float16", "float32", "int64"])
 def test_gather(tools, tmp_path, rng, backend, dtype):
     graph = Graph(rng, dtype)
@@ -195,6 +252,72 @@ def test_gather_block_quantized(tools, tmp_path, rng, backend, dtype):
             graph.case(name, "GatherBlockQuantized", *inputs, **given)
             graph.case(f"{name}_zero_points", "GatherBlockQuantized", *inputs, zero_points, **given)
     check_graph(tools, tmp_path, graph, backend, *token_feeds(graph))
+
+
+def test_gather_block_quantized_along_any_axis(tools, tmp_path, rng, backend):
+    graph, shape = Graph(rng, "float16"), (20, 35, 32)
+    ids = graph.input("ids", TOKENS, "int64")
+    for kind, bits in ((int4, 4), (uint4, 4), (np.uint8, 8)):
+        for along, gathered in ((0, 0), (0, 2), (1, 0), (1, 1), (-1, 1), (2, -1), (2, 0)):
+            if kind == np.uint8 and (gathered or along != 2):
+                continue  # ONNX Runtime refuses these.
+            blocks = list(shape)
+            blocks[along] = ceil_div(shape[along], 16)
+            table, zero_points = (
+                graph.constant(random_codes(rng, kind, bits, a * b, c).reshape(a, b, -1))
+                for a, b, c in (shape, blocks)
+            )
+            inputs = [table, ids, graph.weight(*blocks, size=0.1), zero_points]
+            given = {"block_size": 16, "gather_axis": gathered, "quantize_axis": along}
+            name = f"{kind.__name__}_{bits}_bits_{along}_{gathered}"
+            graph.case(name, "GatherBlockQuantized", *inputs, bits=bits, **given)
+    check_graph(tools, tmp_path, graph, backend, graph.feeds(batch=2, sequence=3))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_dequantized_products_take_the_quantized_kernels(tools, tmp_path, rng, backend, dtype):
+    graph, n, k = Graph(rng, dtype), 24, 96
+    x = graph.input("x", ["rows", k])
+    kinds = ((int4, 4), (uint4, 4), (np.int8, 8), (np.uint8, 8))
+    for (kind, bits), block, is_transposed, has_zero_points in product(
+        kinds, (0, 16, 32), (False, True), (False, True)
+    ):
+        shape, blocks = [k, n], [k // block, n] if block else [n]
+        if is_transposed:
+            shape, blocks = shape[::-1], blocks[::-1]
+        codes, zero_points = (
+            graph.constant(rng.integers(0, 2**bits, sizes).astype(kind))
+            for sizes in (shape, blocks)
+        )
+        inputs = [codes, graph.weight(*blocks, size=2.0**-bits), *[zero_points] * has_zero_points]
+        axis = int(is_transposed == bool(block))
+        weights = graph.node("DequantizeLinear", inputs, axis=axis, block_size=block)
+        if is_transposed:
+            weights = graph.node("Transpose", [weights])
+        name = f"{kind.__name__}_{block}_{is_transposed}_{has_zero_points}"
+        graph.case(name, "MatMul", x, weights)
+    check_graph(tools, tmp_path, graph, backend, graph.feeds(rows=5))
+    summary = tools.call("onnx-to-hip", tmp_path / "model.onnx", "--inspect", "--json").stdout
+    assert all(node.name in summary for node in graph.proto.node if node.op_type == "MatMul")
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_fp8_product(tools, tmp_path, rng, backend, dtype):
+    """ONNX Runtime has this one only for CUDA, so the formula is its schema's."""
+    graph, expected = Graph(rng, dtype), {}
+    x = graph.input("x", [*TOKENS, 256])
+    feeds = graph.feeds(batch=2, sequence=3)
+    for n, block in ((40, 128), (7, 32)):
+        codes = rng.normal(0, 50, (n, 256)).astype(float8_e4m3fn)
+        scales = rng.uniform(0.001, 0.002, (n, 256 // block)).astype("float32")
+        bias = rng.normal(size=n).astype(dtype)
+        inputs = (x, graph.constant(codes), graph.constant(scales), "", graph.constant(bias))
+        name = graph.case(f"by_{block}", "MatMulBlockQuantizedFp8Weight", *inputs, block_size=block)
+        weights = codes.astype(float) * scales.repeat(block, axis=1)
+        expected[name] = feeds[x].astype(float) @ weights.T + bias.astype(float)
+    model = tools.compile(graph.save(tmp_path))
+    for name, got in tools.outputs(model, feeds, expected, backend).items():
+        assert_close(got, expected[name], dtype, name)
 
 
 def test_sum_is_rounded_once(tools, tmp_path, rng, backend):

@@ -1,37 +1,33 @@
 """Our operators beside the installed ONNX and ONNX Runtime: their attributes and their opsets."""
 
 import re
-from pathlib import Path
 
 import onnx
 import onnxruntime
-import pytest
 from onnx import helper
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
 import builders
 import tiny_decoder
-from graphs import Graph
-from tables import read_table
+from graphs import Graph, claimed_operators
 
-DIALECT = Path(__file__).parents[2] / "include/onnx-to-hip/Dialect/Onnx/OnnxOps.td"
-WRITTEN_OUT = set(re.findall(r"def Onnx_(\w+)Op\b", DIALECT.read_text())) - {"Constant"}
-OPERATORS = sorted(WRITTEN_OUT | {row[0] for row in read_table("elementwise", "ELEMENTWISE")})
+ZERO = helper.make_tensor("zero", onnx.TensorProto.FLOAT, [1], [0])
 
 
-def newest_schema(operator):
-    found = [one for one in get_all_operator_schema() if one.name == operator]
-    known = [one for one in found if one.domain in ("", "com.microsoft")]
-    return max(known, key=lambda one: (one.domain == "", one.since_version))
+def test_every_attribute_and_input_is_known(work):
+    by_age = sorted(get_all_operator_schema(), key=lambda one: one.since_version)
+    newest = {(one.domain, one.name): one for one in by_age if one.domain in ("", "com.microsoft")}
+    operators = claimed_operators(work.tools, work.folder, newest) - {("", "Constant")}
+    assert {("", "Add"), ("", "Max"), ("com.microsoft", "RotaryEmbedding")} < operators
+    for operator in sorted(operators):
+        check_schema(work, newest[operator])
 
 
-@pytest.mark.parametrize("operator", OPERATORS)
-def test_every_attribute_and_input_is_known(work, operator):
-    schema = newest_schema(operator)
-    examples = {"INT": 0, "INTS": [0], "FLOAT": 0.0, "STRING": "x"}
+def check_schema(work, schema):
+    examples = {"INT": 0, "INTS": [0], "FLOAT": 0.0, "STRING": "x", "TENSOR": ZERO}
     attributes = {name: examples[one.type.name] for name, one in schema.attributes.items()}
     inputs = ["x"] * len(schema.inputs)
-    node = helper.make_node(operator, inputs, ["y"], "node", None, schema.domain, **attributes)
+    node = helper.make_node(schema.name, inputs, ["y"], "node", None, schema.domain, **attributes)
     ports = ([helper.make_tensor_value_info(name, 1, [2, 2])] for name in "xy")
     opsets = [helper.make_opsetid("", 23), helper.make_opsetid("com.microsoft", 1)]
     work.save(helper.make_model(helper.make_graph([node], "graph", *ports), opset_imports=opsets))

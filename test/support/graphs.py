@@ -1,17 +1,27 @@
 """Small ONNX graphs of any operators, and their comparison with ONNX Runtime."""
 
+import re
+
 import numpy as np
-from onnx import helper, numpy_helper
+from onnx import ValueInfoProto, helper, numpy_helper
 
 from peer import OnnxRuntime, float32_copy
 from reference import TOLERANCES, worst_row_error
 
 CONTRIB = (
+    "CausalConvWithState",
     "GatedAdd",
+    "GatedDeltaNet",
+    "GatedRMSNorm",
     "GatherBlockQuantized",
     "GroupQueryAttention",
+    "LinearAttention",
+    "LinearAttentionGate",
+    "MatMulBlockQuantizedFp8Weight",
     "MatMulNBits",
+    "MRotaryEmbedding",
     "QMoE",
+    "RotaryEmbedding",
     "SkipLayerNormalization",
     "SkipSimplifiedLayerNormalization",
 )
@@ -21,11 +31,25 @@ def onnx_type(dtype):
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
+def claimed_operators(tools, folder, operators):
+    """Those pairs of a domain and a name that the compiler does not call unsupported."""
+    nodes = [
+        helper.make_node(name, [], [f"{domain}.{name}"], domain=domain)
+        for domain, name in operators
+    ]
+    outputs = [ValueInfoProto(name=node.output[0]) for node in nodes]
+    opsets = [helper.make_opsetid("", 23), helper.make_opsetid("com.microsoft", 1)]
+    model = helper.make_model(helper.make_graph(nodes, "all", [], outputs), opset_imports=opsets)
+    (source := folder / "all.onnx").write_bytes(model.SerializeToString())
+    errors = tools.call("onnx-to-hip", source, "-o", folder / "all.so", status=1).stderr
+    return set(operators) - set(re.findall(r"operator (?:(\S+)::)?(\w+) is not supported", errors))
+
+
 class Graph:
     """Compiling costs more than running, so a graph often holds many cases, one to an output."""
 
-    def __init__(self, rng, dtype):
-        self.rng, self.dtype = rng, dtype
+    def __init__(self, rng, dtype, opset=21):
+        self.rng, self.dtype, self.opset = rng, dtype, opset
         self.proto = helper.make_graph([], "graph", [], [])
         self.inputs = {}
         self.output_types = {}
@@ -69,7 +93,7 @@ class Graph:
         return self.node(op, inputs, [self.output(name, dtype)], **attributes)
 
     def save(self, folder):
-        opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
+        opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid("com.microsoft", 1)]
         model = helper.make_model(self.proto, opset_imports=opsets, ir_version=10)
         path = folder / "model.onnx"
         path.write_bytes(model.SerializeToString())

@@ -1,7 +1,7 @@
-"""Write exports/, where onnxruntime-genai's builder has converted checkpoints from decoders/.
+"""Write exports/, where onnxruntime-genai's builder and mobius have converted from decoders/.
 
-Name one export. This needs `pip install torch transformers onnxruntime-genai onnx-ir`, and for
-Gemma 4 the builder needs transformers 5.10; the tests do not.
+Name one export. This needs `pip install torch transformers onnxruntime-genai onnx-ir mobius-onnx`,
+and for Gemma 4 the builder needs transformers 5.10; the tests do not.
 """
 
 import json
@@ -18,9 +18,18 @@ import onnxruntime_genai.models
 
 HERE = Path(__file__).parent
 WHOLE = "exclude_embeds=false"
-# The checkpoint, the provider and the builder's options.
+# The checkpoint, the provider and the builder's options. Without a provider, mobius converts.
 EXPORTS = {
     "qwen3": ("qwen3", "cpu"),
+    "qwen3-fp16-dml": ("qwen3", "dml"),
+    "qwen3-graph-qdq": (
+        "qwen3",
+        "webgpu",
+        "enable_webgpu_graph=true",
+        "use_qdq=true",
+        "shared_embeddings=false",  # Or the builder names a weight that it does not write.
+    ),
+    "qwen3-mobius": ("qwen3", None),
     "qwen3_5_moe": ("qwen3_5_moe", "cpu", WHOLE),
     "qwen3_5_moe-cuda": (
         "qwen3_5_moe",
@@ -50,18 +59,33 @@ def prepare(source):
     (source / "config.json").write_text(json.dumps(config))
 
 
-def write(name, scratch):
-    checkpoint, provider, *options = EXPORTS[name]
-    prepare(source := shutil.copytree(HERE / "decoders" / checkpoint, scratch / "in"))
+def run_builder(source, scratch, precision, provider, options):
     builder = Path(onnxruntime_genai.models.__file__).with_name("builder.py")
     sys.path.insert(0, str(builder.parent))
     folders = ["-i", source, "-o", scratch / "out", "-c", scratch / "cache"]
-    sys.argv[1:] = [*map(str, folders), "-p", "int4", "-e", provider]
+    sys.argv[1:] = [*map(str, folders), "-p", precision, "-e", provider]
     sys.argv += ["--extra_options", "hf_token=false", *options]
     runpy.run_path(str(builder), run_name="__main__")
+
+
+def run_mobius(source, scratch):
+    from mobius.__main__ import main
+
+    sys.argv[1:] = ["build", "--config", str(source), "--dtype", "f16", str(scratch / "out")]
+    main()
+
+
+def write(name, scratch):
+    checkpoint, provider, *options = EXPORTS[name]
+    prepare(source := shutil.copytree(HERE / "decoders" / checkpoint, scratch / "in"))
+    if provider:
+        run_builder(source, scratch, "fp16" if "fp16" in name else "int4", provider, options)
+    else:
+        run_mobius(source, scratch)
     (HERE / "exports" / name).mkdir(parents=True, exist_ok=True)
-    for file in KEPT:
-        shutil.copy(scratch / "out" / file, HERE / "exports" / name)
+    for file in (scratch / "out").iterdir():
+        if file.name in KEPT:
+            shutil.copy(file, HERE / "exports" / name)
 
 
 if __name__ == "__main__":

@@ -41,6 +41,30 @@ def _spell_out_qmoe(node: onnx.NodeProto, tensors: dict[str, TensorProto], prepa
         node.attribute.append(helper.make_attribute("block_size", block_size))
 
 
+def _spell_out_head_norms(graph: onnx.GraphProto, node: onnx.NodeProto) -> None:
+    """The CPU provider's GroupQueryAttention has none."""
+    epsilon = next((one.f for one in node.attribute if one.name == "qk_norm_epsilon"), 1e-6)
+    for index, gain in enumerate(node.input[14:16]):
+        x, new = node.input[index], f"{node.output[0]}/{index}/"
+        graph.node.extend(
+            [
+                helper.make_node("Constant", [], [f"{new}first"], value_ints=[0, 0, -1]),
+                helper.make_node("Shape", [gain], [f"{new}size"]),
+                helper.make_node("Concat", [f"{new}first", f"{new}size"], [f"{new}shape"], axis=0),
+                helper.make_node("Reshape", [x, f"{new}shape"], [f"{new}heads"]),
+                helper.make_node(
+                    "SimplifiedLayerNormalization",
+                    [f"{new}heads", gain],
+                    [f"{new}normed"],
+                    epsilon=epsilon,
+                ),
+                helper.make_node("Reshape", [f"{new}normed", f"{new}first"], [new]),
+            ]
+        )
+        node.input[index] = new
+    del node.input[14:]
+
+
 def float32_copy(source: Path, *, prepacked: bool = False) -> onnx.ModelProto:
     """The same model, in the form that ONNX Runtime computes most exactly."""
     model = onnx.load(source)
@@ -54,14 +78,18 @@ def float32_copy(source: Path, *, prepacked: bool = False) -> onnx.ModelProto:
             values = widened(numpy_helper.to_array(tensor))
             tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
     tensors = {tensor.name: tensor for tensor in graph.initializer}
-    for node in graph.node:
+    for node in list(graph.node):
         for item in list(node.attribute):
             if item.name in _DROPPED_ATTRIBUTES:
                 node.attribute.remove(item)
             elif node.op_type == "Cast" and item.name == "to" and item.i in _HALF_TYPES:
                 item.i = TensorProto.FLOAT
+            elif item.t.data_type in _HALF_TYPES:
+                item.t.CopyFrom(numpy_helper.from_array(widened(numpy_helper.to_array(item.t))))
         if node.op_type == "QMoE":
             _spell_out_qmoe(node, tensors, prepacked)
+        elif node.op_type == "GroupQueryAttention" and any(node.input[14:16]):
+            _spell_out_head_norms(graph, node)
     return model
 
 
@@ -69,6 +97,8 @@ class OnnxRuntime:
     def __init__(self, model: Path | onnx.ModelProto, threads: int = 1) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
+        # Or it would join DequantizeLinear to MatMul, and quantize the activations.
+        options.add_session_config_entry("session.disable_quant_qdq", "1")
         source = model if isinstance(model, Path) else model.SerializeToString()
         self._session = onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
 

@@ -4,6 +4,7 @@ Where two experts or two tokens are within rounding of each other, float16 may r
 other one. Tests stay clear of that by ONNX Runtime's values alone, never by our own.
 """
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,7 +21,7 @@ def _near_ties(logits, k):
     if k >= logits.shape[-1]:
         return np.zeros(len(logits), bool)
     falling = -np.sort(-logits)
-    return falling[:, k - 1] - falling[:, k] < NEAR_TIE * logits.std()
+    return falling[:, k - 1] - falling[:, k] < NEAR_TIE * logits[np.isfinite(logits)].std()
 
 
 @dataclass
@@ -38,18 +39,21 @@ class Pass:
 
 
 class PeerDecoder:
-    def __init__(self, source, *, prepacked=False):
+    def __init__(self, source, *, prepacked=False, empty_past=None):
+        """Without `empty_past`, each attention must follow a packed MatMulNBits."""
         model = float32_copy(source, prepacked=prepacked)
         graph = model.graph
         self.vocabulary = graph.output[0].type.tensor_type.shape.dim[-1].dim_value
-        self._routers, self._empty_past, self.window = {}, {}, 0
+        self._routers, self._empty_past, self.window = {}, dict(empty_past or {}), 0
+        ranks = {one.name: len(one.type.tensor_type.shape.dim) for one in graph.input}
+        self._position_rank = ranks.get("position_ids")
         widths = {}
         for node in graph.node:
             given = {item.name: helper.get_attribute_value(item) for item in node.attribute}
             if node.op_type == "QMoE":
                 self._routers[node.input[1]] = given["k"]
                 graph.output.add(name=node.input[1])
-            elif node.op_type == "GroupQueryAttention":
+            elif node.op_type == "GroupQueryAttention" and not empty_past:
                 self.window = max(self.window, given.get("local_window_size", 0))
                 # The past's head size is symbolic, so it comes from the projection's width.
                 size = widths[node.input[0]] // (given["num_heads"] + 2 * given["kv_num_heads"])
@@ -60,16 +64,17 @@ class PeerDecoder:
         self._session = OnnxRuntime(model)
 
     def run(self, ids, before=None):
-        past = self._empty_past
+        past, total = self._empty_past, len(ids)
         if before:
-            past = {
-                name: before.outputs[name.replace("past_key_values", "present")] for name in past
-            }
-        total = next(iter(past.values())).shape[2] + len(ids)
+            past = {name: before.outputs[re.sub(r"^\w+", "present", name)] for name in past}
+            total += before.feeds["attention_mask"].size
         feeds = {"input_ids": np.array([ids]), "attention_mask": np.ones((1, total), np.int64)}
+        if self._position_rank:
+            shape = (3, 1, 1)[-self._position_rank :]
+            feeds["position_ids"] = np.tile(np.arange(total - len(ids), total), shape)
         outputs = self._session.run_widened(feeds | past)
         ties = [_near_ties(outputs.pop(name), k) for name, k in self._routers.items()]
-        return Pass(feeds | past, outputs, np.any(ties, axis=0))
+        return Pass(feeds | past, outputs, np.any([np.zeros(len(ids)), *ties], axis=0))
 
     def clear_ids(self, rng, count, start=()):
         """Random ids after `start`. A token only affects later ones, so each is redrawn alone."""
