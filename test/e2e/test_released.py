@@ -30,7 +30,7 @@ def test_answers(tools, backend, name):
     assert all(worst_row_error(found[one], expected[one]) <= TOLERANCE for one in expected)
 
 
-@each("*/decoder")
+@each("*/*decoder")
 def test_decoding(decoder_driver, backend, name):
     folder = RELEASED / name
     [ids], [logits] = stored(folder, "in:")["input_ids"], stored(folder, "out:")["logits"]

@@ -4,6 +4,7 @@ Name one export. This needs `pip install torch transformers onnxruntime-genai on
 and for Gemma 4 the builder needs transformers 5.10; the tests do not.
 """
 
+import contextlib
 import json
 import runpy
 import shutil
@@ -71,8 +72,10 @@ def run_builder(source, scratch, precision, provider, options):
 def run_mobius(source, scratch):
     from mobius.__main__ import main
 
-    sys.argv[1:] = ["build", "--config", str(source), "--dtype", "f16", str(scratch / "out")]
-    main()
+    sys.argv[1:] = ["build", "--config", source.name, "--dtype", "f16", "out"]
+    sys.argv += ["--runtime", "ort-genai"]
+    with contextlib.chdir(scratch):  # It writes the path into the model.
+        main()
 
 
 def write(name, scratch):

@@ -4,6 +4,7 @@ Where two experts or two tokens are within rounding of each other, float16 may r
 other one. Tests stay clear of that by ONNX Runtime's values alone, never by our own.
 """
 
+import json
 import re
 from dataclasses import dataclass
 
@@ -22,6 +23,19 @@ def _near_ties(logits, k):
         return np.zeros(len(logits), bool)
     falling = -np.sort(-logits)
     return falling[:, k - 1] - falling[:, k] < NEAR_TIE * logits[np.isfinite(logits)].std()
+
+
+def summary_of(tools, source):
+    return json.loads(tools.call("onnx-to-hip", source, "--inspect", "--json").stdout)
+
+
+def empty_past(summary):
+    """Of one sequence. The compiler's summary has the head sizes that exports leave symbolic."""
+    pasts = {one["name"]: one["shape"] for one in summary["inputs"] if "past" in one["name"]}
+    return {
+        name: np.zeros([1, *(int(size) if size.isdigit() else 0 for size in shape[1:])], np.float32)
+        for name, shape in pasts.items()
+    }
 
 
 @dataclass

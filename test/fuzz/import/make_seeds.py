@@ -1,18 +1,21 @@
-"""Writes seeds/. Run it with PYTHONPATH=test/python:tools/bench:build/lib/python."""
+"""Writes seeds/. Run it with PYTHONPATH=test/support:tools/bench:build/lib/python."""
 
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from ml_dtypes import int4
+import onnx
 from onnx import helper
 from onnx.external_data_helper import set_external_data
 
 import builders
 import tiny_decoder
 from graphs import Graph
+from tiny_deepseek import DeepSeek
 
 LARGEST_EMBEDDED = 128
+EXPORTS = Path(__file__).parents[2] / "support/exports"
 
 
 def shapes(graph):
@@ -55,6 +58,9 @@ def models():
         fill(graph)
         yield fill.__name__, helper.make_model(graph.proto)
     yield "decoder", tiny_decoder.build(replace(tiny_decoder.TINY, layers=1))[0]
+    yield "deepseek", helper.make_model(DeepSeek(rng).proto)
+    for name in ("lfm2_moe", "qwen3-graph-qdq", "qwen3_5_moe", "qwen3_5_moe-cuda"):
+        yield name, onnx.load(EXPORTS / name / "model.onnx")
 
 
 def main():
