@@ -122,13 +122,11 @@ RT_DEVICE void convolution_step(const rt_convolution_args &job, const Grid &grid
     for (int tap = 0; tap < RT_MOST_STEP_TAPS; tap++) {
       const int time = now - state + tap;
       if (tap >= taps) continue;
-      const Elements from =
-          time < 0
-              ? Elements(job.past, job.type,
-                         offset(sequence, channel, time + state, state, job.state_channels_last))
-              : Elements(job.input, job.type,
-                         offset(sequence, channel, time, length, job.channels_last));
-      if (time >= 0 || job.past) inputs[tap] = loadBits(from.bytes, 0, job.type);
+      const void *from = time < 0 ? job.past : job.input;
+      const int64_t at =
+          time < 0 ? offset(sequence, channel, time + state, state, job.state_channels_last)
+                   : offset(sequence, channel, time, length, job.channels_last);
+      if (from) inputs[tap] = loadBits(Elements(from, job.type, at).bytes, 0, job.type);
       weights[tap] = loadBits(Elements(job.weights, job.type, channel * taps).bytes, tap, job.type);
     }
     float sum = job.bias ? Elements(job.bias, job.type, channel).load() : 0;
