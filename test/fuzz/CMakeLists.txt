@@ -9,7 +9,8 @@ function(add_fuzzer name)
 endfunction()
 
 add_fuzzer(arguments
-  arguments/draw.c arguments/main.c arguments/matrix_calls.c arguments/op_calls.c)
+  arguments/draw.c arguments/main.c arguments/matrix_calls.c arguments/moving_calls.c
+  arguments/op_calls.c arguments/sequence_calls.c)
 target_link_libraries(fuzz-arguments PRIVATE runtime runtime-headers)
 
 set(reader convert.c npy.c npy_header.c output_file.c)

@@ -52,6 +52,14 @@ int32_t draw_float_type(void) {
   return draw_type(types[draw_choice(COUNT(types))]);
 }
 
+int32_t draw_integer_type(void) { return draw_type(draw_flag() ? RT_TYPE_INT32 : RT_TYPE_INT64); }
+
+int32_t draw_number_type(void) { return draw_flag() ? draw_integer_type() : draw_float_type(); }
+
+int32_t draw_value_type(void) { return draw_choice(6) ? draw_number_type() : RT_TYPE_BOOL; }
+
+int32_t draw_switch(void) { return (int32_t)draw_size(0, 1); }
+
 float draw_float(float usual) {
   static const float wild[] = {0, -1, 1e-45f, 3e38f, -3e38f, INFINITY, -INFINITY, NAN};
   return goes_wild() ? wild[draw_choice(COUNT(wild))] : usual;
@@ -69,6 +77,10 @@ int64_t product_of(const int64_t *factors, size_t count) {
 int64_t quotient(int64_t value, int64_t divisor) {
   return value > 0 && divisor > 0 ? (value - 1) / divisor + 1 : 0;
 }
+
+int64_t sum(int64_t a, int64_t b) { return (int64_t)((uint64_t)a + (uint64_t)b); }
+
+int64_t packed_bytes(int64_t codes, int64_t bits) { return quotient(PRODUCT(codes, bits), 8); }
 
 static uint8_t *allocate(size_t bytes) {
   uint8_t *block = calloc(bytes, 1); /* NOLINT(clang-analyzer-optin.portability.UnixAPI) */
@@ -113,6 +125,12 @@ void *draw_integers(int32_t type, int64_t count, int32_t least, int32_t most) {
     memcpy(data + rt_bytes_of(type, i), &value, rt_type_size(type));
   }
   return data;
+}
+
+const int64_t *draw_sizes(int64_t count, int32_t least, int32_t most) {
+  int64_t *sizes = (int64_t *)allocate((size_t)count * sizeof *sizes);
+  for (int64_t i = 0; i < count; i++) sizes[i] = draw_size(least, most);
+  return sizes;
 }
 
 bool drew_too_much(void) { return source.too_much; }

@@ -14,7 +14,7 @@ static void choose_format(rt_fc *fc, bool padded) {
   fc->block_size = padded || draw_flag() ? 16 << draw_choice(4) : 0;
   fc->scale_type = draw_float_type();
   if (kind < 3) {
-    fc->bits = 2 << kind;
+    fc->bits = kind ? 2 << kind : 2 + draw_flag();
     if (draw_flag()) fc->zp_type = draw_flag() ? RT_TYPE_UINT8 : draw_float_type();
   } else if (kind < 5) {
     fc->bits = 4;
@@ -24,7 +24,7 @@ static void choose_format(rt_fc *fc, bool padded) {
   } else {
     fc->bits = 8;
     fc->code_type = RT_TYPE_FLOAT8E4M3FN;
-    fc->square_blocks = fc->block_size != 0;
+    fc->square_blocks = fc->block_size && draw_flag();
     if (!fc->block_size) fc->scale_type = RT_TYPE_NONE;
   }
 }
@@ -44,12 +44,12 @@ static void draw_format(rt_fc *fc, bool padded) {
 static const rt_fc *draw_fc(int64_t groups, int64_t n, int64_t k, bool padded) {
   rt_fc fc = {.n = n, .k = k};
   draw_format(&fc, padded);
-  const int64_t per_byte = quotient(8, fc.bits);
   const int64_t blocks = fc.block_size ? quotient(k, fc.block_size) : 1;
-  const int64_t row_bytes = quotient(padded ? PRODUCT(blocks, fc.block_size) : k, per_byte);
+  const int64_t row_bytes = packed_bytes(padded ? PRODUCT(blocks, fc.block_size) : k, fc.bits);
   int64_t zero_points = PRODUCT(n, blocks);
   if (fc.zp_type == RT_TYPE_UINT8)
-    zero_points = fc.block_size ? PRODUCT(n, quotient(blocks, per_byte)) : quotient(n, per_byte);
+    zero_points =
+        fc.block_size ? PRODUCT(n, packed_bytes(blocks, fc.bits)) : packed_bytes(n, fc.bits);
   const int64_t scale_rows = fc.square_blocks ? quotient(n, fc.block_size) : n;
   fc.weights = draw_span(RT_TYPE_UINT8, PRODUCT(groups, n, row_bytes));
   fc.scales = draw_span(fc.scale_type, PRODUCT(groups, scale_rows, blocks));
@@ -70,7 +70,8 @@ static int64_t draw_side(void) {
 
 static void draw_experts(rt_qmoe_args *args, int64_t hidden) {
   const int64_t inter = draw_side();
-  const bool holds_up_rows = args->activation <= RT_ACTIVATION_SWIGLU_HALVES;
+  const bool holds_up_rows = args->activation <= RT_ACTIVATION_SWIGLU_HALVES ||
+                             args->activation >= RT_ACTIVATION_GEGLU_INTERLEAVED;
   const int64_t rows = PRODUCT(inter, holds_up_rows ? 2 : 1);
   args->fc1 = draw_fc(args->experts, draw_usually(rows), hidden, false);
   args->fc2 = draw_fc(args->experts, draw_usually(hidden), draw_usually(inter), false);
@@ -86,9 +87,12 @@ rt_status call_qmoe(rt_context *context) {
   args.top_k = draw_size(1, 3);
   args.router_type = draw_float_type();
   args.router_weights_type = draw_float_type();
-  args.normalize_routing_weights = (int32_t)draw_size(0, 1);
+  args.normalize_routing_weights = draw_switch();
   args.use_sparse_mixer = (int32_t)draw_size(0, args.top_k == 2);
-  args.activation = (int32_t)draw_size(RT_ACTIVATION_SWIGLU_INTERLEAVED, RT_ACTIVATION_IDENTITY);
+  args.activation =
+      (int32_t)draw_size(RT_ACTIVATION_SWIGLU_INTERLEAVED, RT_ACTIVATION_GEGLU_HALVES);
+  args.swiglu_limit_after_activation = draw_switch();
+  args.router_weights_epsilon = draw_float(0);
   args.activation_alpha = draw_float(1.702f);
   args.activation_beta = draw_float(1);
   args.swiglu_limit = draw_float(7);
@@ -105,7 +109,8 @@ rt_status call_matmul(rt_context *context) {
   rt_matmul_nbits_args args = {.type = draw_float_type()};
   args.rows = draw_size(0, 40);
   const int64_t n = draw_size(1, 70), k = draw_side();
-  args.fc = draw_fc(1, n, k, true);
+  args.tight_rows = draw_switch();
+  args.fc = draw_fc(1, n, k, !args.tight_rows);
   args.input = draw_tensor(args.type, PRODUCT(args.rows, k));
   args.output = draw_tensor(args.type, PRODUCT(args.rows, n));
   return CALL(wrap_matmul_nbits, context, args);

@@ -8,9 +8,9 @@
 #include "hip-run/convert.h"
 #include "report.h"
 
-static const int32_t types[] = {RT_TYPE_FLOAT32,      RT_TYPE_FLOAT16,   RT_TYPE_BFLOAT16,
-                                RT_TYPE_UINT8,        RT_TYPE_INT32,     RT_TYPE_INT64,
-                                RT_TYPE_FLOAT8E4M3FN, RT_TYPE_FLOAT8E8M0};
+static const int32_t types[] = {RT_TYPE_FLOAT32,      RT_TYPE_FLOAT16,    RT_TYPE_BFLOAT16,
+                                RT_TYPE_UINT8,        RT_TYPE_INT32,      RT_TYPE_INT64,
+                                RT_TYPE_FLOAT8E4M3FN, RT_TYPE_FLOAT8E8M0, RT_TYPE_BOOL};
 
 static int errors;
 
