@@ -89,10 +89,10 @@ rt_status rt_enqueue_concat(rt_context *context, rt_concat_args *args) {
                               (args->right_width ? (uintptr_t)args->right : 0);
   const int32_t bytes =
       widest_element(addresses | rt_bytes_of(args->type, args->left_width | args->right_width));
-  const int64_t joined = bytes / rt_bytes_of(args->type, 1);
-  args->left_width /= joined;
-  args->right_width /= joined;
-  const rt_concat_job job = {
-      .count = operands[0].count / joined, .args = *args, .element_bytes = bytes};
+  args->left_width = rt_bytes_of(args->type, args->left_width) / bytes;
+  args->right_width = rt_bytes_of(args->type, args->right_width) / bytes;
+  const rt_concat_job job = {.count = rt_bytes_of(args->type, operands[0].count) / bytes,
+                             .args = *args,
+                             .element_bytes = bytes};
   return context->backend->concat(context->device, &job);
 }

@@ -6,7 +6,8 @@
 static rt_status permute(rt_error *error, const rt_transpose_args *args, int64_t *shape,
                          int64_t *strides) {
   RT_TRY(rt_check_sizes(error, "a size", args->shape, args->rank));
-  RT_TRY(rt_check_equal(error, "perm_count", args->perm ? args->perm_count : 0, args->rank));
+  RT_TRY(rt_check_equal(error, "perm_count", args->perm_count, args->rank));
+  if (args->rank && !args->perm) return rt_fail(error, RT_INVALID_ARGUMENT, "perm is NULL");
   const int32_t rank = (int32_t)args->rank;
   for (int32_t axis = 0; axis < rank; axis++) {
     RT_TRY(rt_check_within(error, "an axis of perm", args->perm[axis], 0, rank - 1));

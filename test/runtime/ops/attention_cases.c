@@ -163,6 +163,7 @@ static const attention_case general_cases[] = {
      .fault = "node: nonpad_kv_seqlen holds -7, expected 0 to 2"},
 
     {"bias", 5, 140, 2, 2, 16, 2, .softcap = 3, .bias_type = F32, .blind_token = 2},
+    {"bias, keys not split", 2, 140, 2, 1, 136, .bias_type = F16, .invariant = true},
     {"bias for all heads", 40, 0, 2, 1, 16, 2, .lookahead = ALL, .ends = BY_SHAPE, .bias_type = F16,
      .bias_repeats = 2, .blind_token = 39},
     {"bias for all tokens", 3, 70, 3, 1, 136, 2, .sinks = 1, .bias_type = BF16, .bias_repeats = 5},

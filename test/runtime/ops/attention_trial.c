@@ -161,6 +161,7 @@ void try_attention(const attention_case *test, int32_t type) {
                   test->name, test->length, test->past_length, test->kv_heads, test->group,
                   test->head_size, rt_type_name(type)))
     return;
+  if (test->invariant) be_batch_invariant();
   const int64_t new_keys = test->cache == BORROWED ? 0 : test->length + test->extra_keys;
   const int64_t reused_room = test->cache == FIXED ? new_keys : 0;
   attention_trial t = {test, .total = test->past_length + new_keys - reused_room,

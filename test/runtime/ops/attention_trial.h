@@ -38,6 +38,7 @@ typedef struct attention_case {
   double hiding;       /* What a float bias hides a key with. 0 is -infinity. */
   int64_t blind_token; /* If not 0, the bias hides all from that token. */
   bool bias_is_padding;
+  bool invariant;  /* Then one workgroup takes all of a row's keys, however large the device is. */
   int score_stage; /* One more than the call's, or 0 for no scores. */
 } attention_case;
 

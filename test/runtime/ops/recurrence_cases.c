@@ -17,6 +17,7 @@ typedef struct recurrence_case {
   enum { FINAL, WITH_GAINS, WITH_LOGARITHMS } gates;
   double decay;               /* The usual size of a decay's logarithm. 0 is 0.1. */
   int64_t forgets_at;         /* If not 0, that token's decay is -infinity. */
+  int64_t blank_at;           /* If not 0, that token's query and key are zeros. */
   int shifts[3], state_shift; /* Exponents of two. */
   bool same_keys; /* All of a head's are nearly one, so that each token undoes the one before. */
   bool packed, no_past, normalizes, decays_by_key, shares_rates, values_come_first;
@@ -55,6 +56,7 @@ static const recurrence_case recurrence_cases[] = {
     {"one key again and again", 64, {1, 1, 1}, 32, 16, .decay = 0.01, .same_keys = true},
     {"state past float16", 40, {1, 1, 1}, 32, 16, .shifts = {-8, 0, 13}, .state_shift = 18},
     {"tiny state", 40, {1, 1, 1}, 32, 16, .shifts = {10, 0, -12}, .state_shift = -20},
+    {"a key of zeros", 40, {1, 1, 1}, 32, 16, .blank_at = 7, .shifts = {8, 8}, .normalizes = true},
     {"large keys", 40, {1, 1, 1}, 32, 16, .shifts = {14, 14}, .normalizes = true},
     {"small keys", 40, {1, 1, 1}, 32, 16, .shifts = {-9, -9}, .normalizes = true},
 };
@@ -90,6 +92,7 @@ static void make_tokens(trial *t) {
     for (int64_t i = 0; i < tokens * width; i++) {
       const int64_t at = place_of(t, part, i / width, 0) + i % width;
       const bool repeats = test->same_keys && part == KEY && i >= width;
+      if (test->blank_at && i / width == test->blank_at && part != VALUE) set(own, at, 0);
       set(own, at,
           repeats ? get(own, i % width) + get(own, at) * factor / 16 : get(own, at) * factor);
     }
