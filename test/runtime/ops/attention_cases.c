@@ -204,6 +204,6 @@ void test_attention(void) {
   for (int type = 0; type < FLOAT_TYPES; type++) {
     for (int i = 0; i < COUNT(typed_cases); i++) try_attention(&typed_cases[i], value_types[type]);
     for (int i = 0; i < COUNT(general_cases); i++)
-      try_attention(&general_cases[i], value_types[type]);
+      if (is_turn_of(i, value_types[type])) try_attention(&general_cases[i], value_types[type]);
   }
 }

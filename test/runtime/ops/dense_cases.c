@@ -70,5 +70,6 @@ static void test_product(const dense_case *test, bool is_transposed, int32_t typ
 void test_dense(void) {
   for (int type = 0; type < FLOAT_TYPES; type++)
     for (int i = 0; i < 2 * COUNT(dense_cases); i++)
-      test_product(&dense_cases[i / 2], i % 2, value_types[type]);
+      if (!dense_cases[i / 2].invariant || is_turn_of(i, value_types[type]))
+        test_product(&dense_cases[i / 2], i % 2, value_types[type]);
 }

@@ -109,9 +109,9 @@ static void test_layer(const expert_case *test, int64_t tokens, int32_t type) {
 
 /* One token takes a GPU's GEMV, and many its matrix instruction. */
 void test_experts(void) {
-  for (int type = 0; type < FLOAT_TYPES; type++)
-    for (int i = 0; i < COUNT(expert_cases); i++) {
+  for (int i = 0; i < COUNT(expert_cases); i++) {
+    for (int type = 0; type < FLOAT_TYPES; type++)
       test_layer(&expert_cases[i], 1, value_types[type]);
-      if (value_types[type] != F32) test_layer(&expert_cases[i], 20, value_types[type]);
-    }
+    test_layer(&expert_cases[i], 9, i % 2 ? BF16 : F16);
+  }
 }

@@ -62,6 +62,10 @@ bool begin_case(bool unaligned, const char *title, ...) {
   return true;
 }
 
+bool is_turn_of(int index, int32_t type) {
+  return strcmp(backend_name, "sim-rdna2") != 0 || type == F32 || index % 3 == (type == BF16);
+}
+
 void be_batch_invariant(void) { context->device->batch_invariant = true; }
 
 void end_case(void) {

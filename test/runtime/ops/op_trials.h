@@ -17,6 +17,9 @@ extern rt_context *context;
 
 /* False if the case is not selected. Unaligned tensors start one element into their memory. */
 __attribute__((format(printf, 2, 3))) bool begin_case(bool unaligned, const char *title, ...);
+/* The simulated RDNA2 spells its matrix instruction out in shuffles, which is slow. So there a list
+ * of cases for that instruction gives each 16-bit type a third of them. Elsewhere this is true. */
+bool is_turn_of(int index, int32_t type);
 /* Until the case ends, the context plans as one that was created with batch_invariant. */
 void be_batch_invariant(void);
 /* Counts the case, and frees its tensors. */

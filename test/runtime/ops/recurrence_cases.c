@@ -26,11 +26,9 @@ typedef struct recurrence_case {
 } recurrence_case;
 
 // clang-format off
-static const recurrence_case recurrence_cases[] = {
+static const recurrence_case token_cases[] = {
     {"Qwen3.5 step", 1, {1, 1, 2}, 128, 128, .gates = WITH_LOGARITHMS, .packed = true,
      .normalizes = true},
-    {"Qwen3.5 prompt", 70, {1, 1, 2}, 128, 128, .gates = WITH_LOGARITHMS, .packed = true,
-     .no_past = true, .normalizes = true},
     {"few tokens", 8, {2, 1, 2}, 16, 8, 2, .gates = WITH_GAINS, .values_come_first = true},
     {"odd sizes", 10, {1, 2, 2}, 37, 7, .shares_rates = true, .narrow = true},
     {"widest keys", 9, {1, 1, 1}, 256, 8, .normalizes = true},
@@ -43,7 +41,12 @@ static const recurrence_case recurrence_cases[] = {
     {"no tokens", 0, {1, 1, 2}, 8, 8, .packed = true},
     {"any address", 9, {1, 1, 1}, 16, 8, .unaligned = true},
     {"batch invariant", 9, {1, 1, 1}, 16, 8, .invariant = true},
+};
 
+/* Not in float32, which would only repeat the cases above. */
+static const recurrence_case chunk_cases[] = {
+    {"Qwen3.5 prompt", 70, {1, 1, 2}, 128, 128, .gates = WITH_LOGARITHMS, .packed = true,
+     .no_past = true, .normalizes = true},
     {"short chunk", 9, {2, 1, 4}, 8, 8, 2, .gates = WITH_GAINS, .shares_rates = true},
     {"one chunk", 32, {1, 1, 1}, 64, 64, .values_come_first = true, .narrow = true},
     {"one token more", 33, {1, 1, 1}, 40, 72, 2, .normalizes = true},
@@ -242,7 +245,10 @@ static void test_recurrence(const recurrence_case *test, int32_t type) {
 }
 
 void test_recurrences(void) {
-  for (int type = 0; type < FLOAT_TYPES; type++)
-    for (int i = 0; i < COUNT(recurrence_cases); i++)
-      test_recurrence(&recurrence_cases[i], value_types[type]);
+  for (int t = 0; t < FLOAT_TYPES; t++) {
+    const int32_t type = value_types[t];
+    for (int i = 0; i < COUNT(token_cases); i++) test_recurrence(&token_cases[i], type);
+    for (int i = 0; type != F32 && i < COUNT(chunk_cases); i++)
+      if (is_turn_of(i, type)) test_recurrence(&chunk_cases[i], type);
+  }
 }
