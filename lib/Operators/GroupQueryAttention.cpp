@@ -58,7 +58,7 @@ void checkRotary(Inference &check, GroupQueryAttentionOp op, const Operand &quer
   check.dimensions(sines, check.sizes.shape(cosines.value));
 }
 
-APFloat normEpsilon(GroupQueryAttentionOp op, std::optional<APFloat> own) {
+APFloat normEpsilon(GroupQueryAttentionOp op, const std::optional<APFloat> &own) {
   return own.value_or(op.getQkNormEpsilon().value_or(APFloat(1e-6F)));
 }
 

@@ -27,6 +27,21 @@ SizeList unknownAmong(ArrayRef<Size> shape) {
   return llvm::filter_to_vector<4>(shape, [](Size size) { return !size.known; });
 }
 
+/// Planning memory follows each buffer through its aliases, in quadratic time if those form a
+/// chain.
+bool endsLongChainOfAliases(Value tensor) {
+  constexpr int kLongestChain = 16;
+  for (int length = 0; length < kLongestChain; ++length) {
+    if (auto view = tensor.getDefiningOp<hip::ViewOp>())
+      tensor = view.getSource();
+    else if (auto shortcut = tensor.getDefiningOp<hip::ShortcutOp>())
+      tensor = shortcut.getSource();
+    else
+      return false;
+  }
+  return true;
+}
+
 } // namespace
 
 Value BlockLowering::empty(Type element, ArrayRef<Size> shape) {
@@ -112,7 +127,8 @@ Value BlockLowering::strided(Value tensor, ArrayRef<Size> shape, ArrayRef<Size> 
         loc, isDense, holds(arith::CmpIPredicate::sle, index(size), 1));
     isInOrder = builder.createOrFold<arith::AndIOp>(loc, isInOrder, fits);
   }
-  bool mayBeInOrder = getConstantIntValue(isInOrder) != 0;
+  bool mayBeInOrder =
+      getConstantIntValue(isInOrder) != 0 && !endsLongChainOfAliases(onDevice(tensor));
   Value copy = call<hip::StridedOp>(
                    {{"shape", indices(shape)},
                     {"strides", indices(strides)},

@@ -124,6 +124,14 @@ def test_longest_shape_arithmetic_takes_linear_time(work, rng):
     capped(work, status=0)
 
 
+def test_chain_of_shortcuts_is_broken_by_copies(work, rng):
+    graph = chain(rng, 40, "Transpose")
+    graph.proto.input[0].type.tensor_type.shape.dim.add(dim_param="m")
+    graph.save(work.folder)
+    work.compile("--emit=hip")
+    assert work.output.read_text().count("hip.shortcut") == 38
+
+
 def test_stack_does_not_grow_with_the_model(work, rng):
     def stack_slots(length):
         chain(rng, length, "Sigmoid").save(work.folder)
