@@ -68,6 +68,23 @@ def test_export(tools, decoder_driver, tmp_path, rng, backend, name):
     export.check_decoder(decoder_driver, rng, backend)
 
 
+@pytest.mark.parametrize("name", ["qwen3-fp16-dml", "qwen3-graph-qdq"])
+def test_cache_and_mask_of_fixed_size(tools, tmp_path, rng, backend, name):
+    """As onnxruntime-genai feeds them when it captures a graph."""
+
+    def padded(x, axis):
+        return np.pad(x, [(0, (16 - x.shape[axis]) * (each == axis)) for each in range(x.ndim)])
+
+    export = Export(tools, EXPORTS / name / "model.onnx", tmp_path)
+    prompt = export.peer.run(export.peer.clear_ids(rng, 6))
+    for theirs in (prompt, export.peer.run([3], prompt)):
+        feeds = {n: padded(x, 2) if "past" in n else x for n, x in theirs.feeds.items()}
+        feeds["attention_mask"] = padded(feeds["attention_mask"], 1)
+        got = export.run(feeds, ["logits", "present.0.key"], backend)
+        assert got["present.0.key"].shape[2] == 16
+        assert worst_row_error(got["logits"][0], theirs.logits) <= export.tolerance
+
+
 @pytest.mark.parametrize(
     ("name", "absent"),
     [
@@ -92,6 +109,15 @@ def test_spelled_out_mask_and_router(tools, decoder_driver, tmp_path, rng, backe
     export = Export(tools, source, tmp_path)
     export.check_plain_runs(rng, backend)
     export.check_decoder(decoder_driver, rng, backend)
+
+
+def test_another_mask_is_taken_as_it_is(tools, tmp_path, rng):
+    source = DeepSeek(rng, hiding=-1).save(tmp_path)
+    summary = summary_of(tools, source)
+    assert "cannot feed its input 'past.key'" in summary["cannot_generate"]
+    prompt = PeerDecoder(source, empty_past=empty_past(summary)).run([1, 2, 3])
+    got = tools.outputs(tools.compile(source), prompt.feeds, ["logits"], "cpu")
+    assert worst_row_error(got["logits"][0], prompt.logits) <= TOLERANCES["float32"]
 
 
 def test_spelled_out_mask_may_pad_on_either_side(tools, tmp_path, rng, backend):

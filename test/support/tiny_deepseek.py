@@ -11,12 +11,12 @@ TOKENS = ["batch", "length"]
 class DeepSeek(Graph):
     HIDDEN, VOCABULARY, GROUPS, EXPERTS = 32, 40, 4, 12
 
-    def __init__(self, rng):
+    def __init__(self, rng, hiding=-65504):
         super().__init__(rng, "float32", opset=24)
         ids = self.input("input_ids", TOKENS, "int64")
         self.proto.output.append(self._declare("logits", None, [*TOKENS, self.VOCABULARY]))
         x = self.node("Gather", [self.weight(self.VOCABULARY, self.HIDDEN), ids])
-        x = self.node("Add", [x, self.attention(x, self.mask(ids))])
+        x = self.node("Add", [x, self.attention(x, self.mask(ids, hiding))])
         x = self.node("Add", [x, self.experts(x)])
         self.node("Identity", [self.project(x, self.VOCABULARY)], ["logits"])
 
@@ -26,7 +26,7 @@ class DeepSeek(Graph):
     def given(self, op, x, *constants, **attributes):
         return self.node(op, [x, *map(self.constant, constants)], **attributes)
 
-    def mask(self, ids):
+    def mask(self, ids, hiding):
         mask = self.input("attention_mask", ["batch", "total"], "int64")
         length, total = (self.node("Shape", [one], start=1) for one in (ids, mask))
         keys = self.given("CumSum", mask, 1)
@@ -35,7 +35,7 @@ class DeepSeek(Graph):
         ranks = [self.given("Unsqueeze", queries, [2]), self.given("Unsqueeze", keys, [1])]
         exists = self.node("Cast", [self.given("Unsqueeze", mask, [1])], to=onnx_type(bool))
         seen = self.node("And", [exists, self.node("GreaterOrEqual", ranks)])
-        bias = self.given("Where", seen, np.float32(0), np.float32(-65504))
+        bias = self.given("Where", seen, np.float32(0), np.float32(hiding))
         return self.given("Unsqueeze", bias, [1])
 
     def attention(self, x, bias):

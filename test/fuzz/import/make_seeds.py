@@ -4,8 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from ml_dtypes import int4
 import onnx
+from ml_dtypes import int4
 from onnx import helper
 from onnx.external_data_helper import set_external_data
 
