@@ -42,6 +42,12 @@ foreach(backend sim-rdna3 sim-rdna4 sim-cdna sim-rdna2 sim-cdna4)
   endif()
 endforeach()
 
+if(ONNX_TO_HIP_COMPILER AND TARGET runtime-sim-rdna3)
+  add_test(NAME exports-sim-rdna3 COMMAND ${ONNX_TO_HIP_PYTHON} -m pytest
+    ${CMAKE_CURRENT_SOURCE_DIR}/test_exports.py --bin=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} --backend=sim-rdna3)
+  set_tests_properties(exports-sim-rdna3 PROPERTIES ENVIRONMENT "${environment}")
+endif()
+
 if(ONNX_TO_HIP_COMPILER)
   add_test(NAME trained-models COMMAND ${ONNX_TO_HIP_PYTHON} -m pytest ${trained}
     --bin=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} --backend=${all_backends})
