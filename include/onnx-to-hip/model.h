@@ -72,8 +72,9 @@ rt_status rt_model_describe(rt_context *context, const rt_program *program, rt_m
 rt_status rt_model_create(rt_context *context, const rt_program *program, rt_model **model);
 
 /* Optional. Checks the inputs' shapes, sets each output's type, rank and shape, and reserves the
- * working memory of such a run. It reads no tensor's data. An output whose data is NULL also has
- * its bytes set to the size that it needs. */
+ * working memory of such a run. It reads no data but that of a host input which is one int32, since
+ * that may decide a shape. An output whose data is NULL also has its bytes set to the size that it
+ * needs. */
 rt_status rt_model_prepare(rt_model *model, const rt_run_args *args);
 
 /* Runs on the context's stream. With only device tensors it just enqueues; with any host tensor it

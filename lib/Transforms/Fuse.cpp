@@ -2,6 +2,7 @@
 #include "onnx-to-hip/Conversion/Passes.h"
 #include "onnx-to-hip/Dialect/Hip/HipOps.h"
 #include "onnx-to-hip/Dialect/Tensors.h"
+#include "onnx-to-hip/limits.h"
 #include "tables/calls.h"
 
 using namespace mlir;
@@ -107,11 +108,38 @@ LogicalResult normalizeWithoutCasts(hip::MapOp narrowing, PatternRewriter &rewri
   return success();
 }
 
+/// A router's matrix is so small that the norm before it can multiply by it too.
+LogicalResult projectInNorm(hip::DenseOp product, PatternRewriter &rewriter) {
+  auto norm = product.getLeft().getDefiningOp<hip::NormOp>();
+  ArrayRef<int64_t> shape = shapedType(product.getRight()).getShape();
+  if (!norm || norm.getProjection() || product.getLeft() != norm->getResult(0) ||
+      product.getIsTransposed() || !product.getRight().getDefiningOp<hip::ConstantOp>() ||
+      shape.size() != 2 || shape[0] != norm.getWidth() || !shape[0] || !shape[1] ||
+      shape[1] > RT_MAX_EXPERTS || llvm::any_of(norm->getUsers(), [&](Operation *user) {
+        return user->isBeforeInBlock(product);
+      }))
+    return failure();
+  rewriter.modifyOpInPlace(norm, [&] {
+    norm.getProjectionMutable().assign(product.getRight());
+    norm.getProjectedMutable().assign(product.getOutput());
+    norm.setProjectedWidth(shape[1]);
+  });
+  SmallVector<Type> types(norm->getResultTypes());
+  types.push_back(product.getOutput().getType());
+  ResultRange results =
+      hip::NormOp::create(rewriter, norm.getLoc(), types, norm->getOperands(), norm->getAttrs())
+          ->getResults();
+  rewriter.replaceOp(product, results.back());
+  rewriter.replaceOp(norm, results.drop_back());
+  return success();
+}
+
 struct Fuse final : impl::FuseBase<Fuse> {
   void runOnOperation() override {
     RewritePatternSet patterns(&getContext());
     patterns.add(addBiasInMatMul, /*benefit=*/2)
         .add(normalizeWithoutCasts, /*benefit=*/2)
+        .add(projectInNorm)
         .add(extendChain);
     rewriteInOrder(getOperation(), std::move(patterns));
   }

@@ -26,6 +26,15 @@ static rt_status allocate_copy(rt_decoder *decoder, int copy) {
   return RT_OK;
 }
 
+static rt_status allocate_zeros(rt_context *context, uint64_t bytes, void **zeros) {
+  RT_TRY(rt_device_alloc(context, bytes, zeros));
+  void *on_host = calloc(bytes, 1);
+  const rt_status status = on_host ? rt_copy_to_device(context, *zeros, on_host, bytes)
+                                   : rt_out_of_host_memory(&context->error);
+  free(on_host);
+  return status;
+}
+
 rt_status rt_create_states(rt_decoder *decoder) {
   rt_recurrent_states *states = &decoder->states;
   if (!decoder->roles.state_count) return RT_OK;
@@ -35,8 +44,8 @@ rt_status rt_create_states(rt_decoder *decoder) {
     states->bytes += room_of(state);
     largest = state->bytes > largest ? state->bytes : largest;
   }
-  states->zeros = calloc(largest / (uint64_t)decoder->info.batch + 1, 1);
-  if (!states->zeros) return rt_out_of_host_memory(&context_of(decoder)->error);
+  RT_TRY(allocate_zeros(context_of(decoder), largest / (uint64_t)decoder->info.batch + 1,
+                        &states->zeros));
   RT_TRY(allocate_copy(decoder, 0));
   RT_TRY(allocate_copy(decoder, 1));
   rt_point_states(decoder, false);
@@ -46,7 +55,7 @@ rt_status rt_create_states(rt_decoder *decoder) {
 void rt_destroy_states(rt_decoder *decoder) {
   for (int copy = 0; copy < RT_STATE_COPIES; copy++)
     rt_device_free(context_of(decoder), decoder->states.copies[copy]);
-  free(decoder->states.zeros);
+  rt_device_free(context_of(decoder), decoder->states.zeros);
 }
 
 void rt_point_states(rt_decoder *decoder, bool from_midway) {
@@ -74,7 +83,7 @@ static rt_status set_sequence(const rt_decoder *decoder, int64_t sequence, char 
     if (bytes)
       RT_TRY(context->backend->copy(context->device, to + start,
                                     from ? from + start : decoder->states.zeros, bytes,
-                                    from ? RT_ON_DEVICE : RT_TO_DEVICE));
+                                    RT_ON_DEVICE));
     offset += room_of(state);
   }
   return RT_OK;

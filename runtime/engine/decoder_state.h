@@ -42,7 +42,7 @@ typedef struct rt_recurrent_states {
   char *copies[RT_STATE_COPIES];
   int held;
   uint64_t bytes; /* Of one copy. */
-  void *zeros;    /* On the host: as many as one sequence has in its largest state. */
+  void *zeros;    /* On the device: as many as one sequence has in its largest state. */
 } rt_recurrent_states;
 
 struct rt_decoder {

@@ -5,7 +5,9 @@
 #include "kernels/pointwise/dense_tiled.h"
 #include "kernels/pointwise/map.h"
 #include "kernels/pointwise/norm.h"
+#include "kernels/pointwise/norm_row.h"
 #include "kernels/recurrent/convolution.h"
+#include "kernels/recurrent/one_token.h"
 #include "kernels/recurrent/scan.h"
 #include "kernels/recurrent/steps.h"
 
@@ -19,10 +21,10 @@ RT_DEVICE void each_element(const rt_portable_job &job, const Grid &grid) {
   }
 }
 
-#define RT_DEFINE_OP(name, Job, threads, resident, ldsBytes)                                       \
-  RT_KERNEL(threads, resident) rt_##name(const rt_##name##_call call) {                            \
-    arch::awaitPreviousKernel();                                                                   \
-    arch::admitNextKernel();                                                                       \
+#define RT_DEFINE_OP(name, Job, threads, resident, ldsBytes, startsEarly)                          \
+  RT_KERNEL(threads, resident) rt_##name(RT_IN_PLACE const rt_##name##_call given) {               \
+    const rt_##name##_call &call = arch::argumentInPlace(given);                                   \
+    if (!(startsEarly)) takeTurn();                                                                \
     name(call.job, Grid{call.grid});                                                               \
   }
 RT_OP_KERNELS(RT_DEFINE_OP)

@@ -47,12 +47,18 @@ static rt_status fill(rt_model *model) {
   model->output_storage = zeroed(program->output_count, sizeof(rt_storage));
   model->slots = zeroed(program->buffer_count, sizeof(rt_storage));
   model->hints = zeroed(program->input_count, sizeof(rt_hint));
-  if (!model->hints || !model->constants || !model->inputs || !model->outputs ||
-      !model->input_storage || !model->output_storage || !model->slots)
+  model->sorted_constants = zeroed(program->constant_count, sizeof(uintptr_t));
+  if (!model->sorted_constants || !model->hints || !model->constants || !model->inputs ||
+      !model->outputs || !model->input_storage || !model->output_storage || !model->slots)
     return rt_out_of_host_memory(&model->frame.context->error);
   model->frame.inputs = model->inputs;
   model->frame.constants = (const void *const *)model->constants;
-  return rt_upload_weights(model->frame.context, program, model->constants);
+  RT_TRY(rt_upload_weights(model->frame.context, program, model->constants));
+  for (int32_t i = 0; i < program->constant_count; i++)
+    model->sorted_constants[i] = (uintptr_t)model->constants[i];
+  qsort(model->sorted_constants, (size_t)program->constant_count, sizeof(uintptr_t),
+        rt_compare_addresses);
+  return RT_OK;
 }
 
 rt_status rt_model_create(rt_context *context, const rt_program *program, rt_model **model) {
@@ -88,6 +94,7 @@ void rt_model_destroy(rt_model *model) {
   for (int32_t i = 0; model->constants && i < program->constant_count; i++)
     rt_device_free(context, model->constants[i]);
   free((void *)model->constants);
+  free(model->sorted_constants);
   free(model->hints);
   free(model->inputs);
   free(model->outputs);

@@ -24,6 +24,7 @@ struct rt_model {
   /* As the program sees them: the planned shapes, and device memory. */
   rt_tensor *inputs, *outputs;
   rt_storage *input_storage, *output_storage, *slots;
+  uintptr_t *sorted_constants;
   rt_hint *hints; /* One for each input. */
   bool planned;   /* A dry pass has accepted the inputs' shapes. */
 };

@@ -19,22 +19,27 @@ typedef struct rt_places {
   int32_t first_query, first_new_key, end;
 } rt_places;
 
-RT_PORTABLE rt_places rt_places_of(const rt_attention_job *job, int64_t sequence) {
+/* The count is of the sequence's keys, if last_positions or key_counts states it. */
+RT_PORTABLE rt_places rt_places_with(const rt_attention_job *job, int64_t count) {
   const rt_attention_args *args = &job->args;
   const int32_t length = (int32_t)args->length, past = (int32_t)args->past_length;
   rt_places places = {past, past, job->cache_length};
   if (args->last_positions) {
-    const int64_t count = (int64_t)args->last_positions[sequence] + 1;
     const int64_t latest = rt_min(past, job->cache_length - length);
     places.first_query = places.first_new_key = (int32_t)rt_max(rt_min(count - length, latest), 0);
     places.end = places.first_query + length;
     if (args->lookahead) places.end = (int32_t)rt_min(rt_max(count, 0), places.end);
   } else if (args->key_counts) {
-    const int64_t count = ((const int64_t *)args->key_counts)[sequence];
     places.end = (int32_t)rt_min(rt_max(count, 0), job->cache_length);
     places.first_query = places.end - length;
   }
   return places;
+}
+
+RT_PORTABLE rt_places rt_places_of(const rt_attention_job *job, int64_t sequence) {
+  const rt_attention_args *args = &job->args;
+  if (args->last_positions) return rt_places_with(job, (int64_t)args->last_positions[sequence] + 1);
+  return rt_places_with(job, args->key_counts ? ((const int64_t *)args->key_counts)[sequence] : 0);
 }
 
 RT_PORTABLE int32_t rt_first_seen(const rt_attention_args *args, int32_t position) {

@@ -67,6 +67,8 @@ typedef struct rt_matmul_launch {
   int32_t k_parts;                /* GEMV: the waves that share one row of weights, */
   uint32_t part_chunks;           /* and the chunks that each takes. */
   rt_divisor per_input, per_part; /* job.rows_per_input and k_parts. */
+  int32_t
+      loads_early; /* GEMV: a dense matrix that no kernel writes, so only the input is awaited. */
 } rt_matmul_launch;
 
 #endif

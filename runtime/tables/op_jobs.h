@@ -7,6 +7,22 @@
 #include "rank_jobs.h"
 #include "recurrence_job.h"
 
+static inline rt_dense_args rt_projection_of(const rt_norm_args *norm) {
+  const rt_dense_args product = {sizeof product,
+                                 norm->type,
+                                 norm->name,
+                                 1,
+                                 norm->rows,
+                                 norm->width,
+                                 norm->projected_width,
+                                 norm->output,
+                                 norm->projection,
+                                 norm->projected,
+                                 0,
+                                 0};
+  return product;
+}
+
 /* For each row, the index of its first largest value. NaN ranks last, and a row of them gives -1.
  */
 typedef struct rt_best_job {

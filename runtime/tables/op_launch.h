@@ -8,8 +8,10 @@
 enum {
   RT_OP_THREADS = 256,
   RT_OP_MOST_THREADS = 1024,
-  RT_REDUCTION_BYTES = RT_OP_MOST_THREADS / 32 * 8, /* One value from each wave. */
+  RT_MOST_WAVES = RT_OP_MOST_THREADS / 32,
+  RT_REDUCTION_BYTES = RT_MOST_WAVES * 8, /* One value from each wave. */
   RT_RUN = 8, /* The neighboring elements that a thread takes at once. */
+  RT_ROW_NORM_LDS_BYTES = RT_MOST_WAVES * (1 + RT_RUN) * 4,
 
   RT_DENSE_TILE = 64, /* Rows and columns. */
   RT_DENSE_STEP = 16,
@@ -42,6 +44,15 @@ enum {
 /* A tile of keys, and one of values transposed. A unit of padding spreads rows over the banks. */
 #define RT_ATTENTION_LDS_BYTES(head)                                                               \
   (RT_ATTENTION_KEYS * ((head) * 2 + 16) + (head) * (RT_ATTENTION_KEYS * 2 + 16))
+
+/* One workgroup for each part of each group of rows. */
+typedef struct rt_row_norm_launch {
+  rt_norm_args job;
+  uint32_t group_rows; /* With more than one, each has a wave. */
+  uint32_t parts;      /* One for each run of a projection, or else just one. */
+  float inverse_width;
+  bool has_constant_weights;
+} rt_row_norm_launch;
 
 /* A row is one query head of one token. Those that share a key head stand together, so rows run
  * over [batch, kv_heads, length, group]. */
@@ -86,34 +97,38 @@ typedef struct rt_portable_job { // NOLINT(bugprone-tagged-union-member-count): 
   };
 } rt_portable_job;
 
-/* name, the job's type, the most threads, resident waves as in tiles.h, LDS */
+/* name, the job's type, the most threads, resident waves as in tiles.h, LDS, and whether
+ * it starts while the previous kernel runs, and calls takeTurn itself */
 #define RT_OP_KERNELS(X)                                                                           \
-  X(each_element, rt_portable_job, RT_OP_THREADS, 16, 0)                                           \
-  X(norm, rt_norm_args, RT_OP_MOST_THREADS, 32, RT_REDUCTION_BYTES)                                \
-  X(map, rt_map_job, RT_OP_THREADS, 16, 0)                                                         \
-  X(along_axis, rt_axis_args, RT_OP_MOST_THREADS, 32, RT_REDUCTION_BYTES)                          \
-  X(dense, rt_dense_args, RT_OP_THREADS, 16, RT_DENSE_LDS_BYTES)                                   \
-  X(dense_thin, rt_dense_args, RT_OP_THREADS, 16, RT_THIN_LDS_BYTES)                               \
-  X(dense_dots, rt_dense_args, RT_OP_THREADS, 24, 0)                                               \
-  X(dense_tiled, rt_dense_args, RT_OP_THREADS, 8, RT_TILED_LDS_BYTES)                              \
-  X(dense_tiled_bf16, rt_dense_args, RT_OP_THREADS, 8, RT_TILED_LDS_BYTES)                         \
-  X(convolution, rt_convolution_args, RT_OP_THREADS, 16, 0)                                        \
-  X(convolution_step, rt_convolution_args, RT_OP_THREADS, 16, 0)                                   \
-  X(recur, rt_recurrence_job, RT_OP_THREADS, 16, 0)                                                \
-  X(summarize, rt_recurrence_job, RT_OP_THREADS, 12, RT_SUMMARY_LDS_BYTES)                         \
-  X(summarize_bf16, rt_recurrence_job, RT_OP_THREADS, 12, RT_SUMMARY_LDS_BYTES)                    \
-  X(scan, rt_recurrence_job, RT_OP_THREADS, 8, RT_SCAN_LDS_BYTES)                                  \
-  X(scan_bf16, rt_recurrence_job, RT_OP_THREADS, 8, RT_SCAN_LDS_BYTES)                             \
-  X(best, rt_best_job, RT_OP_MOST_THREADS, 32, RT_REDUCTION_BYTES)                                 \
-  X(append, rt_attention_launch, RT_OP_THREADS, 16, 0)                                             \
-  X(attend_general, rt_attention_launch, RT_OP_THREADS, 16, 0)                                     \
-  X(attend_64, rt_attention_launch, RT_OP_THREADS, 12, RT_ATTENTION_LDS_BYTES(64))                 \
-  X(attend_64_bf16, rt_attention_launch, RT_OP_THREADS, 12, RT_ATTENTION_LDS_BYTES(64))            \
-  X(attend_128, rt_attention_launch, RT_OP_THREADS, 9, RT_ATTENTION_LDS_BYTES(128))                \
-  X(attend_128_bf16, rt_attention_launch, RT_OP_THREADS, 9, RT_ATTENTION_LDS_BYTES(128))           \
-  X(attend_any, rt_attention_launch, RT_OP_THREADS, 8, RT_ATTENTION_LDS_BYTES(128))                \
-  X(attend_any_bf16, rt_attention_launch, RT_OP_THREADS, 8, RT_ATTENTION_LDS_BYTES(128))           \
-  X(merge, rt_attention_launch, RT_OP_THREADS, 16, 0)
+  X(each_element, rt_portable_job, RT_OP_THREADS, 16, 0, false)                                    \
+  X(norm, rt_norm_args, RT_OP_MOST_THREADS, 32, RT_REDUCTION_BYTES, false)                         \
+  X(norm_row, rt_row_norm_launch, RT_OP_MOST_THREADS, 32, RT_ROW_NORM_LDS_BYTES, true)             \
+  X(norm_row_bf16, rt_row_norm_launch, RT_OP_MOST_THREADS, 32, RT_ROW_NORM_LDS_BYTES, true)        \
+  X(map, rt_map_job, RT_OP_THREADS, 16, 0, false)                                                  \
+  X(along_axis, rt_axis_args, RT_OP_MOST_THREADS, 32, RT_REDUCTION_BYTES, false)                   \
+  X(dense, rt_dense_args, RT_OP_THREADS, 16, RT_DENSE_LDS_BYTES, false)                            \
+  X(dense_thin, rt_dense_args, RT_OP_THREADS, 16, RT_THIN_LDS_BYTES, false)                        \
+  X(dense_dots, rt_dense_args, RT_OP_THREADS, 24, 0, false)                                        \
+  X(dense_tiled, rt_dense_args, RT_OP_THREADS, 8, RT_TILED_LDS_BYTES, false)                       \
+  X(dense_tiled_bf16, rt_dense_args, RT_OP_THREADS, 8, RT_TILED_LDS_BYTES, false)                  \
+  X(convolution, rt_convolution_args, RT_OP_THREADS, 16, 0, false)                                 \
+  X(convolution_step, rt_convolution_args, RT_OP_THREADS, 16, 0, false)                            \
+  X(recur, rt_recurrence_job, RT_OP_THREADS, 16, 0, false)                                         \
+  X(recur_once, rt_recurrence_job, RT_OP_THREADS, 24, 0, true)                                     \
+  X(summarize, rt_recurrence_job, RT_OP_THREADS, 12, RT_SUMMARY_LDS_BYTES, false)                  \
+  X(summarize_bf16, rt_recurrence_job, RT_OP_THREADS, 12, RT_SUMMARY_LDS_BYTES, false)             \
+  X(scan, rt_recurrence_job, RT_OP_THREADS, 8, RT_SCAN_LDS_BYTES, false)                           \
+  X(scan_bf16, rt_recurrence_job, RT_OP_THREADS, 8, RT_SCAN_LDS_BYTES, false)                      \
+  X(best, rt_best_job, RT_OP_MOST_THREADS, 32, RT_REDUCTION_BYTES, false)                          \
+  X(append, rt_attention_launch, RT_OP_THREADS, 16, 0, false)                                      \
+  X(attend_general, rt_attention_launch, RT_OP_THREADS, 16, 0, false)                              \
+  X(attend_64, rt_attention_launch, RT_OP_THREADS, 12, RT_ATTENTION_LDS_BYTES(64), true)           \
+  X(attend_64_bf16, rt_attention_launch, RT_OP_THREADS, 12, RT_ATTENTION_LDS_BYTES(64), true)      \
+  X(attend_128, rt_attention_launch, RT_OP_THREADS, 9, RT_ATTENTION_LDS_BYTES(128), true)          \
+  X(attend_128_bf16, rt_attention_launch, RT_OP_THREADS, 9, RT_ATTENTION_LDS_BYTES(128), true)     \
+  X(attend_any, rt_attention_launch, RT_OP_THREADS, 8, RT_ATTENTION_LDS_BYTES(128), true)          \
+  X(attend_any_bf16, rt_attention_launch, RT_OP_THREADS, 8, RT_ATTENTION_LDS_BYTES(128), true)     \
+  X(merge, rt_attention_launch, RT_OP_THREADS, 16, 0, false)
 
 /* A kernel's argument is its job and the size of its grid. */
 typedef struct rt_grid {

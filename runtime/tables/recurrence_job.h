@@ -17,24 +17,33 @@ RT_PORTABLE int64_t rt_head_among(const rt_recurrence_args *args, int64_t count,
   return (uint32_t)(head * count) / (uint32_t)args->value_heads;
 }
 
-/* Its logarithm. A token is counted through the whole batch. */
+/* Its logarithm, from an element of decays. */
+RT_PORTABLE float rt_decay_from(const rt_recurrence_args *args, float given, int64_t head) {
+  if (!args->decays || !args->decay_gains) return given;
+  const float gain = ((const float *)args->decay_gains)[head],
+              bias = ((const float *)args->decay_biases)[head];
+  return (args->gains_are_logarithms ? -exponential(gain) : gain) * rt_softplus(given + bias);
+}
+
+RT_PORTABLE float rt_rate_from(const rt_recurrence_args *args, float given) {
+  return !args->rates ? 1 : args->rates_are_logits ? rt_sigmoid(given) : given;
+}
+
+/* A token is counted through the whole batch. */
 RT_PORTABLE float rt_decay_of(const rt_recurrence_args *args, int64_t token, int64_t head,
                               int64_t key) {
   if (!args->decays) return 0;
   const int64_t at = token * args->value_heads + head;
   const float given = rt_load_float(args->decays, args->gate_type,
                                     args->decays_by_key ? at * args->key_size + key : at);
-  if (!args->decay_gains) return given;
-  const float gain = ((const float *)args->decay_gains)[head];
-  return (args->gains_are_logarithms ? -exponential(gain) : gain) *
-         rt_softplus(given + ((const float *)args->decay_biases)[head]);
+  return rt_decay_from(args, given, head);
 }
 
 RT_PORTABLE float rt_rate_of(const rt_recurrence_args *args, int64_t token, int64_t head) {
   if (!args->rates) return 1;
   const float given = rt_load_float(args->rates, args->gate_type,
                                     args->shares_rates ? token : token * args->value_heads + head);
-  return args->rates_are_logits ? rt_sigmoid(given) : given;
+  return rt_rate_from(args, given);
 }
 
 /* What a query or a key is multiplied by. */

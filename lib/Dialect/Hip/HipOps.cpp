@@ -189,6 +189,7 @@ void checkSizes(Checker &check, NormOp op) {
   for (const Operand &vector : {Operand{"bias", op.getBias()}, Operand{"gain", op.getGain()},
                                 Operand{"shift", op.getShift()}})
     check.elementCount(vector, op.getWidth());
+  check.shape({"projection", op.getProjection()}, {Shape{op.getWidth(), op.getProjectedWidth()}});
   check.type({"means", op.getMeans()}, {RT_TYPE_FLOAT32});
   check.type({"inverse_deviations", op.getInverseDeviations()}, {RT_TYPE_FLOAT32});
 }

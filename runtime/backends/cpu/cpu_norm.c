@@ -58,6 +58,8 @@ static void normalize_row(const void *argument, int64_t row) {
 }
 
 rt_status rt_cpu_norm(rt_device *device, const rt_norm_args *job) {
-  return rt_cpu_spread(device, normalize_row, job, job->rows,
-                       2.0 * (double)job->width * RT_CPU_ELEMENT_COST);
+  RT_TRY(rt_cpu_spread(device, normalize_row, job, job->rows,
+                       2.0 * (double)job->width * RT_CPU_ELEMENT_COST));
+  const rt_dense_args product = rt_projection_of(job);
+  return job->projection ? rt_cpu_dense(device, &product) : RT_OK;
 }

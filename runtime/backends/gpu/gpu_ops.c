@@ -9,9 +9,46 @@ static int32_t threads_for(const rt_device *device, int64_t items, int32_t most)
   return (int32_t)rt_min(most, rt_round_up(rt_max(1, items), ((const rt_gpu *)device)->lanes));
 }
 
+static bool suits_row_norm(const rt_norm_args *job) {
+  const uintptr_t addresses = (uintptr_t)job->input | (uintptr_t)job->skip | (uintptr_t)job->gate |
+                              (uintptr_t)job->output | (uintptr_t)job->sum;
+  return job->type != RT_TYPE_FLOAT32 && !job->centered && !job->bias && !job->shift &&
+         !job->means && !job->inverse_deviations && job->skip_rows == job->rows &&
+         job->width % RT_RUN == 0 && job->width <= (int64_t)RT_OP_MOST_THREADS * RT_RUN &&
+         addresses % RT_UNIT_BYTES == 0 && job->rows == RT_OP_GROUPS(job->rows);
+}
+
+/* Each run of the product normalizes its row again, which only pays while units are idle. */
+static bool joins_projection(const rt_gpu *gpu, const rt_norm_args *job) {
+  return job->projection && job->projected_width % RT_RUN == 0 &&
+         rt_is_unit_aligned(job->projection) &&
+         job->rows * job->projected_width <= (int64_t)RT_RUN * gpu->compute_units &&
+         !gpu->device.batch_invariant;
+}
+
+static rt_status normalize_rows(rt_device *device, const rt_norm_args *job) {
+  int32_t threads = threads_for(device, rt_ceil_div(job->width, RT_RUN), RT_OP_MOST_THREADS);
+  if (!suits_row_norm(job)) return RT_LAUNCH_OP(device, norm, job, job->rows, threads);
+  const bool is_narrow = threads == ((const rt_gpu *)device)->lanes && !job->projection;
+  const rt_row_norm_launch launch = {
+      *job, is_narrow ? RT_SLAB_WAVES : 1,
+      job->projection ? (uint32_t)job->projected_width / RT_RUN : 1, 1 / (float)job->width,
+      rt_is_settled(device, job->gain) && rt_is_settled(device, job->projection)};
+  const int64_t groups = rt_ceil_div(job->rows, launch.group_rows) * launch.parts;
+  threads *= (int32_t)launch.group_rows;
+  return job->type == RT_TYPE_BFLOAT16
+             ? RT_LAUNCH_OP(device, norm_row_bf16, &launch, groups, threads)
+             : RT_LAUNCH_OP(device, norm_row, &launch, groups, threads);
+}
+
 rt_status rt_gpu_norm(rt_device *device, const rt_norm_args *job) {
-  const int32_t threads = threads_for(device, rt_ceil_div(job->width, RT_RUN), RT_OP_MOST_THREADS);
-  return RT_LAUNCH_OP(device, norm, job, job->rows, threads);
+  if (!job->projection || (suits_row_norm(job) && joins_projection((const rt_gpu *)device, job)))
+    return normalize_rows(device, job);
+  rt_norm_args alone = *job;
+  alone.projection = NULL;
+  RT_TRY(normalize_rows(device, &alone));
+  const rt_dense_args product = rt_projection_of(job);
+  return rt_gpu_dense(device, &product);
 }
 
 rt_status rt_gpu_map(rt_device *device, const rt_map_job *job) {
@@ -27,7 +64,7 @@ rt_status rt_gpu_axis(rt_device *device, const rt_axis_args *job) {
 }
 
 static bool has_whole_units(const rt_dense_args *job) {
-  return job->type != RT_TYPE_FLOAT32 && job->k % RT_RUN == 0 &&
+  return job->type != RT_TYPE_FLOAT32 && job->k && job->k % RT_RUN == 0 &&
          (job->is_transposed || job->n % RT_RUN == 0) && rt_is_unit_aligned(job->left) &&
          rt_is_unit_aligned(job->right);
 }

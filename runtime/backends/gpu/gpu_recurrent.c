@@ -30,16 +30,30 @@ size_t rt_gpu_recurrence_workspace(const rt_device *device, const rt_recurrence_
   return (size_t)chunk_count(device, job) * sizeof(rt_chunk_summary);
 }
 
+static bool suits_one_token(const rt_device *device, const rt_recurrence_job *job, int64_t groups) {
+  const rt_recurrence_args *args = &job->args;
+  const uintptr_t addresses = (uintptr_t)args->query | (uintptr_t)args->key |
+                              (uintptr_t)args->value | (uintptr_t)args->past |
+                              (uintptr_t)args->present;
+  return args->length == 1 && args->type != RT_TYPE_FLOAT32 && args->past &&
+         args->state_type == RT_TYPE_FLOAT32 &&
+         (args->key_size | args->value_size) % RT_STATE_COLUMNS == 0 &&
+         args->key_size <= (int64_t)RT_STATE_COLUMNS * ((const rt_gpu *)device)->lanes &&
+         !args->decays_by_key && job->outputs_per_state == 1 && addresses % RT_UNIT_BYTES == 0 &&
+         groups == RT_OP_GROUPS(groups) && !device->batch_invariant;
+}
+
 rt_status rt_gpu_recurrence(rt_device *device, const rt_recurrence_job *job) {
   const rt_recurrence_args *args = &job->args;
   const int32_t threads = RT_SLAB_WAVES * ((const rt_gpu *)device)->lanes;
   const int64_t chunks = chunk_count(device, job), states = args->batch * args->value_heads;
+  const int64_t groups =
+      rt_ceil_div(states * rt_ceil_div(args->value_size, RT_STATE_COLUMNS), RT_SLAB_WAVES);
+  if (suits_one_token(device, job, groups))
+    return RT_LAUNCH_OP(device, recur_once, job, groups, threads);
   if (!chunks || !rt_is_unit_aligned(args->query) || !rt_is_unit_aligned(args->key) ||
       !rt_is_unit_aligned(args->value))
-    return RT_LAUNCH_OP(
-        device, recur, job,
-        rt_ceil_div(states * rt_ceil_div(args->value_size, RT_STATE_COLUMNS), RT_SLAB_WAVES),
-        threads);
+    return RT_LAUNCH_OP(device, recur, job, groups, threads);
   const int64_t scans = states * rt_ceil_div(args->value_size, RT_SCAN_COLUMNS);
   if (args->type == RT_TYPE_BFLOAT16) {
     RT_TRY(RT_LAUNCH_OP(device, summarize_bf16, job, chunks, threads));

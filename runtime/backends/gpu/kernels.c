@@ -7,7 +7,8 @@
 #define RT_FORMAT_NAME(name, ...) #name,
 static const char *const format_names[] = {RT_FORMATS(RT_FORMAT_NAME)};
 
-#define RT_OP_NEEDS(name, Job, threads, resident, lds_bytes) [RT_OP_##name] = {threads, lds_bytes},
+#define RT_OP_NEEDS(name, Job, threads, resident, lds_bytes, ...)                                  \
+  [RT_OP_##name] = {threads, lds_bytes},
 const rt_kernel_needs rt_fixed_needs[RT_FIRST_FAST] = {
     [RT_ROUTE] = {RT_ROUTE_THREADS, 0},
     [RT_GROUP] = {RT_GROUP_THREADS, RT_GROUP_LDS_BYTES},

@@ -110,6 +110,16 @@ static int32_t band_shift(const rt_matmul_kernel *kernel, const rt_rows *rows, i
   return __builtin_ctzll((uint64_t)power_of_two_within(tiles));
 }
 
+static bool is_dense(const rt_matmul_job *job) {
+  return !job->routing.logits && !job->rows.tiles && !job->rows.order;
+}
+
+static bool is_settled(const rt_device *device, const rt_matrix *matrix) {
+  return rt_is_settled(device, matrix->weights) && rt_is_settled(device, matrix->scales) &&
+         rt_is_settled(device, matrix->zero_points) && rt_is_settled(device, matrix->bias) &&
+         rt_is_settled(device, matrix->global_scales);
+}
+
 /* Splits k just far enough to fill the device, since each wave pays for its own start. */
 static void split_gemv(const rt_gpu *gpu, const rt_matmul_kernel *kernel, int64_t workgroups,
                        rt_matmul_launch *shape) {
@@ -123,7 +133,11 @@ static void split_gemv(const rt_gpu *gpu, const rt_matmul_kernel *kernel, int64_
       (int64_t)gpu->compute_units * kernel->resident * (combines ? 1 : GEMV_ROUNDS) / workgroups;
   const int64_t waves = combines ? power_of_two_within(rt_max(2, room)) : rt_max(1, room);
   const int64_t most_waves = rt_min(waves, kernel->waves);
-  const int64_t side_by_side = rt_max(1, rt_min(steps / GEMV_STEPS_PER_WAVE, most_waves / slots));
+  /* A small dense matrix leaves units idle, so each wave takes only what it can load at once. */
+  const int64_t least_steps = is_dense(job) && workgroups <= gpu->compute_units
+                                  ? rt_loading_of(kernel, job->matrix.bits).depth
+                                  : GEMV_STEPS_PER_WAVE;
+  const int64_t side_by_side = rt_max(1, rt_min(steps / least_steps, most_waves / slots));
   const int64_t windows =
       rt_ceil_div(steps, shape->span / rt_max(1, step >> job->matrix.block_shift));
   const int64_t part_steps = rt_ceil_div(steps, rt_round_up(windows, side_by_side));
@@ -151,7 +165,8 @@ rt_status rt_gpu_matmul(rt_device *device, int32_t row, const rt_matmul_job *job
       .last_chunk = (uint32_t)(job->matrix.k - 1) / (uint32_t)chunk,
       .chunk_shift = (uint32_t)rt_max(0, job->matrix.block_shift - __builtin_ctz((uint32_t)chunk)),
       .span = span_of(kernel, &job->matrix),
-      .per_input = divisor(job->rows_per_input)};
+      .per_input = divisor(job->rows_per_input),
+      .loads_early = is_dense(job) && is_settled(device, &job->matrix)};
   if (kernel->kind == RT_GEMV) split_gemv(gpu, kernel, row_tiles * column_tiles, &shape);
   const int32_t id =
       rt_matmul_kernel_id(row, rt_find_format(rt_format_of(&job->matrix, job->activation_type)));

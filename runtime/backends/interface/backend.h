@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdlib.h>
 
 #include "base/error.h"
 #include "environment.h"
@@ -12,7 +13,7 @@
 #include "tables/tiles.h"
 
 /* Rises with any change to this header or to those it includes. */
-#define RT_BACKEND_VERSION 13
+#define RT_BACKEND_VERSION 14
 
 enum { RT_MOST_CARDS = 64, RT_NAME_BYTES = 320 };
 
@@ -47,7 +48,23 @@ typedef struct rt_device {
   rt_card card;
   const rt_gpu_family *family; /* NULL for the CPU. */
   uint32_t allowed_kernels;    /* Bit i stands for row i of its table. */
+  /* While a model makes a pass: where its constants start, by rt_compare_addresses. */
+  const uintptr_t *constants;
+  int32_t constant_count;
 } rt_device;
+
+static inline int rt_compare_addresses(const void *a, const void *b) {
+  const uintptr_t left = *(const uintptr_t *)a, right = *(const uintptr_t *)b;
+  return (left > right) - (left < right);
+}
+
+/* Whether no kernel can still be writing a tensor: it is absent, or a model's constant. */
+static inline bool rt_is_settled(const rt_device *device, const void *tensor) {
+  const uintptr_t address = (uintptr_t)tensor;
+  return !tensor || (device->constant_count &&
+                     bsearch(&address, device->constants, (size_t)device->constant_count,
+                             sizeof address, rt_compare_addresses));
+}
 
 /* One chunk of an operator's tokens. */
 typedef struct rt_problem {

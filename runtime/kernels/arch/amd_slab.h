@@ -9,6 +9,7 @@ namespace arch {
 struct Slab {
   static constexpr int kOwners = kLanes / 16; /* The lanes that share a row. */
   static constexpr int kOwnRows = 1, kUnits = 4 / Tile::kParts, kRuns = 4 / kOwners;
+  static constexpr bool kHasFewRegisters = kLanes == 32;
 
   struct Operand {
     Words at[kOwnRows][kUnits];

@@ -12,6 +12,7 @@
 
 #define RT_KERNEL(threads, resident)                                                               \
   extern "C" __global__ __attribute__((amdgpu_flat_work_group_size(1, threads))) void
+#define RT_IN_PLACE
 #define RT_ASYNC_PRODUCTS 0
 
 extern __shared__ arch::Words rt_lds[];
@@ -72,6 +73,16 @@ RT_DEVICE void waveBarrier() {
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
   __builtin_amdgcn_wave_barrier();
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
+}
+
+/* The kernel's one argument, where it lies. The compiler would copy a much used one to scratch. */
+template <class Call>
+RT_DEVICE const Call &argumentInPlace([[maybe_unused]] const Call &call) {
+#ifdef __AMDGCN__
+  return *(const Call *)__builtin_amdgcn_kernarg_segment_ptr();
+#else
+  return call;
+#endif
 }
 
 /* Kernels of one stream never overlap here. */

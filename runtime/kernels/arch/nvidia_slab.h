@@ -8,6 +8,7 @@ namespace arch {
 
 struct Slab {
   static constexpr int kOwnRows = 2, kUnits = 1, kRuns = 1;
+  static constexpr bool kHasFewRegisters = false;
 
   struct Operand {
     Words at[kOwnRows][kUnits];

@@ -8,6 +8,8 @@
  * at most. */
 #define RT_KERNEL(threads, resident)                                                               \
   extern "C" __global__ void __maxnreg__((resident) > 8 ? 2048 / (resident) / 8 * 8 : 255)
+/* Or each thread would copy an argument that it indexes. */
+#define RT_IN_PLACE __grid_constant__
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 #define RT_ASYNC_PRODUCTS 1
 #define RT_OWN_KERNELS RT_KERNELS_hopper
@@ -38,6 +40,11 @@ RT_DEVICE uint32_t ldsAddress(const char *at) {
 
 RT_DEVICE void barrier() { __syncthreads(); }
 RT_DEVICE void waveBarrier() { __syncwarp(); }
+
+template <class Call>
+RT_DEVICE const Call &argumentInPlace(const Call &call) {
+  return call;
+}
 
 /* From sm_90 on, a kernel starts once all workgroups of the previous one have admitted it. */
 RT_DEVICE void awaitPreviousKernel() {

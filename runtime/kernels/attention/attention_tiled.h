@@ -71,11 +71,10 @@ private:
                       int rowCount, int slice)
       : launch(launch), cache(cache), firstRow(cache * args.length * launch.group + rowInCache),
         rowCount(rowCount), firstValueUnit(slice * kHeadUnits) {
-    if (!kAny) loadQueries(0);
     int64_t sequence = cache, token = rowInCache;
     rt_take_remainder(&sequence, args.kv_heads);
     const auto member = static_cast<uint32_t>(rt_take_remainder(&token, launch.group));
-    places = rt_places_of(&launch.job, sequence);
+    places = rt_places_with(&launch.job, keyCount(sequence));
     firstPosition = places.first_query + static_cast<int>(token);
     const auto positionOf = [&](int row) RT_LAMBDA {
       return firstPosition + static_cast<int>((member + least(row, rowCount - 1)) / launch.group);
@@ -83,6 +82,15 @@ private:
     lastPosition = positionOf(kRows);
     RT_UNROLL
     for (int i = 0; i < kOwn; i++) positions[i] = positionOf(ownRow(i));
+  }
+
+  /* Appending may still run, but it has awaited every kernel before it. */
+  RT_METHOD int64_t keyCount(int64_t sequence) const {
+    if (args.last_positions)
+      return int64_t{arch::loadBeforeAwait(args.last_positions + sequence)} + 1;
+    return args.key_counts
+               ? arch::loadBeforeAwait(static_cast<const int64_t *>(args.key_counts) + sequence)
+               : 0;
   }
 
   RT_METHOD void loadQueries(int firstUnit) {
@@ -109,6 +117,9 @@ private:
     const int each = (most(last - first, 0) / kKeys + launch.splits) / launch.splits * kKeys;
     const int begin = first + split * each, end = least(begin + each, last + 1);
     const bool hasRows = arch::wave() * 16 < rowCount;
+    warm(begin, least(end, begin + kKeys));
+    takeTurn();
+    if (!kAny) loadQueries(0);
     if (kLoadsAhead && begin < end) load(begin, 0, true);
     RT_NO_UNROLL
     for (int key = begin; key < end; key += kKeys) {
@@ -129,6 +140,19 @@ private:
       for (int unit = kHeadUnits; kAny && unit < units; unit += kHeadUnits) takeChunk(unit, false);
       if (hasRows) attendToTile(key, logits);
     }
+  }
+
+  RT_METHOD void warm(int firstKey, int end) const {
+    constexpr int kLineUnits = 4;
+    const int64_t first = cache * launch.job.cache_length + firstKey;
+    const auto warmAll = [&](const void *tensor, int pitch) RT_LAMBDA {
+      RT_NO_UNROLL
+      for (int at = arch::thread() * kLineUnits; at < (end - firstKey) * pitch;
+           at += kThreads * kLineUnits)
+        arch::warm(static_cast<const Words *>(tensor) + first * pitch + at);
+    };
+    warmAll(args.present_key, units);
+    warmAll(args.present_value, valueUnits);
   }
 
   /* Calls visit(copy, pair of keys, unit). Neighboring lanes take two units of 16 pairs. */

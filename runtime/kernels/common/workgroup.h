@@ -13,6 +13,13 @@ RT_DEVICE float logarithm(float value) { return arch::logarithmOfTwo(value) * 0.
 
 RT_DEVICE float infinity() { return __builtin_huge_valf(); }
 
+/* Before this, a kernel may read nothing that the previous one writes, and write nothing. The next
+ * one is admitted only now: any sooner, its workgroups would crowd onto the few idle units. */
+RT_DEVICE void takeTurn() {
+  arch::awaitPreviousKernel();
+  arch::admitNextKernel();
+}
+
 /* A grid may be too small for its job, so a thread or a wave takes every so-manyth item. */
 struct Grid : rt_grid {
   RT_METHOD int64_t firstThread() const {
@@ -138,6 +145,20 @@ struct Run {
     for (int i = 0; i < RT_RUN; i++) at[i] += other.at[i];
   }
 };
+
+template <class Half>
+RT_DEVICE Run widened(const Words &unit) {
+  return Run::of(unit, Half::kBias == Float16::kBias ? RT_TYPE_FLOAT16 : RT_TYPE_BFLOAT16);
+}
+
+template <class Half>
+RT_DEVICE Words narrowed(const Run &run) {
+  Words unit;
+  RT_UNROLL
+  for (int i = 0; i < RT_RUN; i += 2)
+    unit.at[i / 2] = arch::lowHalves(Half::from(run.at[i]), Half::from(run.at[i + 1]));
+  return unit;
+}
 
 /* Stores a unit each of two neighboring lines into LDS, transposed: eight pairs, a pitch apart. */
 RT_DEVICE void storeTransposed(char *firstPair, int pitch, const Words &even, const Words &odd) {

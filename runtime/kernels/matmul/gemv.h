@@ -31,7 +31,7 @@ public:
                                   : Router<true>(job.routing, token).choose(last + 1, false);
       if (!combines) choice = {arch::broadcast(choice.expert, last), 1};
     } else {
-      enter(job);
+      if (!launch.loads_early) enter(job);
       const rt_tile tile = tileAt(launch, place.rowTile);
       if (!tile.count) return;
       row = rowAt(job.rows, tile, 0);
@@ -209,6 +209,7 @@ private:
     for (int i = 0; i < kWidth; i++) windowRows[i] = window.locate(ownColumn + i, firstBlock);
     if (!kCountsLoads) input = inputRow<kSpilled>(row);
     arch::awaitPreviousKernel();
+    arch::admitNextKernel();
     RT_UNROLL
     for (int slot = 0; slot < kDepth && !kCountsLoads; slot++) {
       if (begin + slot * kRowLanes < end)

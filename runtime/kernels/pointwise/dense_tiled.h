@@ -11,23 +11,23 @@ template <class Half>
 class DenseTile {
 public:
   RT_DEVICE void run(const rt_dense_args &job, const Grid &grid) {
-    forEachDenseBlock<RT_TILED_ROWS, RT_TILED_COLUMNS>(job, grid,
-                                                       [&](const DenseBlock &block) RT_LAMBDA {
-                                                         DenseTile tile(job, block);
-                                                         tile.multiply();
-                                                         tile.store();
-                                                       });
+    forEachDenseBlock<RT_TILED_ROWS, kColumns>(job, grid, [&](const DenseBlock &block) RT_LAMBDA {
+      DenseTile tile(job, block);
+      tile.multiply();
+      tile.store();
+    });
   }
 
 private:
   using Slab = arch::Slab;
   static constexpr int kSide = 32, kStep = RT_TILED_STEP, kUnits = kStep / RT_RUN,
                        kPitch = kStep * 2 + 16;
-  static constexpr int kSets = RT_TILED_ROWS / RT_SLAB_WAVES / 16,
-                       kAcross = RT_TILED_COLUMNS / kSide, kDeep = kStep / kSide;
+  static constexpr int kColumns = RT_TILED_COLUMNS / (Slab::kHasFewRegisters ? 2 : 1);
+  static constexpr int kSets = RT_TILED_ROWS / RT_SLAB_WAVES / 16, kAcross = kColumns / kSide,
+                       kDeep = kStep / kSide;
   /* A thread copies units of two neighboring lines, since those along n are transposed in pairs. */
   static constexpr int kThreads = RT_SLAB_WAVES * arch::kLanes,
-                       kCopies = RT_TILED_COLUMNS * kUnits / 2 / kThreads;
+                       kCopies = kColumns * kUnits / 2 / kThreads;
 
   const rt_dense_args &job;
   const DenseBlock &block;
@@ -52,17 +52,62 @@ private:
     }
   }
 
+  /* Of a unit of the right side, from a step's start. */
+  RT_METHOD int depthOf(int line, int unit) const {
+    return job.is_transposed ? unit * RT_RUN : line;
+  }
+
+  /* A load past an edge takes the last unit before it, since a branch would cost registers. */
   RT_METHOD void loadRight(int64_t k) {
     forEachCopy([&](int copy, int pair, int unit) RT_LAMBDA {
       RT_UNROLL
       for (int i = 0; i < 2; i++) {
-        const int64_t column = job.is_transposed ? 2 * pair + i : unit * RT_RUN;
-        const int64_t depth = k + (job.is_transposed ? unit * RT_RUN : 2 * pair + i);
-        const int64_t at = job.is_transposed ? column * job.k + depth : depth * job.n + column;
-        next[copy][i] =
-            column < block.columns && depth < job.k ? block.right.from(at).unit() : Words{};
+        const int64_t line = job.is_transposed ? least<int64_t>(2 * pair + i, block.columns - 1)
+                                               : least(k + 2 * pair + i, job.k - 1);
+        const int64_t along = least((job.is_transposed ? k : 0) + unit * RT_RUN,
+                                    (job.is_transposed ? job.k : block.columns) - RT_RUN);
+        next[copy][i] = unitAt(block.right, line * (job.is_transposed ? job.k : job.n) + along);
       }
     });
+  }
+
+  RT_DEVICE Words unitAt(const Elements &halves, int64_t at) {
+    return arch::loadUnit(reinterpret_cast<const Words *>(halves.bytes + at * 2));
+  }
+
+  RT_DEVICE void clearIf(bool holds, Words &unit) {
+    RT_UNROLL
+    for (Pair &pair : unit.at) pair = holds ? 0 : pair;
+  }
+
+  /* Calls visit(unit, row, depth from the step's start). */
+  template <class Visit>
+  RT_METHOD void forEachLeft(int part, Visit visit) {
+    RT_UNROLL
+    for (int i = 0; i < kSets * Slab::kOwnRows * Slab::kUnits; i++) {
+      const int unit = i % Slab::kUnits, own = i / Slab::kUnits % Slab::kOwnRows,
+                set = i / Slab::kUnits / Slab::kOwnRows;
+      visit(left[set][part].at[own][unit], ownRow(set, own),
+            part * kSide + Slab::unitOf(arch::lane(), unit) * RT_RUN);
+    }
+  }
+
+  RT_METHOD void loadLeft(int64_t k, int part) {
+    forEachLeft(part, [&](Words &unit, int row, int depth) RT_LAMBDA {
+      unit = unitAt(block.left,
+                    least<int64_t>(row, block.rows - 1) * job.k + least(k + depth, job.k - RT_RUN));
+    });
+  }
+
+  RT_METHOD void clearFrom(int end) {
+    forEachCopy([&](int copy, int pair, int unit) RT_LAMBDA {
+      RT_UNROLL
+      for (int i = 0; i < 2; i++) clearIf(depthOf(2 * pair + i, unit) >= end, next[copy][i]);
+    });
+    RT_UNROLL
+    for (int part = 0; part < kDeep; part++)
+      forEachLeft(part,
+                  [&](Words &unit, int, int depth) RT_LAMBDA { clearIf(depth >= end, unit); });
   }
 
   RT_METHOD void publish() const {
@@ -76,24 +121,13 @@ private:
     });
   }
 
-  RT_METHOD void loadLeft(int64_t k, int part) {
-    RT_UNROLL
-    for (int i = 0; i < kSets * Slab::kOwnRows * Slab::kUnits; i++) {
-      const int unit = i % Slab::kUnits, own = i / Slab::kUnits % Slab::kOwnRows,
-                set = i / Slab::kUnits / Slab::kOwnRows;
-      const int64_t depth = k + part * kSide + Slab::unitOf(arch::lane(), unit) * RT_RUN,
-                    row = ownRow(set, own);
-      left[set][part].at[own][unit] =
-          row < block.rows && depth < job.k ? block.left.from(row * job.k + depth).unit() : Words{};
-    }
-  }
-
   RT_METHOD void multiply() {
     loadRight(0);
     RT_UNROLL
     for (int part = 0; part < kDeep; part++) loadLeft(0, part);
     RT_NO_UNROLL
     for (int64_t k = 0; k < job.k; k += kStep) {
+      if (job.k - k < kStep) clearFrom(static_cast<int>(job.k - k));
       arch::barrier();
       publish();
       arch::barrier();
@@ -115,7 +149,7 @@ private:
       const int held = i % Slab::kRuns, slab = i / Slab::kRuns % kAcross,
                 line = i / Slab::kRuns / kAcross;
       const int own = line % Slab::kOwnRows, set = line / Slab::kOwnRows;
-      const int64_t row = ownRow(set, own),
+      const int64_t row = arch::settled(ownRow(set, own)),
                     column = slab * kSide + Slab::runOf(arch::lane(), held) * RT_RUN;
       Run run;
       RT_UNROLL

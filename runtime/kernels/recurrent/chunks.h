@@ -44,7 +44,7 @@ struct Chunk {
   RT_DEVICE void forEachCopy(Visit visit) {
     RT_UNROLL
     for (int i = 0; i < kCopies; i++) {
-      const int item = i * kThreads + arch::thread();
+      const int item = i * kThreads + arch::settled(arch::thread());
       visit(i, item / 2 % (kTokens / 2), item / kTokens * 2 + item % 2);
     }
   }
@@ -114,11 +114,17 @@ private:
       float squares = 0;
       RT_UNROLL
       for (int i = 0; i < kKeySlabs * Slab::kUnits; i++) {
-        Words &unit = rows[i / Slab::kUnits].at[own][i % Slab::kUnits];
-        unit = unitOf(hasQueries, ownToken(own),
-                      i / Slab::kUnits * 4 + Slab::unitOf(arch::lane(), i % Slab::kUnits));
+        rows[i / Slab::kUnits].at[own][i % Slab::kUnits] =
+            unitOf(hasQueries, ownToken(own),
+                   i / Slab::kUnits * 4 + Slab::unitOf(arch::lane(), i % Slab::kUnits));
+      }
+      RT_UNROLL
+      for (int i = 0; i < kKeySlabs * Slab::kUnits; i++) {
         RT_UNROLL
-        for (const float value : Run::of(unit, job.args.type).at) squares += value * value;
+        for (const float value :
+             Run::of(rows[i / Slab::kUnits].at[own][i % Slab::kUnits], job.args.type).at)
+          squares += value * value;
+        squares = arch::settled(squares);
       }
       /* Some families give the lanes that share a row the same units. */
       factors[own] =
@@ -166,7 +172,7 @@ private:
     for (int own = 0; own < kOwn; own++)
       finishRow(summary, ownToken(own), factors[own], products.at[own]);
     arch::barrier();
-    if (arch::thread() < kTokens) invert(summary, arch::thread());
+    if (arch::thread() < kTokens) invert(summary, arch::settled(arch::thread()));
   }
 
   RT_METHOD void finishRow(rt_chunk_summary &summary, int token, float factor,
@@ -211,6 +217,7 @@ private:
       for (int i = 0; i < kTokens; i++)
         if (i < row) inverse[row] -= shared.system[row][i] * inverse[i];
       summary.inverse[row][column] = Half::from(inverse[row]);
+      arch::keepOrder();
     }
   }
 };

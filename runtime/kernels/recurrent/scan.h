@@ -57,8 +57,11 @@ private:
   /* Calls visit(own row, place in it, token or key). */
   template <class Visit>
   RT_DEVICE void forEachSum(Visit visit) {
+    /* Or all that follows from a place is worked out before the scan, and kept in registers. */
+    const int start = arch::settled(Chunk::heldAt(0));
     RT_UNROLL
-    for (int i = 0; i < kOwn * kHeld; i++) visit(i / kHeld, i % kHeld, Chunk::heldAt(i % kHeld));
+    for (int i = 0; i < kOwn * kHeld; i++)
+      visit(i / kHeld, i % kHeld, start + Slab::runOf(0, i % kHeld / RT_RUN) * RT_RUN + i % RT_RUN);
   }
 
   template <class Visit>
@@ -111,15 +114,15 @@ private:
                 column = first + item % kValueUnits * RT_RUN;
       const int64_t at =
           (chunk.firstToken + token) * job.value_pitch + chunk.head * args.value_size + column;
-      nextValues[i] =
-          token < chunk.count && column < args.value_size
-              ? *reinterpret_cast<const Words *>(static_cast<const uint16_t *>(args.value) + at)
-              : Words{};
+      nextValues[i] = token < chunk.count && column < args.value_size
+                          ? arch::loadUnit(reinterpret_cast<const Words *>(
+                                static_cast<const uint16_t *>(args.value) + at))
+                          : Words{};
     }
     RT_UNROLL
     for (int i = 0; i < kSummaryCopies; i++)
-      nextSummary[i] = reinterpret_cast<const Words *>(
-          summary)[least(i * kThreads + arch::thread(), kSummaryUnits - 1)];
+      nextSummary[i] = arch::loadUnit(reinterpret_cast<const Words *>(summary) +
+                                      least(i * kThreads + arch::thread(), kSummaryUnits - 1));
   }
 
   RT_METHOD void publish() const {
@@ -188,6 +191,8 @@ private:
           summary.rates[token] * floatOf(shared.values[token][ownColumn(own)], args.type) -
           summary.recall_factors[token] * (changes.at[own][i] * ofState.of[own].inverse);
     });
+    forEachSum([&](int own, int i, int)
+                   RT_LAMBDA { answers.at[own][i] = arch::settled(answers.at[own][i]); });
     const Gains ofErrors(&changes, 1);
     changes = times(ofErrors.narrow(changes), summary.inverse);
     forEachSum([&](int own, int i, int)
@@ -198,9 +203,9 @@ private:
     auto *output = static_cast<uint16_t *>(args.output) +
                    (chunk.firstToken * args.value_heads + chunk.head) * args.value_size + first;
     forEachSum([&](int own, int i, int token) RT_LAMBDA {
-      const float value =
+      const float value = arch::settled(
           summary.query_factors[token] * (answers.at[own][i] * ofState.of[own].inverse) +
-          summary.weight_factors[token] * (recent.at[own][i] * ofChanges.of[own].inverse);
+          summary.weight_factors[token] * (recent.at[own][i] * ofChanges.of[own].inverse));
       if (token < chunk.count && first + ownColumn(own) < args.value_size)
         output[token * static_cast<int>(args.value_heads * args.value_size) + ownColumn(own)] =
             Half::from(value);

@@ -22,6 +22,11 @@ rt_status call_norm(rt_context *context) {
   args.inverse_deviations = draw_optional(RT_TYPE_FLOAT32, args.rows);
   args.gain = draw_optional(args.gain_type, args.width);
   args.shift = draw_optional(args.gain_type, args.width);
+  if (draw_switch()) {
+    args.projected_width = draw_size(0, 17);
+    args.projection = draw_tensor(args.type, PRODUCT(args.width, args.projected_width));
+    args.projected = draw_tensor(args.type, PRODUCT(args.rows, args.projected_width));
+  }
   return CALL(rt_op_norm, context, args);
 }
 

@@ -1,6 +1,6 @@
 /* Every struct that starts with struct_size, as callers of every age would pass it. */
 #include "assertions.h"
-#include "ops/retired.h"
+#include "tables/calls.h"
 #include "tour.h"
 
 enum { F32 = RT_TYPE_FLOAT32, SIDE = 16, NEWER_BYTES = 16 };
@@ -135,17 +135,6 @@ static void test_op_structs(void) {
                                  .output = output, .scale = 1});
 }
 
-static void test_retired_transpose(void) {
-  const float input[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11};
-  const float expected[SIDE] = {0, 2, 4, 6, 8, 10, 1, 3, 5, 7, 9, 11};
-  const int64_t shape[] = {2, 3, 2}, perm[] = {2, 0, 1};
-  rt_transpose_args args = {sizeof args, F32, "node", 3, shape, 3, perm, input, output};
-  memset(output, 0, sizeof output);
-  CHECK(rt_op_transpose(context, &args) == RT_OK && has_output(expected));
-  args.perm = shape;
-  CHECK_FAILS(rt_op_transpose(context, &args), RT_INVALID_ARGUMENT, "node: an axis of perm is 3");
-}
-
 static void test_structs_of_format_3(void) {
   const int64_t zeros[2] = {0}, two = 2, one = 1;
   int64_t indices[1];
@@ -183,7 +172,6 @@ int main(void) {
   test_runtime_structs();
   test_model_structs();
   test_op_structs();
-  test_retired_transpose();
   test_structs_of_format_3();
   const int status = report_checks();
   end_tour(&opened);

@@ -10,6 +10,7 @@ typedef struct norm_case {
   double deviation, offset; /* Of the input. */
   enum { UNGATED, SILU, SIGMOID } gate;
   bool no_gain, statistics;
+  int64_t projected; /* The width of a router, or 0. */
 } norm_case;
 
 static const norm_case norm_cases[] = {
@@ -34,10 +35,28 @@ static const norm_case norm_cases[] = {
     {"no gain", 3, 40, .deviation = 1, .no_gain = true},
     {"only a shift", 3, 40, .shift = true, .unaligned = true, .deviation = 1, .no_gain = true},
     {"statistics", 3, 300, .centered = true, .deviation = 1, .offset = 2, .statistics = true},
+    {"gain of another type", 2, 520, 2, .other_gain_type = true, .deviation = 1},
+    {"gated by a sigmoid", 2, 520, .deviation = 1, .gate = SIGMOID},
+    {"router", 1, 2048, 1, .sum = true, .deviation = 1, .projected = 16},
+    {"router of narrow rows", 2, 40, .deviation = 1, .no_gain = true, .projected = 8},
+    {"router, odd width", 2, 64, .deviation = 1, .projected = 5},
+    {"router after a layer norm", 2, 64, .centered = true, .deviation = 1, .projected = 8},
+    {"router of many rows", 140, 16, .deviation = 1, .projected = 16},
 };
 
 static double opening(const norm_case *test, double gate) {
   return test->gate == UNGATED ? 1 : (test->gate == SILU ? gate : 1) / (1 + exp(-gate));
+}
+
+/* Of the output as it was stored. */
+static void expect_product(const norm_case *test, const tensor *output, const tensor *router,
+                           const tensor *logits) {
+  const int64_t width = test->width, n = test->projected;
+  double *expected = doubles(test->rows * n);
+  for (int64_t i = 0; i < test->rows * n; i++)
+    for (int64_t k = 0; k < width; k++)
+      expected[i] += get(output, i / n * width + k) * get(router, k * n + i % n);
+  expect_close("projected", logits, expected, 1e-5);
 }
 
 static void test_norm(const norm_case *test, int32_t type) {
@@ -54,6 +73,9 @@ static void test_norm(const norm_case *test, int32_t type) {
   tensor *gate = test->gate == UNGATED ? NULL : noise(type, count, 1);
   tensor *means = test->statistics ? blank(F32, test->rows) : NULL;
   tensor *inverses = test->statistics ? blank(F32, test->rows) : NULL;
+  tensor *router =
+      test->projected ? noise(type, width * test->projected, 1 / sqrt((double)width)) : NULL;
+  tensor *logits = router ? blank(type, test->rows * test->projected) : NULL;
   const rt_norm_args args = {.struct_size = sizeof args,
                              .type = type,
                              .name = "node",
@@ -73,7 +95,10 @@ static void test_norm(const norm_case *test, int32_t type) {
                              .gates_by_sigmoid = test->gate == SIGMOID,
                              .gate = on_device(gate),
                              .means = as_output(means),
-                             .inverse_deviations = as_output(inverses)};
+                             .inverse_deviations = as_output(inverses),
+                             .projection = on_device(router),
+                             .projected = as_output(logits),
+                             .projected_width = test->projected};
 
   double *sums = doubles(count), *expected = doubles(count);
   for (int64_t i = 0; i < count; i++)
@@ -96,6 +121,7 @@ static void test_norm(const norm_case *test, int32_t type) {
   if (sum) expect_close("sum", sum, sums, 2e-6);
   if (means) expect_close("means", means, mean, 2e-6);
   if (inverses) expect_close("inverse_deviations", inverses, inverse, 2e-6);
+  if (router) expect_product(test, output, router, logits);
   end_case();
 }
 

@@ -29,6 +29,12 @@ typedef struct recurrence_case {
 static const recurrence_case token_cases[] = {
     {"Qwen3.5 step", 1, {1, 1, 2}, 128, 128, .gates = WITH_LOGARITHMS, .packed = true,
      .normalizes = true},
+    {"step, values first", 1, {2, 1, 2}, 128, 12, 3, .gates = WITH_GAINS, .normalizes = true,
+     .values_come_first = true},
+    {"step, small head", 1, {1, 1, 3}, 20, 4, .shares_rates = true},
+    {"step, linear", 1, {1, 1, 1}, 16, 8, .rule = LINEAR, .values_come_first = true},
+    {"step, widest keys", 1, {1, 1, 1}, 256, 8, .rule = DELTA},
+    {"step, any address", 1, {1, 1, 1}, 16, 8, .unaligned = true},
     {"few tokens", 8, {2, 1, 2}, 16, 8, 2, .gates = WITH_GAINS, .values_come_first = true},
     {"odd sizes", 10, {1, 2, 2}, 37, 7, .shares_rates = true, .narrow = true},
     {"widest keys", 9, {1, 1, 1}, 256, 8, .normalizes = true},
