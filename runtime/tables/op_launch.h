@@ -19,11 +19,11 @@ enum {
   RT_THIN_COLUMNS = 2 * RT_RUN,
   RT_THIN_LDS_BYTES = RT_OP_THREADS * RT_RUN * 4,
 
-  RT_SLAB_WAVES = 4, /* In a workgroup that uses the matrix instruction. */
-  RT_TILED_ROWS = RT_SLAB_WAVES * 32,
-  RT_TILED_COLUMNS = 128,
+  RT_SLAB_WAVES = 4,  /* In a workgroup that uses the matrix instruction. */
+  RT_SMALL_TILE = 64, /* Rows and columns. */
+  RT_LARGE_TILE = 128,
   RT_TILED_STEP = 64,
-  RT_TILED_LDS_BYTES = RT_TILED_COLUMNS * (RT_TILED_STEP * 2 + 16),
+  RT_TILED_LDS_BYTES = RT_LARGE_TILE * (RT_TILED_STEP * 2 + 16),
 
   RT_CONVOLUTION_SPAN = 4, /* The tokens of a thread. */
   RT_MOST_STEP_TAPS = 4,
@@ -44,6 +44,11 @@ enum {
 /* A tile of keys, and one of values transposed. A unit of padding spreads rows over the banks. */
 #define RT_ATTENTION_LDS_BYTES(head)                                                               \
   (RT_ATTENTION_KEYS * ((head) * 2 + 16) + (head) * (RT_ATTENTION_KEYS * 2 + 16))
+
+typedef struct rt_few_map_launch {
+  rt_map_job job;
+  int32_t types[RT_MAP_TENSORS]; /* Of each input. None past the last. */
+} rt_few_map_launch;
 
 /* One workgroup for each part of each group of rows. */
 typedef struct rt_row_norm_launch {
@@ -105,14 +110,17 @@ typedef struct rt_portable_job { // NOLINT(bugprone-tagged-union-member-count): 
   X(norm_row, rt_row_norm_launch, RT_OP_MOST_THREADS, 32, RT_ROW_NORM_LDS_BYTES, true)             \
   X(norm_row_bf16, rt_row_norm_launch, RT_OP_MOST_THREADS, 32, RT_ROW_NORM_LDS_BYTES, true)        \
   X(map, rt_map_job, RT_OP_THREADS, 16, 0, false)                                                  \
+  X(map_few, rt_few_map_launch, RT_OP_THREADS, 16, 0, true)                                        \
   X(along_axis, rt_axis_args, RT_OP_MOST_THREADS, 32, RT_REDUCTION_BYTES, false)                   \
   X(dense, rt_dense_args, RT_OP_THREADS, 16, RT_DENSE_LDS_BYTES, false)                            \
   X(dense_thin, rt_dense_args, RT_OP_THREADS, 16, RT_THIN_LDS_BYTES, false)                        \
   X(dense_dots, rt_dense_args, RT_OP_THREADS, 24, 0, false)                                        \
-  X(dense_tiled, rt_dense_args, RT_OP_THREADS, 8, RT_TILED_LDS_BYTES, false)                       \
-  X(dense_tiled_bf16, rt_dense_args, RT_OP_THREADS, 8, RT_TILED_LDS_BYTES, false)                  \
+  X(dense_64, rt_dense_args, RT_OP_THREADS, 16, RT_TILED_LDS_BYTES, false)                         \
+  X(dense_128, rt_dense_args, RT_OP_THREADS, 8, RT_TILED_LDS_BYTES, false)                         \
+  X(dense_64_bf16, rt_dense_args, RT_OP_THREADS, 16, RT_TILED_LDS_BYTES, false)                    \
+  X(dense_128_bf16, rt_dense_args, RT_OP_THREADS, 8, RT_TILED_LDS_BYTES, false)                    \
   X(convolution, rt_convolution_args, RT_OP_THREADS, 16, 0, false)                                 \
-  X(convolution_step, rt_convolution_args, RT_OP_THREADS, 16, 0, false)                            \
+  X(convolution_step, rt_convolution_args, RT_OP_THREADS, 16, 0, true)                             \
   X(recur, rt_recurrence_job, RT_OP_THREADS, 16, 0, false)                                         \
   X(recur_once, rt_recurrence_job, RT_OP_THREADS, 24, 0, true)                                     \
   X(summarize, rt_recurrence_job, RT_OP_THREADS, 12, RT_SUMMARY_LDS_BYTES, false)                  \
@@ -120,7 +128,7 @@ typedef struct rt_portable_job { // NOLINT(bugprone-tagged-union-member-count): 
   X(scan, rt_recurrence_job, RT_OP_THREADS, 8, RT_SCAN_LDS_BYTES, false)                           \
   X(scan_bf16, rt_recurrence_job, RT_OP_THREADS, 8, RT_SCAN_LDS_BYTES, false)                      \
   X(best, rt_best_job, RT_OP_MOST_THREADS, 32, RT_REDUCTION_BYTES, false)                          \
-  X(append, rt_attention_launch, RT_OP_THREADS, 16, 0, false)                                      \
+  X(append, rt_attention_launch, RT_OP_THREADS, 16, 0, true)                                       \
   X(attend_general, rt_attention_launch, RT_OP_THREADS, 16, 0, false)                              \
   X(attend_64, rt_attention_launch, RT_OP_THREADS, 12, RT_ATTENTION_LDS_BYTES(64), true)           \
   X(attend_64_bf16, rt_attention_launch, RT_OP_THREADS, 12, RT_ATTENTION_LDS_BYTES(64), true)      \
@@ -128,7 +136,7 @@ typedef struct rt_portable_job { // NOLINT(bugprone-tagged-union-member-count): 
   X(attend_128_bf16, rt_attention_launch, RT_OP_THREADS, 9, RT_ATTENTION_LDS_BYTES(128), true)     \
   X(attend_any, rt_attention_launch, RT_OP_THREADS, 8, RT_ATTENTION_LDS_BYTES(128), true)          \
   X(attend_any_bf16, rt_attention_launch, RT_OP_THREADS, 8, RT_ATTENTION_LDS_BYTES(128), true)     \
-  X(merge, rt_attention_launch, RT_OP_THREADS, 16, 0, false)
+  X(merge, rt_attention_launch, RT_OP_THREADS, 16, 0, true)
 
 /* A kernel's argument is its job and the size of its grid. */
 typedef struct rt_grid {

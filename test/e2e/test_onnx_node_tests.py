@@ -22,9 +22,6 @@ CODES = {Type.UINT8, Type.INT8, Type.UINT4, Type.INT4, Type.FLOAT8E4M3FN}
 SIZES = {"shape", "axes", "axis", "K", "starts", "ends", "steps", "split", "depth"}
 # That of ONNX's own runner, whose other tolerances come with each case.
 BFLOAT16_TOLERANCE = 2**-6
-# Expected values of float16 attention are up to 0.94e-3 from the exact ones, of the 1e-3 allowed.
-# A GPU's matrix instructions take the softmax in float16, which is one more rounding.
-GPU_ATTENTION_TOLERANCE = 1.5e-3
 # These spell LogSoftmax out as log(1 + tiny), which rounds to 0, yet expect that operator's result.
 UNREACHABLE = "test_logsoftmax_small_log_probability"
 
@@ -96,8 +93,6 @@ class Batch:
             tolerance = case.rtol
             if expected.dtype.name == "bfloat16":
                 expected, tolerance = expected.astype(np.float32), BFLOAT16_TOLERANCE
-            elif backend != "cpu" and expected.dtype == np.float16 and "attention" in name:
-                tolerance = max(tolerance, GPU_ATTENTION_TOLERANCE)
             if (got.dtype, got.shape) != (expected.dtype, expected.shape):
                 yield f"{name} is {got.dtype} {got.shape}"
             elif expected.dtype.kind != "f":

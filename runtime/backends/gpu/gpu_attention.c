@@ -14,9 +14,10 @@ static int64_t row_tiles(const rt_attention_args *args) {
          rt_ceil_div(args->length * (args->heads / args->kv_heads), RT_ATTENTION_ROWS);
 }
 
+/* A head of one unit would be nearly all padding in a tile, which also rounds the softmax. */
 static bool has_tiled_shape(const rt_attention_args *args) {
-  return args->type != RT_TYPE_FLOAT32 && args->head_size % RT_RUN == 0 &&
-         args->value_size % RT_RUN == 0;
+  return args->type != RT_TYPE_FLOAT32 && args->head_size > RT_RUN &&
+         args->head_size % RT_RUN == 0 && args->value_size % RT_RUN == 0;
 }
 
 static int64_t value_slices(const rt_attention_args *args) {

@@ -3,6 +3,8 @@
 #include "gpu.h"
 
 enum { THIN_ROWS = 8, THIN_COLUMNS = 8, THIN_OUTPUTS_PER_UNIT = 512 };
+enum { MOST_TILED_PITCH = 1 << 24 }; /* Places within a tile have 32 bits. */
+enum { FEW_ELEMENTS_PER_UNIT = 64 };
 
 /* Whole waves, enough for so many items. */
 static int32_t threads_for(const rt_device *device, int64_t items, int32_t most) {
@@ -51,7 +53,19 @@ rt_status rt_gpu_norm(rt_device *device, const rt_norm_args *job) {
   return rt_gpu_dense(device, &product);
 }
 
+static rt_status map_few(rt_device *device, const rt_map_job *job) {
+  rt_few_map_launch launch = {.job = *job};
+  for (const rt_map_stage *stage = job->stages; stage < job->stages + job->stage_count; stage++)
+    for (int32_t i = 0; i < RT_MAP_INPUTS; i++)
+      if (stage->tensors[i] >= 0) launch.types[stage->tensors[i]] = stage->input_type;
+  const int32_t threads = threads_for(device, job->count, RT_OP_THREADS / 2);
+  return RT_LAUNCH_OP(device, map_few, &launch, rt_ceil_div(job->count, threads), threads);
+}
+
 rt_status rt_gpu_map(rt_device *device, const rt_map_job *job) {
+  if (!job->has_integers &&
+      job->count <= (int64_t)FEW_ELEMENTS_PER_UNIT * ((const rt_gpu *)device)->compute_units)
+    return map_few(device, job);
   const int64_t width = job->sizes[job->rank - 1],
                 runs = job->count / width * rt_ceil_div(width, RT_RUN);
   const int32_t threads = threads_for(device, runs, RT_OP_THREADS);
@@ -63,10 +77,27 @@ rt_status rt_gpu_axis(rt_device *device, const rt_axis_args *job) {
   return RT_LAUNCH_OP(device, along_axis, job, job->outer * job->inner, threads);
 }
 
-static bool has_whole_units(const rt_dense_args *job) {
-  return job->type != RT_TYPE_FLOAT32 && job->k && job->k % RT_RUN == 0 &&
-         (job->is_transposed || job->n % RT_RUN == 0) && rt_is_unit_aligned(job->left) &&
+static bool suits_tiles(const rt_dense_args *job) {
+  return job->type != RT_TYPE_FLOAT32 && job->k >= RT_TILED_STEP && job->k % RT_RUN == 0 &&
+         (job->is_transposed || job->n % RT_RUN == 0) &&
+         rt_max(job->k, job->n) <= MOST_TILED_PITCH && rt_is_unit_aligned(job->left) &&
          rt_is_unit_aligned(job->right);
+}
+
+static int64_t tile_count(const rt_dense_args *job, int64_t side) {
+  return job->batch * rt_ceil_div(job->rows, side) * rt_ceil_div(job->n, side);
+}
+
+static rt_status multiply_in_tiles(rt_device *device, const rt_dense_args *job) {
+  const rt_gpu *gpu = (const rt_gpu *)device;
+  const int32_t threads = RT_SLAB_WAVES * gpu->lanes;
+  const int64_t large = tile_count(job, RT_LARGE_TILE), small = tile_count(job, RT_SMALL_TILE);
+  const bool bfloat16 = job->type == RT_TYPE_BFLOAT16;
+  if (large < gpu->compute_units || job->rows <= RT_SMALL_TILE)
+    return bfloat16 ? RT_LAUNCH_OP(device, dense_64_bf16, job, small, threads)
+                    : RT_LAUNCH_OP(device, dense_64, job, small, threads);
+  return bfloat16 ? RT_LAUNCH_OP(device, dense_128_bf16, job, large, threads)
+                  : RT_LAUNCH_OP(device, dense_128, job, large, threads);
 }
 
 rt_status rt_gpu_dense(rt_device *device, const rt_dense_args *job) {
@@ -82,16 +113,8 @@ rt_status rt_gpu_dense(rt_device *device, const rt_dense_args *job) {
     const int64_t blocks = job->batch * job->rows * rt_ceil_div(job->n, RT_THIN_COLUMNS);
     return RT_LAUNCH_OP(device, dense_thin, job, blocks, RT_OP_THREADS);
   }
-  if (has_whole_units(job)) {
-    const int64_t tiles =
-        job->batch * rt_ceil_div(job->rows, RT_TILED_ROWS) * rt_ceil_div(job->n, RT_TILED_COLUMNS);
-    return job->type == RT_TYPE_BFLOAT16
-               ? RT_LAUNCH_OP(device, dense_tiled_bf16, job, tiles, threads)
-               : RT_LAUNCH_OP(device, dense_tiled, job, tiles, threads);
-  }
-  const int64_t blocks =
-      job->batch * rt_ceil_div(job->rows, RT_DENSE_TILE) * rt_ceil_div(job->n, RT_DENSE_TILE);
-  return RT_LAUNCH_OP(device, dense, job, blocks, RT_OP_THREADS);
+  if (suits_tiles(job)) return multiply_in_tiles(device, job);
+  return RT_LAUNCH_OP(device, dense, job, tile_count(job, RT_DENSE_TILE), RT_OP_THREADS);
 }
 
 rt_status rt_gpu_best(rt_device *device, const rt_best_job *job) {

@@ -115,6 +115,7 @@ RT_DEVICE HeadCopy copyOfQuery(const rt_attention_launch &launch, int64_t row) {
   const int64_t member = rt_take_remainder(&sequence, launch.group),
                 token = rt_take_remainder(&sequence, args.length);
   const int64_t head = rt_take_remainder(&sequence, args.kv_heads) * launch.group + member;
+  takeTurn();
   return {args.query,
           (sequence * args.length + token) * job.query_pitch + head * args.head_size,
           {launch.queries, args.type, row * args.head_size},
@@ -135,6 +136,7 @@ RT_DEVICE HeadCopy copyIntoCache(const rt_attention_launch &launch, int64_t item
   int64_t sequence = cache;
   const int64_t head = rt_take_remainder(&sequence, args.kv_heads),
                 size = isValue ? args.value_size : args.head_size;
+  takeTurn();
   const int start = job.new_keys ? rt_places_of(&job, sequence).first_new_key
                                  : static_cast<int>(args.past_length);
   const int position = args.past_key == args.present_key ? start + visited : visited,
@@ -166,6 +168,7 @@ RT_DEVICE void append(const rt_attention_launch &launch, const Grid &grid) {
   const int64_t heads = queries + args.batch * args.kv_heads * launch.cache_rows * 2;
   for (int64_t item = grid.firstWave(); item < heads + args.batch; item += grid.allWaves()) {
     if (item >= heads) {
+      takeTurn();
       checkSequence(launch.job, item - heads);
       continue;
     }

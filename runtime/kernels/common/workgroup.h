@@ -147,8 +147,11 @@ struct Run {
 };
 
 template <class Half>
+constexpr int32_t kTypeOf = Half::kBias == Float16::kBias ? RT_TYPE_FLOAT16 : RT_TYPE_BFLOAT16;
+
+template <class Half>
 RT_DEVICE Run widened(const Words &unit) {
-  return Run::of(unit, Half::kBias == Float16::kBias ? RT_TYPE_FLOAT16 : RT_TYPE_BFLOAT16);
+  return Run::of(unit, kTypeOf<Half>);
 }
 
 template <class Half>

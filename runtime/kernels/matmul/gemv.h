@@ -26,7 +26,7 @@ public:
     if (job.routing.logits) {
       const int token = combines ? row : divide(row, launch.per_input);
       const int last = combines ? topK - 1 : row - token * topK;
-      enter(job);
+      if (!job.follows_matmul) enter(job);
       choice = job.follows_matmul ? Router<false>(job.routing, token).choose(last + 1, combines)
                                   : Router<true>(job.routing, token).choose(last + 1, false);
       if (!combines) choice = {arch::broadcast(choice.expert, last), 1};

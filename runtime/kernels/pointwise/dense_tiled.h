@@ -1,17 +1,17 @@
-/* A matmul of 16-bit floats on the matrix instruction. A wave owns two sets of 16 rows, which it
- * loads itself, and the workgroup brings the right side through LDS. Rows are whole aligned units.
- */
+/* A matmul of 16-bit floats on the matrix instruction. A wave owns sets of 16 rows, which it loads
+ * itself, and the workgroup brings the right side through LDS. Rows are whole aligned units, and k
+ * is at least one step. */
 #ifndef RUNTIME_KERNELS_POINTWISE_DENSE_TILED_H
 #define RUNTIME_KERNELS_POINTWISE_DENSE_TILED_H
 
 #include "dense.h"
 #include "kernels/arch/slab.h"
 
-template <class Half>
+template <class Half, int kTile>
 class DenseTile {
 public:
   RT_DEVICE void run(const rt_dense_args &job, const Grid &grid) {
-    forEachDenseBlock<RT_TILED_ROWS, kColumns>(job, grid, [&](const DenseBlock &block) RT_LAMBDA {
+    forEachDenseBlock<kTile, kColumns>(job, grid, [&](const DenseBlock &block) RT_LAMBDA {
       DenseTile tile(job, block);
       tile.multiply();
       tile.store();
@@ -22,8 +22,8 @@ private:
   using Slab = arch::Slab;
   static constexpr int kSide = 32, kStep = RT_TILED_STEP, kUnits = kStep / RT_RUN,
                        kPitch = kStep * 2 + 16;
-  static constexpr int kColumns = RT_TILED_COLUMNS / (Slab::kHasFewRegisters ? 2 : 1);
-  static constexpr int kSets = RT_TILED_ROWS / RT_SLAB_WAVES / 16, kAcross = kColumns / kSide,
+  static constexpr int kColumns = Slab::kHasFewRegisters ? RT_SMALL_TILE : kTile;
+  static constexpr int kSets = kTile / RT_SLAB_WAVES / 16, kAcross = kColumns / kSide,
                        kDeep = kStep / kSide;
   /* A thread copies units of two neighboring lines, since those along n are transposed in pairs. */
   static constexpr int kThreads = RT_SLAB_WAVES * arch::kLanes,
@@ -31,11 +31,29 @@ private:
 
   const rt_dense_args &job;
   const DenseBlock &block;
+  const uint32_t depth = job.k;
   Slab::Sums sums[kSets][kAcross] = {};
   Slab::Operand left[kSets][kDeep];
   Words next[kCopies][2];
+  /* In units from a step's start. Past an edge they repeat the last, whose results are dropped. */
+  uint32_t leftPlaces[kSets][Slab::kOwnRows], rightPlaces[kCopies][2];
 
-  RT_METHOD DenseTile(const rt_dense_args &job, const DenseBlock &block) : job(job), block(block) {}
+  RT_METHOD DenseTile(const rt_dense_args &job, const DenseBlock &block) : job(job), block(block) {
+    const int rows = least<int64_t>(block.rows, kTile),
+              columns = least<int64_t>(block.columns, kColumns);
+    RT_UNROLL
+    for (int i = 0; i < kSets * Slab::kOwnRows; i++)
+      leftPlaces[i % kSets][i / kSets] =
+          least(ownRow(i % kSets, i / kSets), rows - 1) * (depth / RT_RUN);
+    forEachCopy([&](int copy, int pair, int unit) RT_LAMBDA {
+      RT_UNROLL
+      for (int i = 0; i < 2; i++)
+        rightPlaces[copy][i] = job.is_transposed
+                                   ? least(2 * pair + i, columns - 1) * (depth / RT_RUN) + unit
+                                   : (2 * pair + i) * static_cast<uint32_t>(job.n / RT_RUN) +
+                                         least(unit, columns / RT_RUN - 1);
+    });
+  }
 
   RT_DEVICE int ownRow(int set, int i) {
     return (arch::thread() / arch::kLanes * kSets + set) * 16 + Slab::ownRow(arch::lane(), i);
@@ -52,62 +70,48 @@ private:
     }
   }
 
-  /* Of a unit of the right side, from a step's start. */
-  RT_METHOD int depthOf(int line, int unit) const {
-    return job.is_transposed ? unit * RT_RUN : line;
-  }
-
-  /* A load past an edge takes the last unit before it, since a branch would cost registers. */
-  RT_METHOD void loadRight(int64_t k) {
-    forEachCopy([&](int copy, int pair, int unit) RT_LAMBDA {
-      RT_UNROLL
-      for (int i = 0; i < 2; i++) {
-        const int64_t line = job.is_transposed ? least<int64_t>(2 * pair + i, block.columns - 1)
-                                               : least(k + 2 * pair + i, job.k - 1);
-        const int64_t along = least((job.is_transposed ? k : 0) + unit * RT_RUN,
-                                    (job.is_transposed ? job.k : block.columns) - RT_RUN);
-        next[copy][i] = unitAt(block.right, line * (job.is_transposed ? job.k : job.n) + along);
-      }
-    });
-  }
-
-  RT_DEVICE Words unitAt(const Elements &halves, int64_t at) {
-    return arch::loadUnit(reinterpret_cast<const Words *>(halves.bytes + at * 2));
-  }
-
-  RT_DEVICE void clearIf(bool holds, Words &unit) {
-    RT_UNROLL
-    for (Pair &pair : unit.at) pair = holds ? 0 : pair;
-  }
-
-  /* Calls visit(unit, row, depth from the step's start). */
+  /* Calls visit(unit, its row's place, its index within the step). */
   template <class Visit>
   RT_METHOD void forEachLeft(int part, Visit visit) {
     RT_UNROLL
     for (int i = 0; i < kSets * Slab::kOwnRows * Slab::kUnits; i++) {
       const int unit = i % Slab::kUnits, own = i / Slab::kUnits % Slab::kOwnRows,
                 set = i / Slab::kUnits / Slab::kOwnRows;
-      visit(left[set][part].at[own][unit], ownRow(set, own),
-            part * kSide + Slab::unitOf(arch::lane(), unit) * RT_RUN);
+      visit(left[set][part].at[own][unit], leftPlaces[set][own],
+            part * kSide / RT_RUN + Slab::unitOf(arch::lane(), unit));
     }
   }
 
-  RT_METHOD void loadLeft(int64_t k, int part) {
-    forEachLeft(part, [&](Words &unit, int row, int depth) RT_LAMBDA {
-      unit = unitAt(block.left,
-                    least<int64_t>(row, block.rows - 1) * job.k + least(k + depth, job.k - RT_RUN));
-    });
+  /* The last step moves back to end where k does, so that no load needs a branch. */
+  RT_METHOD int64_t startOf(uint32_t k) const { return least(k, depth - kStep); }
+
+  RT_METHOD void loadRight(uint32_t k) {
+    const Words *step = reinterpret_cast<const Words *>(block.right.bytes) +
+                        startOf(k) * (job.is_transposed ? 1 : job.n) / RT_RUN;
+    RT_UNROLL
+    for (int i = 0; i < kCopies * 2; i++)
+      next[i / 2][i % 2] = arch::loadUnit(step + rightPlaces[i / 2][i % 2]);
   }
 
-  RT_METHOD void clearFrom(int end) {
+  RT_METHOD void loadLeft(uint32_t k, int part) {
+    const Words *step = reinterpret_cast<const Words *>(block.left.bytes) + startOf(k) / RT_RUN;
+    forEachLeft(part, [&](Words &unit, uint32_t row, int index)
+                          RT_LAMBDA { unit = arch::loadUnit(step + row + index); });
+  }
+
+  /* On both sides, since an infinity times zero is no zero. */
+  RT_METHOD void clearRepeated(int units) {
+    const auto clear = [&](Words &unit, int index) RT_LAMBDA {
+      RT_UNROLL
+      for (Pair &pair : unit.at) pair = index < units ? 0 : pair;
+    };
     forEachCopy([&](int copy, int pair, int unit) RT_LAMBDA {
       RT_UNROLL
-      for (int i = 0; i < 2; i++) clearIf(depthOf(2 * pair + i, unit) >= end, next[copy][i]);
+      for (Words &line : next[copy]) clear(line, job.is_transposed ? unit : 2 * pair / RT_RUN);
     });
     RT_UNROLL
     for (int part = 0; part < kDeep; part++)
-      forEachLeft(part,
-                  [&](Words &unit, int, int depth) RT_LAMBDA { clearIf(depth >= end, unit); });
+      forEachLeft(part, [&](Words &unit, uint32_t, int index) RT_LAMBDA { clear(unit, index); });
   }
 
   RT_METHOD void publish() const {
@@ -126,8 +130,8 @@ private:
     RT_UNROLL
     for (int part = 0; part < kDeep; part++) loadLeft(0, part);
     RT_NO_UNROLL
-    for (int64_t k = 0; k < job.k; k += kStep) {
-      if (job.k - k < kStep) clearFrom(static_cast<int>(job.k - k));
+    for (uint32_t k = 0; k < depth; k += kStep) {
+      if (k + kStep > depth) clearRepeated((k + kStep - depth) / RT_RUN);
       arch::barrier();
       publish();
       arch::barrier();
@@ -155,16 +159,23 @@ private:
       RT_UNROLL
       for (int j = 0; j < RT_RUN; j++) run.at[j] = sums[set][slab].at[own][held * RT_RUN + j];
       if (row < block.rows && column < block.columns)
-        run.store(block.output.from(row * job.n + column), block.columns - column);
+        run.store({block.output.bytes, kTypeOf<Half>, row * job.n + column},
+                  block.columns - column);
     }
   }
 };
 
-RT_DEVICE void dense_tiled(const rt_dense_args &job, const Grid &grid) {
-  DenseTile<Float16>::run(job, grid);
+RT_DEVICE void dense_64(const rt_dense_args &job, const Grid &grid) {
+  DenseTile<Float16, RT_SMALL_TILE>::run(job, grid);
 }
-RT_DEVICE void dense_tiled_bf16(const rt_dense_args &job, const Grid &grid) {
-  DenseTile<BFloat16>::run(job, grid);
+RT_DEVICE void dense_64_bf16(const rt_dense_args &job, const Grid &grid) {
+  DenseTile<BFloat16, RT_SMALL_TILE>::run(job, grid);
+}
+RT_DEVICE void dense_128(const rt_dense_args &job, const Grid &grid) {
+  DenseTile<Float16, RT_LARGE_TILE>::run(job, grid);
+}
+RT_DEVICE void dense_128_bf16(const rt_dense_args &job, const Grid &grid) {
+  DenseTile<BFloat16, RT_LARGE_TILE>::run(job, grid);
 }
 
 #endif

@@ -85,4 +85,41 @@ RT_DEVICE void map(const rt_map_job &job, const Grid &grid) {
   }
 }
 
+/* For so few floats that only the wait counts: a thread takes one, and loads all operands at once.
+ */
+RT_DEVICE void map_few(const rt_few_map_launch &launch, const Grid &grid) {
+  const rt_map_job &job = launch.job;
+  const uint32_t index = grid.firstThread();
+  uint32_t rest = least<uint32_t>(index, job.count - 1), places[RT_MAP_TENSORS] = {};
+  RT_NO_UNROLL
+  for (int axis = job.rank - 1; axis >= 0; axis--) {
+    const uint32_t size = job.sizes[axis];
+    RT_UNROLL
+    for (int i = 0; i < RT_MAP_TENSORS; i++)
+      places[i] += rest % size * static_cast<uint32_t>(job.strides[i][axis]);
+    rest /= size;
+  }
+  takeTurn();
+  uint32_t bits[RT_MAP_TENSORS];
+  RT_UNROLL
+  for (int i = 0; i < RT_MAP_TENSORS; i++)
+    bits[i] = launch.types[i] ? loadBits(job.inputs[i], places[i], launch.types[i]) : 0;
+  float value = 0;
+  RT_NO_UNROLL
+  for (int step = 0; step < job.stage_count; step++) {
+    const rt_map_stage &stage = job.stages[step];
+    float x[RT_MAP_INPUTS];
+    RT_UNROLL
+    for (int i = 0; i < RT_MAP_INPUTS; i++) {
+      uint32_t own = 0;
+      RT_UNROLL
+      for (int tensor = 0; tensor < RT_MAP_TENSORS; tensor++)
+        own |= stage.tensors[i] == tensor ? bits[tensor] : 0;
+      x[i] = stage.tensors[i] < 0 ? value : floatOf(own, stage.input_type);
+    }
+    value = rounded(rt_map_floats(stage.function, x[0], x[1], x[2]), stage.output_type);
+  }
+  if (index < job.count) storeFloat(job.output, index, job.output_type, value);
+}
+
 #endif

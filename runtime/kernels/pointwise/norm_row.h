@@ -19,6 +19,8 @@ public:
     const bool exists = place < units && row < job.rows;
     const int64_t at = least<int64_t>(row, job.rows - 1) * units + unit;
 
+    /* It is over so soon that a matmul after it would have no time to load ahead. */
+    if (!job.projection) arch::admitNextKernel();
     if (!launch.has_constant_weights) arch::awaitPreviousKernel();
     Words weights[RT_RUN] = {};
     RT_UNROLL

@@ -117,6 +117,12 @@ RT_DEVICE void convolution_step(const rt_convolution_args &job, const Grid &grid
     int64_t sequence = item;
     const int64_t channel = rt_take_remainder(&sequence, job.channels);
     const auto now = static_cast<int>(rt_take_remainder(&sequence, length));
+    arch::warm(Elements(job.weights, job.type, channel * taps).bytes);
+    if (job.past && state)
+      arch::warm(
+          Elements(job.past, job.type, offset(sequence, channel, 0, state, job.state_channels_last))
+              .bytes);
+    takeTurn();
     uint32_t inputs[RT_MOST_STEP_TAPS] = {}, weights[RT_MOST_STEP_TAPS] = {};
     RT_UNROLL
     for (int tap = 0; tap < RT_MOST_STEP_TAPS; tap++) {

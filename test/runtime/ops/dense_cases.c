@@ -9,6 +9,8 @@ typedef struct dense_case {
   bool invariant; /* Then few outputs take tiles too, however large the device is. */
 } dense_case;
 
+enum { ONE_FOR_EACH_UNIT = -1 };
+
 static const dense_case dense_cases[] = {
     {1, 1, 1, 1},
     {1, 1, 2048, 1},
@@ -25,10 +27,13 @@ static const dense_case dense_cases[] = {
     {2, 531, 19, 200},
     /* A tied head, whose rows end within a wave's deepest step. */
     {2, 2, 2184, 3},
-    /* The matrix instruction takes 128 rows by 128 columns, and 64 of k at a time. */
+    /* The matrix instruction takes squares of 64, or of 128 if they fill the device, and 64 of k
+     * at a time. */
+    {1, 1, 64, 16, .invariant = true},
     {1, 1, 8, 16, .invariant = true},
     {2, 33, 64, 40, .invariant = true},
     {1, 130, 72, 136, .invariant = true},
+    {ONE_FOR_EACH_UNIT, 70, 72, 24, .invariant = true},
     {1, 17, 200, 37, .invariant = true},
     {1, 9, 0, 16, .invariant = true},
     {1, 9, 24, 72, .unaligned = true, .invariant = true}};
@@ -69,7 +74,10 @@ static void test_product(const dense_case *test, bool is_transposed, int32_t typ
 
 void test_dense(void) {
   for (int type = 0; type < FLOAT_TYPES; type++)
-    for (int i = 0; i < 2 * COUNT(dense_cases); i++)
-      if (!dense_cases[i / 2].invariant || is_turn_of(i, value_types[type]))
-        test_product(&dense_cases[i / 2], i % 2, value_types[type]);
+    for (int i = 0; i < 2 * COUNT(dense_cases); i++) {
+      dense_case test = dense_cases[i / 2];
+      if (test.batch == ONE_FOR_EACH_UNIT) test.batch = compute_units();
+      if (!test.invariant || is_turn_of(i, value_types[type]))
+        test_product(&test, i % 2, value_types[type]);
+    }
 }

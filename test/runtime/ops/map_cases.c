@@ -19,6 +19,7 @@ static const map_shape shapes[] = {
     {"empty", 2, {0, 5}, {0, 1, 3}},
     {"same shapes", 2, {5, 264}},
     {"same shapes", 2, {5, 264}, .unaligned = true},
+    {"more than a few on an H100", 2, {33, 268}, {0, 1, 2}},
     {"odd count", 1, {1031}},
     {"row and column", 3, {2, 3, 40}, {0, 3, 4}},
     {"odd row and column", 2, {7, 37}, {2, 1, 3}},

@@ -66,6 +66,8 @@ bool is_turn_of(int index, int32_t type) {
   return strcmp(backend_name, "sim-rdna2") != 0 || type == F32 || index % 3 == (type == BF16);
 }
 
+int32_t compute_units(void) { return context->device->card.compute_units; }
+
 void be_batch_invariant(void) { context->device->batch_invariant = true; }
 
 void end_case(void) {

@@ -22,6 +22,7 @@ __attribute__((format(printf, 2, 3))) bool begin_case(bool unaligned, const char
 bool is_turn_of(int index, int32_t type);
 /* Until the case ends, the context plans as one that was created with batch_invariant. */
 void be_batch_invariant(void);
+int32_t compute_units(void);
 /* Counts the case, and frees its tensors. */
 void end_case(void);
 /* Returns the program's exit status. */

@@ -127,7 +127,7 @@ static void test_best_groups(int64_t groups, int64_t size, int64_t kept, int32_t
 }
 
 void test_ranking(void) {
-  static const int32_t widths[] = {1, 7, 256, 1001, 20008};
+  static const int32_t widths[] = {1, 7, 256, 1001, 40968};
   for (int t = 0; t < NUMBER_TYPES; t++) {
     const int32_t type = value_types[t];
     for (int i = 0; i < 2 * COUNT(top_k_cases); i++) test_top_k(&top_k_cases[i / 2], i % 2, type);
