@@ -6,6 +6,7 @@ option(ONNX_TO_HIP_COMPILER "Build onnx-to-hip and hip-opt, which need MLIR 22" 
 option(ONNX_TO_HIP_FP4 "Build the kernels for MXFP4 and NVFP4 weights" ON)
 option(ONNX_TO_HIP_FP8 "Build the kernels for FP8 weights" ON)
 option(ONNX_TO_HIP_FUZZ "Build the libFuzzer targets, which need clang" OFF)
+option(ONNX_TO_HIP_JOINED_SOURCES "Build each folder of lib as one source, in less time" ON)
 option(ONNX_TO_HIP_TESTS "Build the tests" ON)
 option(ONNX_TO_HIP_THIS_MACHINE "Build no tests, and by default only this machine's GPUs" OFF)
 option(ONNX_TO_HIP_WERROR "Treat warnings as errors" OFF)

@@ -19,10 +19,6 @@ target_precompile_headers(compiler-ir PRIVATE
 foreach(library compiler-import compiler-driver)
   target_precompile_headers(${library} REUSE_FROM compiler-ir)
 endforeach()
-# Joined, the sources build in under half the time, but clang-tidy would not find them.
-set_target_properties(compiler-ir compiler-import compiler-driver PROPERTIES
-  UNITY_BUILD ${ONNX_TO_HIP_THIS_MACHINE} UNITY_BUILD_BATCH_SIZE 14)
-
 if(ONNX_TO_HIP_TESTS)
   enable_testing()
   find_program(ONNX_TO_HIP_LIT lit HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)

@@ -3,6 +3,13 @@ function(add_compiler_library name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
   add_library(compiler-${name} STATIC ${sources})
   target_include_directories(compiler-${name} PRIVATE .)
+  set_target_properties(compiler-${name} PROPERTIES
+    UNITY_BUILD ${ONNX_TO_HIP_JOINED_SOURCES} UNITY_BUILD_MODE GROUP)
+  # clang's analyzer looks into the files that a source of this name includes.
+  foreach(folder IN LISTS ARGN)
+    file(GLOB_RECURSE group ${folder}/*.cpp)
+    set_source_files_properties(${group} PROPERTIES UNITY_GROUP UnifiedSource_${folder})
+  endforeach()
 endfunction()
 
 add_compiler_library(ir Conversion Dialect Operators Transforms)
