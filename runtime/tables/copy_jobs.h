@@ -12,11 +12,13 @@ typedef struct __attribute__((aligned(16))) rt_widest_element {
 RT_PORTABLE void rt_copy_element(size_t bytes, void *to, int64_t at, const void *from,
                                  int64_t source) {
 #define RT_COPY_IF(Bits)                                                                           \
-  if (bytes == sizeof(Bits)) ((Bits *)to)[at] = source < 0 ? 0 : ((const Bits *)from)[source];
-  RT_COPY_IF(uint8_t)
-  RT_COPY_IF(uint16_t) RT_COPY_IF(uint32_t)
-      RT_COPY_IF(uint64_t) if (bytes == sizeof(rt_widest_element))((rt_widest_element *)to)[at] =
-          ((const rt_widest_element *)from)[source];
+  if (bytes == sizeof(Bits)) ((Bits *)to)[at] = source < 0 ? 0 : ((const Bits *)from)[source]
+  RT_COPY_IF(uint8_t);
+  RT_COPY_IF(uint16_t);
+  RT_COPY_IF(uint32_t);
+  RT_COPY_IF(uint64_t);
+  if (bytes == sizeof(rt_widest_element))
+    ((rt_widest_element *)to)[at] = ((const rt_widest_element *)from)[source];
 }
 
 RT_ELEMENT_JOB(fill, void *output; int64_t values[RT_MAX_RANK]; int32_t type;) {
