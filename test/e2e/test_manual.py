@@ -13,10 +13,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from test_schemas import OPERATORS
+from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
 from builders import qmoe
 from conftest import ROOT
+from graphs import claimed_operators
 from support_tables import with_current_tables
 from tiny_export import write_export
 
@@ -114,6 +115,10 @@ def test_support_tables_are_current():
     assert not stale, "run test/support/support_tables.py"
 
 
-def test_every_operator_is_listed():
+def test_every_operator_is_listed(tools, tmp_path):
+    known = {(schema.domain, schema.name) for schema in get_all_operator_schema()}
+    known = {(domain, name) for domain, name in known if domain in ("", "com.microsoft")}
+    names = {name for _, name in claimed_operators(tools, tmp_path, known)}
+    assert "QMoE" in names
     page = (ROOT / "docs/operators.md").read_text()
-    assert [name for name in OPERATORS if not re.search(rf"(`|## ){name}\b", page)] == []
+    assert [name for name in names if not re.search(rf"(`|## ){name}\b", page)] == []

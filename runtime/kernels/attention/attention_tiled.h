@@ -158,9 +158,11 @@ private:
   /* Calls visit(copy, pair of keys, unit). Neighboring lanes take two units of 16 pairs. */
   template <class Visit>
   RT_DEVICE void forEachCopy(Visit visit) {
+    /* The widest kernel has no registers to keep what follows from it. */
+    const int thread = kAny ? arch::settled(arch::thread()) : arch::thread();
     RT_UNROLL
     for (int i = 0; i < kCopies; i++) {
-      const int item = i * kThreads + arch::thread();
+      const int item = i * kThreads + thread;
       visit(i, item / 2 % (kKeys / 2), item / kKeys * 2 + item % 2);
     }
   }
