@@ -12,6 +12,8 @@ function(add_compiler_library name)
   endforeach()
 endfunction()
 
+configure_file(.clang-tidy .clang-tidy COPYONLY) # The joined sources lie in the build's folder.
+
 add_compiler_library(ir Conversion Dialect Operators Transforms)
 target_link_libraries(compiler-ir PUBLIC compiler-headers runtime-headers PRIVATE layer-tables)
 

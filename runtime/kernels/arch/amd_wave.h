@@ -81,7 +81,7 @@ RT_DEVICE const Call &argumentInPlace([[maybe_unused]] const Call &call) {
 #ifdef __AMDGCN__
   return *(const Call *)__builtin_amdgcn_kernarg_segment_ptr();
 #else
-  return call;
+  return call; // NOLINT(bugprone-return-const-ref-from-parameter): it is no temporary
 #endif
 }
 
