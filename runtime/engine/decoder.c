@@ -44,22 +44,17 @@ rt_status rt_bind_decoder(rt_decoder *decoder, int64_t length) {
                           "output", "logits");
 }
 
-static bool is_state(const rt_decoder *decoder, int32_t input) {
-  return decoder->roles.state_count &&
-         rt_is_among(decoder->model->program->states, decoder->roles.state_count, input);
-}
-
 /* Gives an input its largest shape, and memory for that unless it is a state. */
 static rt_status allocate_input(rt_decoder *decoder, int32_t index) {
   rt_context *context = decoder->model->frame.context;
   const rt_program *program = decoder->model->program;
   const rt_tensor_info *declared = &program->inputs[index];
   const rt_decoder_info *info = &decoder->info;
-  const bool is_cache = rt_is_among(program->caches, program->cache_count, index);
+  const bool is_cache = rt_is_cache(program, index), is_state = rt_is_state(program, index);
   rt_tensor *input = &decoder->inputs[index];
   *input = (rt_tensor){.memory = RT_MEMORY_DEVICE, .type = declared->type, .rank = declared->rank};
   memcpy(input->shape, declared->shape, sizeof input->shape);
-  if (is_cache || is_state(decoder, index)) {
+  if (is_cache || is_state) {
     input->shape[0] = info->batch;
     if (is_cache) input->shape[CACHE_LENGTH_AXIS] = info->capacity;
   } else {
@@ -69,7 +64,7 @@ static rt_status allocate_input(rt_decoder *decoder, int32_t index) {
   }
   RT_TRY(rt_tensor_bytes(&context->error, input->type, input->rank, input->shape, &input->bytes));
   if (is_cache) decoder->info.cache_bytes += input->bytes;
-  return is_state(decoder, index) ? RT_OK : rt_device_alloc(context, input->bytes, &input->data);
+  return is_state ? RT_OK : rt_device_alloc(context, input->bytes, &input->data);
 }
 
 static rt_status allocate_on_device(rt_decoder *decoder) {
@@ -174,7 +169,7 @@ void rt_decoder_destroy(rt_decoder *decoder) {
   rt_discard_decoder_graphs(decoder);
   rt_destroy_states(decoder);
   for (int32_t i = 0; decoder->inputs && i < decoder->model->program->input_count; i++)
-    if (!is_state(decoder, i)) rt_device_free(context, decoder->inputs[i].data);
+    if (!rt_is_state(decoder->model->program, i)) rt_device_free(context, decoder->inputs[i].data);
   rt_device_free(context, decoder->last_logits);
   rt_device_free(context, decoder->best_tokens);
   free(decoder->lengths);

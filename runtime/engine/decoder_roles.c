@@ -7,10 +7,19 @@
 
 enum { FORMAT_WITH_STATES = 3 };
 
-bool rt_is_among(const rt_program_cache *pairs, int64_t count, int32_t input) {
+static bool is_among(const rt_program_cache *pairs, int64_t count, int32_t input) {
   for (int64_t i = 0; i < count; i++)
     if (pairs[i].input == input) return true;
   return false;
+}
+
+bool rt_is_cache(const rt_program *program, int32_t input) {
+  return is_among(program->caches, program->cache_count, input);
+}
+
+bool rt_is_state(const rt_program *program, int32_t input) {
+  return program->abi_version >= FORMAT_WITH_STATES &&
+         is_among(program->states, program->state_count, input);
 }
 
 static int32_t find(const rt_tensor_info *tensors, int32_t count, const char *name) {
@@ -40,11 +49,8 @@ static rt_status check_logits(rt_error *error, const rt_tensor_info *output) {
   return rt_check_equal(error, "rank", output->rank, 3);
 }
 
-static rt_status check_past(rt_error *error, const rt_program *program,
-                            const rt_decoder_roles *roles, int32_t index) {
-  if (rt_is_among(program->caches, program->cache_count, index) ||
-      (roles->state_count && rt_is_among(program->states, roles->state_count, index)))
-    return RT_OK;
+static rt_status check_past(rt_error *error, const rt_program *program, int32_t index) {
+  if (rt_is_cache(program, index) || rt_is_state(program, index)) return RT_OK;
   return rt_fail(error, RT_UNSUPPORTED,
                  "a decoder cannot feed it; it feeds input_ids, attention_mask, position_ids, and "
                  "each past that only its own layer uses and whose present is an output");
@@ -64,7 +70,7 @@ rt_status rt_find_decoder_roles(rt_error *error, const rt_program *program,
   for (int32_t i = 0; i < program->input_count; i++) {
     const bool is_feed = i == roles->ids || i == roles->positions || i == roles->mask;
     const rt_status status = is_feed ? check_feed(error, &inputs[i], i == roles->positions)
-                                     : check_past(error, program, roles, i);
+                                     : check_past(error, program, i);
     RT_TRY(rt_locate_tensor(error, status, "input", inputs[i].name));
   }
   if (!program->cache_count && !roles->state_count)

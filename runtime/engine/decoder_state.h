@@ -25,7 +25,8 @@ typedef struct rt_decoder_roles {
 rt_status rt_find_decoder_roles(rt_error *error, const rt_program *program,
                                 rt_decoder_roles *roles);
 
-bool rt_is_among(const rt_program_cache *pairs, int64_t count, int32_t input);
+bool rt_is_cache(const rt_program *program, int32_t input);
+bool rt_is_state(const rt_program *program, int32_t input);
 
 typedef struct rt_sequence {
   /* In its row of the device's mask. What lies between the two has never been written. */

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
+from test_schemas import newest_schemas
 
 from builders import qmoe
 from conftest import ROOT
@@ -116,9 +116,7 @@ def test_support_tables_are_current():
 
 
 def test_every_operator_is_listed(tools, tmp_path):
-    known = {(schema.domain, schema.name) for schema in get_all_operator_schema()}
-    known = {(domain, name) for domain, name in known if domain in ("", "com.microsoft")}
-    names = {name for _, name in claimed_operators(tools, tmp_path, known)}
+    names = {name for _, name in claimed_operators(tools, tmp_path, newest_schemas())}
     assert "QMoE" in names
     page = (ROOT / "docs/operators.md").read_text()
     assert [name for name in names if not re.search(rf"(`|## ){name}\b", page)] == []

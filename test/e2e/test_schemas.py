@@ -14,9 +14,13 @@ from graphs import Graph, claimed_operators
 ZERO = helper.make_tensor("zero", onnx.TensorProto.FLOAT, [1], [0])
 
 
-def test_every_attribute_and_input_is_known(work):
+def newest_schemas():
     by_age = sorted(get_all_operator_schema(), key=lambda one: one.since_version)
-    newest = {(one.domain, one.name): one for one in by_age if one.domain in ("", "com.microsoft")}
+    return {(one.domain, one.name): one for one in by_age if one.domain in ("", "com.microsoft")}
+
+
+def test_every_attribute_and_input_is_known(work):
+    newest = newest_schemas()
     operators = claimed_operators(work.tools, work.folder, newest) - {("", "Constant")}
     assert {("", "Add"), ("", "Max"), ("com.microsoft", "RotaryEmbedding")} < operators
     for operator in sorted(operators):

@@ -76,6 +76,10 @@ rt_status rt_gpu_launch(const rt_gpu *gpu, int32_t kernel, int64_t groups_x, int
   rt_gpu_launch((const rt_gpu *)(device), RT_OP_##name, RT_OP_GROUPS(groups), 1, threads,          \
                 rt_fixed_needs[RT_OP_##name].lds_bytes,                                            \
                 &(rt_##name##_call){*(job), {RT_OP_GROUPS(groups), threads}})
+/* Of a kernel that is built for each 16-bit float. */
+#define RT_LAUNCH_HALF_OP(device, type, name, job, groups, threads)                                \
+  ((type) == RT_TYPE_BFLOAT16 ? RT_LAUNCH_OP(device, name##_bf16, job, groups, threads)            \
+                              : RT_LAUNCH_OP(device, name, job, groups, threads))
 
 rt_plan rt_gpu_plan(const rt_device *device, const rt_problem *problem);
 rt_status rt_gpu_matmul(rt_device *device, int32_t row, const rt_matmul_job *job);

@@ -52,18 +52,14 @@ static rt_status attend_in_tiles(rt_device *device, const rt_attention_launch *l
   const rt_attention_args *args = &launch->job.args;
   const int64_t groups = row_tiles(args) * launch->splits * value_slices(args);
   const int32_t threads = RT_SLAB_WAVES * ((const rt_gpu *)device)->lanes;
-  const bool bfloat16 = args->type == RT_TYPE_BFLOAT16;
   const int64_t widest = rt_max(args->head_size, args->value_size);
   const bool is_causal = !args->bias && !args->lookahead && !args->key_counts &&
                          (args->last_positions || !args->extra_keys);
   if (!is_causal || widest > RT_MOST_TILED_HEAD)
-    return bfloat16 ? RT_LAUNCH_OP(device, attend_any_bf16, launch, groups, threads)
-                    : RT_LAUNCH_OP(device, attend_any, launch, groups, threads);
+    return RT_LAUNCH_HALF_OP(device, args->type, attend_any, launch, groups, threads);
   if (widest <= 64)
-    return bfloat16 ? RT_LAUNCH_OP(device, attend_64_bf16, launch, groups, threads)
-                    : RT_LAUNCH_OP(device, attend_64, launch, groups, threads);
-  return bfloat16 ? RT_LAUNCH_OP(device, attend_128_bf16, launch, groups, threads)
-                  : RT_LAUNCH_OP(device, attend_128, launch, groups, threads);
+    return RT_LAUNCH_HALF_OP(device, args->type, attend_64, launch, groups, threads);
+  return RT_LAUNCH_HALF_OP(device, args->type, attend_128, launch, groups, threads);
 }
 
 rt_status rt_gpu_attention(rt_device *device, const rt_attention_job *job) {

@@ -22,8 +22,7 @@ static bool suits_row_norm(const rt_norm_args *job) {
 
 /* Each run of the product normalizes its row again, which only pays while units are idle. */
 static bool joins_projection(const rt_gpu *gpu, const rt_norm_args *job) {
-  return job->projection && job->projected_width % RT_RUN == 0 &&
-         rt_is_unit_aligned(job->projection) &&
+  return job->projected_width % RT_RUN == 0 && rt_is_unit_aligned(job->projection) &&
          job->rows * job->projected_width <= (int64_t)RT_RUN * gpu->compute_units &&
          !gpu->device.batch_invariant;
 }
@@ -38,9 +37,7 @@ static rt_status normalize_rows(rt_device *device, const rt_norm_args *job) {
       rt_is_settled(device, job->gain) && rt_is_settled(device, job->projection)};
   const int64_t groups = rt_ceil_div(job->rows, launch.group_rows) * launch.parts;
   threads *= (int32_t)launch.group_rows;
-  return job->type == RT_TYPE_BFLOAT16
-             ? RT_LAUNCH_OP(device, norm_row_bf16, &launch, groups, threads)
-             : RT_LAUNCH_OP(device, norm_row, &launch, groups, threads);
+  return RT_LAUNCH_HALF_OP(device, job->type, norm_row, &launch, groups, threads);
 }
 
 rt_status rt_gpu_norm(rt_device *device, const rt_norm_args *job) {
@@ -92,12 +89,9 @@ static rt_status multiply_in_tiles(rt_device *device, const rt_dense_args *job) 
   const rt_gpu *gpu = (const rt_gpu *)device;
   const int32_t threads = RT_SLAB_WAVES * gpu->lanes;
   const int64_t large = tile_count(job, RT_LARGE_TILE), small = tile_count(job, RT_SMALL_TILE);
-  const bool bfloat16 = job->type == RT_TYPE_BFLOAT16;
   if (large < gpu->compute_units || job->rows <= RT_SMALL_TILE)
-    return bfloat16 ? RT_LAUNCH_OP(device, dense_64_bf16, job, small, threads)
-                    : RT_LAUNCH_OP(device, dense_64, job, small, threads);
-  return bfloat16 ? RT_LAUNCH_OP(device, dense_128_bf16, job, large, threads)
-                  : RT_LAUNCH_OP(device, dense_128, job, large, threads);
+    return RT_LAUNCH_HALF_OP(device, job->type, dense_64, job, small, threads);
+  return RT_LAUNCH_HALF_OP(device, job->type, dense_128, job, large, threads);
 }
 
 rt_status rt_gpu_dense(rt_device *device, const rt_dense_args *job) {

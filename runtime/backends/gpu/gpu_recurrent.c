@@ -55,10 +55,6 @@ rt_status rt_gpu_recurrence(rt_device *device, const rt_recurrence_job *job) {
       !rt_is_unit_aligned(args->value))
     return RT_LAUNCH_OP(device, recur, job, groups, threads);
   const int64_t scans = states * rt_ceil_div(args->value_size, RT_SCAN_COLUMNS);
-  if (args->type == RT_TYPE_BFLOAT16) {
-    RT_TRY(RT_LAUNCH_OP(device, summarize_bf16, job, chunks, threads));
-    return RT_LAUNCH_OP(device, scan_bf16, job, scans, threads);
-  }
-  RT_TRY(RT_LAUNCH_OP(device, summarize, job, chunks, threads));
-  return RT_LAUNCH_OP(device, scan, job, scans, threads);
+  RT_TRY(RT_LAUNCH_HALF_OP(device, args->type, summarize, job, chunks, threads));
+  return RT_LAUNCH_HALF_OP(device, args->type, scan, job, scans, threads);
 }
