@@ -170,6 +170,33 @@ private:
     }
   };
 
+  /* A token that is not finite spoils its column from there on. The products below would carry it
+   * back to earlier tokens through their masked zeros, so it is kept out of them. */
+  struct Spoilage {
+    float soundTokens[kOwn];
+
+    RT_METHOD Spoilage() {
+      RT_UNROLL
+      for (float &count : soundTokens) count = kTokens;
+    }
+
+    RT_METHOD void takeOut(Slab::Sums &sums) {
+      forEachSum([&](int own, int i, int token) RT_LAMBDA {
+        if (!(magnitude(sums.at[own][i]) < infinity()))
+          soundTokens[own] = least(soundTokens[own], static_cast<float>(token));
+      });
+      RT_UNROLL
+      for (float &count : soundTokens) count = -Slab::reduceRow(-count, Most());
+      forEachSum([&](int own, int i, int token) RT_LAMBDA {
+        if (token >= soundTokens[own]) sums.at[own][i] = 0;
+      });
+    }
+
+    RT_METHOD float putBack(int own, int token, float value) const {
+      return token < soundTokens[own] ? value : notANumber();
+    }
+  };
+
   RT_DEVICE Slab::Sums times(const Slab::Operand &own, const void *rows) {
     Slab::Sums sums = {};
     Slab::multiply<Half>(sums, own, static_cast<const char *>(rows), kPitch);
@@ -193,11 +220,14 @@ private:
     });
     forEachSum([&](int own, int i, int)
                    RT_LAMBDA { answers.at[own][i] = arch::settled(answers.at[own][i]); });
+    Spoilage spoilage;
+    spoilage.takeOut(changes);
     const Gains ofErrors(&changes, 1);
     changes = times(ofErrors.narrow(changes), summary.inverse);
     forEachSum([&](int own, int i, int)
                    RT_LAMBDA { changes.at[own][i] *= ofErrors.of[own].inverse; });
 
+    spoilage.takeOut(changes);
     const Gains ofChanges(&changes, 1);
     const Slab::Sums recent = times(ofChanges.narrow(changes), summary.weights);
     auto *output = static_cast<uint16_t *>(args.output) +
@@ -208,7 +238,7 @@ private:
           summary.weight_factors[token] * (recent.at[own][i] * ofChanges.of[own].inverse));
       if (token < chunk.count && first + ownColumn(own) < args.value_size)
         output[token * static_cast<int>(args.value_heads * args.value_size) + ownColumn(own)] =
-            Half::from(value);
+            Half::from(spoilage.putBack(own, token, value));
       changes.at[own][i] *= summary.key_factors[token];
     });
 
@@ -219,7 +249,8 @@ private:
       const Slab::Sums added = times(updates, shared.transposedKeys + slab * kTokens * kPitch);
       forEachSum([&](int own, int i, int) RT_LAMBDA {
         state[slab].at[own][i] =
-            state[slab].at[own][i] * summary.decay + added.at[own][i] * ofUpdates.of[own].inverse;
+            state[slab].at[own][i] * summary.decay +
+            added.at[own][i] * spoilage.putBack(own, kTokens - 1, ofUpdates.of[own].inverse);
       });
     }
   }

@@ -6,7 +6,7 @@
 #include "onnx-to-hip/limits.h"
 #include "op_trials.h"
 
-enum { QUERY, KEY, VALUE, MOST_SINGLE_TOKENS = 8 };
+enum { QUERY, KEY, VALUE, DECAY, RATE, MOST_SINGLE_TOKENS = 8, SPOILED_TOKEN = 42 };
 
 typedef struct recurrence_case {
   const char *name;
@@ -19,6 +19,8 @@ typedef struct recurrence_case {
   int64_t forgets_at;         /* If not 0, that token's decay is -infinity. */
   int64_t blank_at;           /* If not 0, that token's query and key are zeros. */
   int shifts[3], state_shift; /* Exponents of two. */
+  double bad_value;           /* If not 0, one element of SPOILED_TOKEN's bad part. */
+  int bad_part;
   bool same_keys; /* All of a head's are nearly one, so that each token undoes the one before. */
   bool packed, no_past, normalizes, decays_by_key, shares_rates, values_come_first;
   bool narrow; /* States and gates have the activations' type, and else float32. */
@@ -68,6 +70,15 @@ static const recurrence_case chunk_cases[] = {
     {"a key of zeros", 40, {1, 1, 1}, 32, 16, .blank_at = 7, .shifts = {8, 8}, .normalizes = true},
     {"large keys", 40, {1, 1, 1}, 32, 16, .shifts = {14, 14}, .normalizes = true},
     {"small keys", 40, {1, 1, 1}, 32, 16, .shifts = {-9, -9}, .normalizes = true},
+    {"an infinite value", 70, {1, 1, 1}, 32, 16, .bad_part = VALUE, .bad_value = INFINITY},
+    {"a NaN value, linear", 70, {1, 1, 1}, 32, 16, .rule = LINEAR, .bad_part = VALUE,
+     .bad_value = NAN},
+    {"an infinite key", 70, {1, 1, 1}, 32, 16, .bad_part = KEY, .bad_value = -INFINITY},
+    {"a NaN key", 70, {1, 1, 1}, 32, 16, .bad_part = KEY, .bad_value = NAN, .normalizes = true},
+    {"an infinite query", 70, {1, 1, 1}, 32, 16, .bad_part = QUERY, .bad_value = INFINITY},
+    {"a NaN decay", 70, {1, 1, 1}, 32, 16, .bad_part = DECAY, .bad_value = NAN},
+    {"an infinite decay", 70, {1, 1, 1}, 32, 16, .bad_part = DECAY, .bad_value = INFINITY},
+    {"an infinite rate", 70, {1, 1, 1}, 32, 16, .bad_part = RATE, .bad_value = INFINITY},
 };
 // clang-format on
 
@@ -129,6 +140,23 @@ static void make_gates(trial *t) {
   for (int64_t i = 0; t->rates && i < rates; i++)
     set(t->rates, i, 1 / (1 + exp(-get(t->rates, i))));
   if (test->forgets_at) set(t->decays, test->forgets_at, -INFINITY);
+}
+
+static void spoil(const trial *t) {
+  const int part = t->test->bad_part;
+  if (part <= VALUE)
+    set(t->parts[part], place_of(t, part, SPOILED_TOKEN, 0) + 3, t->test->bad_value);
+  else
+    set(part == DECAY ? t->decays : t->rates, SPOILED_TOKEN, t->test->bad_value);
+}
+
+/* What a bad token reaches must not look sound. It then counts as 0, and the rest is compared. */
+static void excuse_spoiled(const char *what, tensor *found, double *expected, int64_t count) {
+  for (int64_t i = 0; i < count; i++) {
+    if (isfinite(expected[i])) continue;
+    expect(!isfinite(get(found, i)), "%s[%" PRId64 "] is finite", what, i);
+    set(found, i, expected[i] = 0);
+  }
 }
 
 static void read_head(const trial *t, int part, int64_t token, int64_t head, double *to) {
@@ -204,6 +232,8 @@ static void run_and_check(trial *t) {
     for (int64_t head = 0; head < args->value_heads; head++)
       advance(t, token, head, state + (token / args->length * args->value_heads + head) * size,
               expected + token * width);
+  excuse_spoiled("output", output, expected, args->batch * args->length * width);
+  excuse_spoiled("present", present, state, states * size);
   /* A query may be almost orthogonal to what a state holds, so a sequence is judged as a whole. */
   expect_rows("output", output, expected, args->length * width);
   const bool may_be_chunked = args->length > MOST_SINGLE_TOKENS && !t->test->invariant;
@@ -239,6 +269,7 @@ static void test_recurrence(const recurrence_case *test, int32_t type) {
                            .values_come_first = test->values_come_first};
   make_tokens(&t);
   make_gates(&t);
+  if (test->bad_value != 0) spoil(&t);
   t.args.query = on_device(t.parts[QUERY]);
   t.args.key = test->packed ? NULL : on_device(t.parts[KEY]);
   t.args.value = test->packed ? NULL : on_device(t.parts[VALUE]);
