@@ -15,5 +15,8 @@
 #define RT_MAX_SEQUENCE (1 << 24) /* Tokens in one sequence of an attention, its past included. */
 #define RT_MAX_ATTENTION_BATCH 65535
 #define RT_MAX_RECURRENT_KEY_SIZE 256
+#define RT_MAX_PAGE_TOKENS (1 << 16)
+
+#define RT_MAX_ALTERNATIVES 20 /* The likeliest tokens that an engine lists beside its choice. */
 
 #endif

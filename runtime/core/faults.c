@@ -64,6 +64,23 @@ static rt_status describe(rt_error *error, const rt_fault *fault) {
                    ": the past's length plus the new tokens. For a cache of fixed size, run or "
                    "prepare the model with that input in host memory",
                    found, limit);
+  case RT_FAULT_START:
+    return rt_fail(error, status,
+                   "cumulative_sequence_length holds %" PRId64 " for sequence %" PRId64
+                   ", expected numbers that rise from 0 to the count of tokens",
+                   limit, found);
+  case RT_FAULT_PAST:
+    return rt_fail(error, status,
+                   "past_seqlens holds %" PRId64 ", expected 0 to %" PRId64
+                   ", which fills a row of block_table",
+                   found, limit);
+  case RT_FAULT_PAGE:
+    return rt_fail(error, status,
+                   "block_table holds %" PRId64 " where a token looks, expected 0 to %" PRId64,
+                   found, limit - 1);
+  case RT_FAULT_KEY_PLACE:
+    return rt_fail(error, status, "slot_mapping holds %" PRId64 ", expected -1 to %" PRId64, found,
+                   limit - 1);
   case RT_FAULT_KEY_COUNT:
     return rt_fail(error, status, "nonpad_kv_seqlen holds %" PRId64 ", expected 0 to %" PRId64,
                    found, limit);

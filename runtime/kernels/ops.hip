@@ -1,6 +1,7 @@
 /* The kernels of the operators around QMoE. */
 #include "kernels/attention/attention_general.h"
 #include "kernels/attention/attention_tiled.h"
+#include "kernels/attention/cache.h"
 #include "kernels/pointwise/axis.h"
 #include "kernels/pointwise/dense_tiled.h"
 #include "kernels/pointwise/map.h"
@@ -10,6 +11,7 @@
 #include "kernels/recurrent/one_token.h"
 #include "kernels/recurrent/scan.h"
 #include "kernels/recurrent/steps.h"
+#include "kernels/sampling/draw.h"
 
 RT_DEVICE void each_element(const rt_portable_job &job, const Grid &grid) {
   for (int64_t index = grid.firstThread(); index < job.any.count; index += grid.allThreads()) {

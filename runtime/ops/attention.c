@@ -26,7 +26,22 @@ static rt_status check_sizes(rt_error *error, const rt_attention_args *args) {
     RT_TRY(rt_check_within(error, "length", args->length, 0,
                            args->past_length + new_keys - args->reused_room));
   return rt_check_axis(error, "batch times length times heads",
-                       args->batch * args->length * args->heads);
+                       rt_token_count(RT_PACKING(args)) * args->heads);
+}
+
+static rt_status check_pages(rt_error *error, const rt_attention_args *args) {
+  if (args->past_length || args->last_positions || args->key_counts || args->bias || args->scores)
+    return rt_fail(error, RT_UNSUPPORTED,
+                   "starts is set, expected no past_length, positions, counts, bias or scores");
+  if (args->length) RT_TRY(rt_check_range(error, "batch", args->batch, 1, RT_MAX_ATTENTION_BATCH));
+  if (args->extra_keys)
+    RT_TRY(rt_check_equal(error, "extra_keys", args->extra_keys, -args->length));
+  RT_TRY(rt_check_range(error, "a page's tokens", args->page_tokens, 1, RT_MAX_PAGE_TOKENS));
+  RT_TRY(rt_check_range(error, "the page table's width", args->table_width, args->length > 0,
+                        RT_MAX_SEQUENCE / args->page_tokens));
+  return rt_check_range(
+      error, "the number of pages", args->page_count, args->length > 0,
+      rt_most_pages(args->page_tokens, args->kv_heads, rt_max(args->head_size, args->value_size)));
 }
 
 static rt_status check_rotary(rt_error *error, const rt_attention_args *args) {
@@ -69,6 +84,7 @@ static rt_status check_extras(rt_error *error, const rt_attention_args *args) {
 static rt_status check_attention(rt_error *error, const rt_attention_args *args) {
   RT_TRY(rt_check_float(error, "type", args->type));
   RT_TRY(check_sizes(error, args));
+  if (args->starts) RT_TRY(check_pages(error, args));
   RT_TRY(rt_check_paired(error, "key and value", args->key, args->value));
   RT_TRY(check_rotary(error, args));
   RT_TRY(rt_check_range(error, "window", args->window, 0, INT64_MAX));
@@ -87,21 +103,26 @@ static rt_status check_attention(rt_error *error, const rt_attention_args *args)
 }
 
 static int64_t cache_elements(const rt_attention_args *args, int64_t length, int64_t size) {
+  if (args->starts && length)
+    return rt_elements(args->page_count, args->page_tokens, args->kv_heads, size);
   return rt_elements(args->batch, args->kv_heads, length, size);
 }
 
 static rt_status check_tensors(rt_context *context, const rt_attention_job *job) {
   const rt_attention_args *args = &job->args;
   const int32_t type = args->type;
-  const int64_t tokens = args->batch * args->length, keys = args->batch * job->new_keys;
-  const int64_t past = args->past_key == args->present_key ? 0 : args->past_length;
+  const int64_t tokens = rt_token_count(RT_PACKING(args)), paged = args->starts ? args->batch : 0;
+  const int64_t keys = args->starts ? job->new_keys : args->batch * job->new_keys;
+  /* Pages count whole, whatever their table holds. */
+  const int64_t present = args->starts ? 1 : job->cache_length;
+  const int64_t past = args->past_key == args->present_key ? 0
+                       : args->starts                      ? 1
+                                                           : args->past_length;
   const int64_t angles = args->cosines ? args->rotary_positions * args->rotary_width / 2 : 0;
   const rt_operand operands[] = {
       {"output", args->output, type, rt_elements(tokens, args->heads, args->value_size)},
-      {"present_key", args->present_key, type,
-       cache_elements(args, job->cache_length, args->head_size)},
-      {"present_value", args->present_value, type,
-       cache_elements(args, job->cache_length, args->value_size)},
+      {"present_key", args->present_key, type, cache_elements(args, present, args->head_size)},
+      {"present_value", args->present_value, type, cache_elements(args, present, args->value_size)},
       rt_optional("scores", args->scores, type,
                   rt_elements(tokens, args->heads, job->cache_length)),
       {"query", args->query, type, rt_elements(tokens, job->query_pitch)},
@@ -112,6 +133,10 @@ static rt_status check_tensors(rt_context *context, const rt_attention_job *job)
       rt_optional("last_positions", args->last_positions, RT_TYPE_INT32, args->batch),
       rt_optional("total_length", args->total_length, RT_TYPE_INT32, 1),
       rt_optional("key_counts", args->key_counts, RT_TYPE_INT64, args->batch),
+      rt_optional("starts", args->starts, RT_TYPE_INT32, args->batch + 1),
+      {"past_lengths", args->past_lengths, RT_TYPE_INT32, paged},
+      {"page_table", args->page_table, RT_TYPE_INT32, paged * args->table_width},
+      rt_optional("key_places", args->key_places, RT_TYPE_INT32, keys),
       {"cosines", args->cosines, type, angles},
       {"sines", args->sines, type, angles},
       rt_optional("sinks", args->sinks, type, args->heads),
@@ -136,7 +161,7 @@ static void place_cache(rt_attention_args *args) {
     args->present_value = (void *)args->past_value;
   }
   /* An empty past has no address of its own, and nothing to copy. */
-  if (!args->past_length) {
+  if (!args->past_length && !args->starts) {
     args->past_key = args->present_key;
     args->past_value = args->present_value;
   }
@@ -151,6 +176,10 @@ static rt_attention_job job_of(const rt_attention_args *args) {
                           (int32_t)new_keys,
                           (int32_t)(args->past_length + new_keys - args->reused_room),
                           .query_factor = 1};
+  if (args->starts) {
+    job.cache_length = (int32_t)(args->table_width * args->page_tokens);
+    job.page_reciprocal = (uint64_t)rt_ceil_div(INT64_C(1) << 40, args->page_tokens);
+  }
   if (!args->key)
     job.query_pitch = job.key_pitch = job.value_pitch += job.query_pitch + job.key_pitch;
   /* Turning may make a float16 too large, by up to the root of 2. */
@@ -162,6 +191,16 @@ static rt_attention_job job_of(const rt_attention_args *args) {
     if (args->bias_shape[axis] > 1)
       job.bias_strides[axis] = rt_product(args->bias_shape + axis + 1, 3 - axis);
   return job;
+}
+
+/* Pages are updated in place. A caller that has two buffers for them gets a copy first. */
+static rt_status carry_pages_over(rt_context *context, rt_attention_args *args) {
+  if (context->dry_run || args->past_key == args->present_key || !args->page_count) return RT_OK;
+  const int64_t head_bytes = rt_bytes_of(args->type, cache_elements(args, 1, 1));
+  RT_TRY(context->backend->copy(context->device, args->present_key, args->past_key,
+                                (size_t)(head_bytes * args->head_size), RT_ON_DEVICE));
+  return context->backend->copy(context->device, args->present_value, args->past_value,
+                                (size_t)(head_bytes * args->value_size), RT_ON_DEVICE);
 }
 
 rt_status rt_enqueue_attention(rt_context *context, rt_attention_args *args) {
@@ -177,7 +216,8 @@ rt_status rt_enqueue_attention(rt_context *context, rt_attention_args *args) {
   if (!args->key)
     RT_TRY(rt_check_equal(&context->error, "extra_keys, without a key,", args->extra_keys, 0));
   RT_TRY(check_tensors(context, &job));
-  if (!args->batch) return RT_OK;
+  if (args->starts) RT_TRY(carry_pages_over(context, args));
+  if (!args->batch || (args->starts && !args->length)) return RT_OK;
   if (!args->key && args->length) {
     job.args.key =
         (const char *)args->query + rt_bytes_of(args->type, args->heads * args->head_size);

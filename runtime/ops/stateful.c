@@ -4,6 +4,24 @@
 #include "onnx-to-hip/limits.h"
 #include "operands.h"
 
+/* For packed tokens, the past is the present's pool too, so only that is an operand. */
+static rt_status check_slots(rt_context *context, rt_packing packing, const int32_t *slots,
+                             int64_t count, bool is_one_pool) {
+  rt_error *error = &context->error;
+  RT_TRY(rt_check_paired(error, "starts and slots", packing.starts, slots));
+  if (!slots) return RT_OK;
+  RT_TRY(rt_check_within(error, "batch", packing.batch, 1, packing.length));
+  RT_TRY(rt_check_range(error, "slot_count", count, 1, RT_MAX_AXIS));
+  if (!is_one_pool)
+    return rt_fail(error, RT_INVALID_ARGUMENT, "slots is set, expected the past as the present");
+  const rt_operand lists[] = {{"starts", packing.starts, RT_TYPE_INT32, packing.batch + 1},
+                              {"slots", slots, RT_TYPE_INT32, 2 * packing.batch}};
+  return rt_check_operands(context, lists, RT_COUNT(lists), 0);
+}
+#define CHECK_SLOTS(context, args)                                                                 \
+  check_slots(context, RT_PACKING(args), (args)->slots, (args)->slot_count,                        \
+              (args)->past == (args)->present)
+
 rt_status rt_enqueue_convolution(rt_context *context, rt_convolution_args *args) {
   rt_error *error = &context->error;
   const int32_t type = args->type;
@@ -13,15 +31,18 @@ rt_status rt_enqueue_convolution(rt_context *context, rt_convolution_args *args)
   RT_TRY(rt_check_range(error, "length", args->length, 0, RT_MAX_SEQUENCE));
   RT_TRY(rt_check_range(error, "taps", args->taps, 1, RT_MAX_SEQUENCE));
   RT_TRY(rt_check_range(error, "dilation", args->dilation, 1, RT_MAX_SEQUENCE / args->taps));
-  const int64_t count = rt_elements(args->batch, args->channels, args->length);
-  const int64_t state = rt_elements(args->batch, args->channels, (args->taps - 1) * args->dilation);
+  RT_TRY(CHECK_SLOTS(context, args));
+  if (args->starts) RT_TRY(rt_check_equal(error, "channels_last", args->channels_last, 1));
+  const int64_t count = rt_elements(rt_token_count(RT_PACKING(args)), args->channels);
+  const int64_t state = rt_elements(args->slots ? args->slot_count : args->batch, args->channels,
+                                    (args->taps - 1) * args->dilation);
   const rt_operand operands[] = {
       {"output", args->output, type, count},
       {"present", args->present, type, state},
       {"input", args->input, type, count},
       {"weights", args->weights, type, rt_elements(args->channels, args->taps)},
       rt_optional("bias", args->bias, type, args->channels),
-      rt_optional("past", args->past, type, state)};
+      rt_optional("past", args->past, type, args->slots ? 0 : state)};
   RT_TRY(rt_check_operands(context, operands, RT_COUNT(operands), 2));
   return context->dry_run || !(count + state)
              ? RT_OK
@@ -56,9 +77,10 @@ static rt_status check_recurrence(rt_error *error, const rt_recurrence_args *arg
 
 static rt_status check_tensors(rt_context *context, const rt_recurrence_job *job) {
   const rt_recurrence_args *args = &job->args;
-  const int64_t tokens = args->batch * args->length, gates = rt_elements(tokens, args->value_heads);
-  const int64_t state =
-      rt_elements(args->batch, args->value_heads, args->key_size, args->value_size);
+  const int64_t tokens = rt_token_count(RT_PACKING(args)),
+                gates = rt_elements(tokens, args->value_heads);
+  const int64_t state = rt_elements(args->slots ? args->slot_count : args->batch, args->value_heads,
+                                    args->key_size, args->value_size);
   const rt_operand operands[] = {
       {"output", args->output, args->type,
        rt_elements(gates, job->outputs_per_state, args->value_size)},
@@ -71,12 +93,13 @@ static rt_status check_tensors(rt_context *context, const rt_recurrence_job *job
       rt_optional("rates", args->rates, args->gate_type, args->shares_rates ? tokens : gates),
       rt_optional("decay_gains", args->decay_gains, RT_TYPE_FLOAT32, args->value_heads),
       rt_optional("decay_biases", args->decay_biases, RT_TYPE_FLOAT32, args->value_heads),
-      rt_optional("past", args->past, args->state_type, state)};
+      rt_optional("past", args->past, args->state_type, args->slots ? 0 : state)};
   return rt_check_operands(context, operands, RT_COUNT(operands), 2);
 }
 
 rt_status rt_enqueue_recurrence(rt_context *context, rt_recurrence_args *args) {
   RT_TRY(check_recurrence(&context->error, args));
+  RT_TRY(CHECK_SLOTS(context, args));
   const int64_t queries = args->query_heads * args->key_size,
                 keys = args->key_heads * args->key_size;
   rt_recurrence_job job = {*args, queries, keys, args->value_heads * args->value_size,

@@ -3,11 +3,13 @@
 #define RUNTIME_TABLES_ATTENTION_JOBS_H
 
 #include "map_functions.h"
+#include "packing.h"
 
 typedef struct rt_attention_job {
   rt_attention_args args;                      /* With the packed and the absent filled in. */
   int64_t query_pitch, key_pitch, value_pitch; /* From one token to the next, in elements. */
-  int32_t new_keys, cache_length;              /* The second is the present's. */
+  int32_t new_keys, cache_length; /* The second is the present's, or what a page table holds. */
+  uint64_t page_reciprocal;       /* 2^40 / page_tokens, rounded up. */
   int64_t bias_strides[3], bias_width;
   float query_factor; /* Queries are multiplied by it as they are turned. args.scale undoes that. */
   void *workspace;
@@ -36,10 +38,65 @@ RT_PORTABLE rt_places rt_places_with(const rt_attention_job *job, int64_t count)
   return places;
 }
 
+RT_PORTABLE rt_places rt_paged_places(const rt_attention_job *job, int64_t sequence,
+                                      int32_t count) {
+  const int32_t past =
+      (int32_t)rt_min(rt_max(loadListed(job->args.past_lengths + sequence), 0), job->cache_length);
+  const rt_places places = {past, past, past + count};
+  return places;
+}
+
 RT_PORTABLE rt_places rt_places_of(const rt_attention_job *job, int64_t sequence) {
   const rt_attention_args *args = &job->args;
+  if (args->starts)
+    return rt_paged_places(job, sequence, rt_tokens_of(RT_PACKING(args), sequence).count);
   if (args->last_positions) return rt_places_with(job, (int64_t)args->last_positions[sequence] + 1);
   return rt_places_with(job, args->key_counts ? ((const int64_t *)args->key_counts)[sequence] : 0);
+}
+
+/* Kernels count the 16 bytes of eight elements through a layer's pages in 32 bits. */
+RT_PORTABLE int64_t rt_most_pages(int64_t page_tokens, int64_t kv_heads, int64_t size) {
+  return UINT32_MAX / (page_tokens * kv_heads * rt_ceil_div(size, 8));
+}
+
+/* Exact for the positions and the pages that limits.h allows. */
+RT_PORTABLE uint32_t rt_page_number(const rt_attention_job *job, uint32_t position) {
+  return (uint32_t)(position * job->page_reciprocal >> 40);
+}
+
+/* The table's entry for a position. Like the next two, it stays in bounds whatever it is given. */
+RT_PORTABLE const int32_t *rt_page_entry(const rt_attention_job *job, int64_t sequence,
+                                         int32_t position) {
+  const int32_t last = job->cache_length - 1;
+  return job->args.page_table + sequence * job->args.table_width +
+         rt_page_number(job, (uint32_t)(position < last ? position : last));
+}
+
+/* Counted through all pages. */
+RT_PORTABLE uint32_t rt_place_in_page(const rt_attention_job *job, int32_t page, int32_t position) {
+  const uint32_t own = (uint32_t)page < (uint32_t)job->args.page_count ? (uint32_t)page : 0;
+  const int32_t last = job->cache_length - 1;
+  const uint32_t place = (uint32_t)(position < last ? position : last);
+  return place + (own - rt_page_number(job, place)) * (uint32_t)job->args.page_tokens;
+}
+
+/* Which of the cache's heads is a sequence's at a position. */
+RT_PORTABLE int64_t rt_cache_row(const rt_attention_job *job, int64_t sequence, int64_t kv_head,
+                                 int32_t position) {
+  const rt_attention_args *args = &job->args;
+  if (!args->starts) return (sequence * args->kv_heads + kv_head) * job->cache_length + position;
+  return rt_place_in_page(job, *rt_page_entry(job, sequence, position), position) * args->kv_heads +
+         kv_head;
+}
+
+/* Where a packed token's key goes, or -1 for nowhere. */
+RT_PORTABLE int64_t rt_new_key_row(const rt_attention_job *job, int64_t sequence, int64_t kv_head,
+                                   int32_t position, int64_t token) {
+  const rt_attention_args *args = &job->args;
+  if (!args->key_places) return rt_cache_row(job, sequence, kv_head, position);
+  const int64_t place = args->key_places[token];
+  if (place < 0 || place >= args->page_count * args->page_tokens) return -1;
+  return place * args->kv_heads + kv_head;
 }
 
 RT_PORTABLE int32_t rt_first_seen(const rt_attention_args *args, int32_t position) {
@@ -71,11 +128,40 @@ RT_PORTABLE float rt_biased(const rt_attention_job *job, int64_t row, int32_t ke
 
 /* Only a bias or a count of keys can leave a token without any, and its result is then zeros. */
 RT_PORTABLE bool rt_may_see_nothing(const rt_attention_args *args) {
-  return args->bias || !args->last_positions;
+  return args->bias || !(args->last_positions || args->starts);
 }
 
-RT_PORTABLE rt_fault rt_check_sequence(const rt_attention_job *job, int64_t sequence) {
+/* Of a sequence's pages and places, it looks at every so-manyth from its own on. */
+RT_PORTABLE rt_fault rt_check_paged(const rt_attention_job *job, int64_t sequence, int32_t own,
+                                    int32_t stride) {
   const rt_attention_args *args = &job->args;
+  const int32_t first = args->starts[sequence], end = args->starts[sequence + 1];
+  if (first < 0 || (!sequence && first))
+    return rt_fault_of(RT_FAULT_START, args->name, sequence, first);
+  if (end < first || end > args->length || (sequence == args->batch - 1 && end != args->length))
+    return rt_fault_of(RT_FAULT_START, args->name, sequence + 1, end);
+  const int32_t count = end - first, past = args->past_lengths[sequence];
+  if (!count) return RT_ALL_WELL;
+  if (past < 0 || past > job->cache_length - count)
+    return rt_fault_of(RT_FAULT_PAST, args->name, past, job->cache_length - count);
+  if (args->cosines && past + count > args->rotary_positions)
+    return rt_fault_of(RT_FAULT_ROTARY, args->name, past + count - 1, args->rotary_positions);
+  const int32_t *last = rt_page_entry(job, sequence, past + count - 1),
+                *entries = rt_page_entry(job, sequence, rt_first_seen(args, past));
+  for (int32_t i = own; i <= last - entries; i += stride)
+    if (entries[i] < 0 || entries[i] >= args->page_count)
+      return rt_fault_of(RT_FAULT_PAGE, args->name, entries[i], args->page_count);
+  const int64_t room = args->page_count * args->page_tokens;
+  for (int32_t token = first + own; args->key_places && token < end; token += stride)
+    if (args->key_places[token] < -1 || args->key_places[token] >= room)
+      return rt_fault_of(RT_FAULT_KEY_PLACE, args->name, args->key_places[token], room);
+  return RT_ALL_WELL;
+}
+
+RT_PORTABLE rt_fault rt_check_sequence(const rt_attention_job *job, int64_t sequence, int32_t own,
+                                       int32_t stride) {
+  const rt_attention_args *args = &job->args;
+  if (args->starts) return rt_check_paged(job, sequence, own, stride);
   const int64_t room = job->cache_length,
                 count = args->key_counts ? ((const int64_t *)args->key_counts)[sequence] : 0;
   if (count < 0 || count > room) return rt_fault_of(RT_FAULT_KEY_COUNT, args->name, count, room);

@@ -19,6 +19,10 @@ typedef enum rt_fault_kind {
   RT_FAULT_PADDING, /* Several tokens follow a copied past, but the last is at found, not limit. */
   RT_FAULT_MASK, /* The mask of sequence found is not ones and then zeros, from column limit on. */
   RT_FAULT_KEY_COUNT, /* found is not within 0 to limit. */
+  RT_FAULT_START,     /* Sequence found starts at limit, or it ends before that. */
+  RT_FAULT_PAST,      /* A past's length found is not within 0 to limit. */
+  RT_FAULT_PAGE,      /* The page found is not within 0 to limit - 1. */
+  RT_FAULT_KEY_PLACE, /* found is not within -1 to limit - 1. */
   RT_FAULT_UNDEFINED, /* An elementwise function has no value for its integers. */
 } rt_fault_kind;
 

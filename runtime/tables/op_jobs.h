@@ -6,6 +6,7 @@
 #include "index_jobs.h"
 #include "rank_jobs.h"
 #include "recurrence_job.h"
+#include "sampling_job.h"
 
 static inline rt_dense_args rt_projection_of(const rt_norm_args *norm) {
   const rt_dense_args product = {sizeof product,
@@ -22,13 +23,5 @@ static inline rt_dense_args rt_projection_of(const rt_norm_args *norm) {
                                  0};
   return product;
 }
-
-/* For each row, the index of its first largest value. NaN ranks last, and a row of them gives -1.
- */
-typedef struct rt_best_job {
-  const void *values; /* [rows, width] */
-  int64_t *indices;
-  int32_t type, rows, width;
-} rt_best_job;
 
 #endif

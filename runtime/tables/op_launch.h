@@ -17,7 +17,8 @@ enum {
   RT_DENSE_STEP = 16,
   RT_DENSE_LDS_BYTES = 2 * RT_DENSE_STEP * (RT_DENSE_TILE + 4) * 4,
   RT_THIN_COLUMNS = 2 * RT_RUN,
-  RT_THIN_LDS_BYTES = RT_OP_THREADS * RT_RUN * 4,
+  RT_THIN_ROWS = 4,
+  RT_THIN_LDS_BYTES = RT_OP_THREADS / 32 * RT_THIN_ROWS * RT_THIN_COLUMNS * 4,
 
   RT_SLAB_WAVES = 4,  /* In a workgroup that uses the matrix instruction. */
   RT_SMALL_TILE = 64, /* Rows and columns. */
@@ -36,14 +37,18 @@ enum {
   RT_SUMMARY_LDS_BYTES = 14 << 10,
   RT_SCAN_LDS_BYTES = 38 << 10,
 
-  RT_ATTENTION_ROWS = RT_SLAB_WAVES * 16,
+  RT_DRAW_THREADS = 512,
+
+  RT_WAVE_ROWS = 16,
+  RT_WAVE_KEYS = 32,
+  RT_ATTENTION_ROWS = RT_SLAB_WAVES * RT_WAVE_ROWS,
   RT_ATTENTION_KEYS = 64,
   RT_MOST_TILED_HEAD = 128,
 };
 
 /* A tile of keys, and one of values transposed. A unit of padding spreads rows over the banks. */
-#define RT_ATTENTION_LDS_BYTES(head)                                                               \
-  (RT_ATTENTION_KEYS * ((head) * 2 + 16) + (head) * (RT_ATTENTION_KEYS * 2 + 16))
+#define RT_ATTENTION_LDS_BYTES(head, keys) ((keys) * ((head) * 2 + 16) + (head) * ((keys) * 2 + 16))
+#define RT_TILE_LDS_BYTES(head) RT_ATTENTION_LDS_BYTES(head, RT_ATTENTION_KEYS)
 
 typedef struct rt_few_map_launch {
   rt_map_job job;
@@ -59,17 +64,24 @@ typedef struct rt_row_norm_launch {
   bool has_constant_weights;
 } rt_row_norm_launch;
 
-/* A row is one query head of one token. Those that share a key head stand together, so rows run
- * over [batch, kv_heads, length, group]. */
+/* A row is one query head of one token. */
 typedef struct rt_attention_launch {
   rt_attention_job job;
   void *queries; /* [rows, head_size], rotated. */
   /* With few rows, several workgroups share a row's keys. Each leaves its own softmax's result, */
-  float *partial;  /* [rows, splits, value_size] */
-  float *log_sums; /* and the base-2 logarithm of its sum: [rows, splits]. */
+  float *partial;    /* [rows, splits, value_size] */
+  float *log_sums;   /* and the base-2 logarithm of its sum: [rows, splits]. */
+  int64_t row_tiles; /* Of one key head, in all sequences. */
   int32_t splits;
-  int32_t group;      /* The query heads of one key head. */
-  int32_t cache_rows; /* The positions that appending visits in each head's cache. */
+  int32_t key_waves; /* Those that share the keys of a tile of few rows, or 0 to take none apart. */
+  int32_t group;     /* The query heads of one key head. */
+  int32_t
+      cache_rows; /* The positions that appending visits in each head's cache, or in all pages. */
+  int32_t head_lane_bits;       /* Two to this power of lanes append one head. */
+  int64_t items, copying_waves; /* The heads to append, and the waves that those fill. */
+  /* Tiles of keys start at multiples of their size, so that sums do not depend on the other rows.
+   */
+  bool aligns_keys;
 } rt_attention_launch;
 
 /* What a scan needs of one head's chunk. kernels/recurrent/chunks.h has the formulas. */
@@ -114,6 +126,7 @@ typedef struct rt_portable_job { // NOLINT(bugprone-tagged-union-member-count): 
   X(along_axis, rt_axis_args, RT_OP_MOST_THREADS, 32, RT_REDUCTION_BYTES, false)                   \
   X(dense, rt_dense_args, RT_OP_THREADS, 16, RT_DENSE_LDS_BYTES, false)                            \
   X(dense_thin, rt_dense_args, RT_OP_THREADS, 16, RT_THIN_LDS_BYTES, false)                        \
+  X(dense_thin_rows, rt_dense_args, RT_OP_THREADS, 16, RT_THIN_LDS_BYTES, false)                   \
   X(dense_dots, rt_dense_args, RT_OP_THREADS, 24, 0, false)                                        \
   X(dense_64, rt_dense_args, RT_OP_THREADS, 16, RT_TILED_LDS_BYTES, false)                         \
   X(dense_128, rt_dense_args, RT_OP_THREADS, 8, RT_TILED_LDS_BYTES, false)                         \
@@ -127,15 +140,16 @@ typedef struct rt_portable_job { // NOLINT(bugprone-tagged-union-member-count): 
   X(summarize_bf16, rt_recurrence_job, RT_OP_THREADS, 12, RT_SUMMARY_LDS_BYTES, false)             \
   X(scan, rt_recurrence_job, RT_OP_THREADS, 8, RT_SCAN_LDS_BYTES, false)                           \
   X(scan_bf16, rt_recurrence_job, RT_OP_THREADS, 8, RT_SCAN_LDS_BYTES, false)                      \
-  X(best, rt_best_job, RT_OP_MOST_THREADS, 32, RT_REDUCTION_BYTES, false)                          \
+  X(draw, rt_sampling, RT_DRAW_THREADS, 16, RT_MOST_WAVES * sizeof(rt_tally), false)               \
   X(append, rt_attention_launch, RT_OP_THREADS, 16, 0, true)                                       \
+  X(append_units, rt_attention_launch, RT_OP_THREADS, 16, 0, true)                                 \
   X(attend_general, rt_attention_launch, RT_OP_THREADS, 16, 0, false)                              \
-  X(attend_64, rt_attention_launch, RT_OP_THREADS, 12, RT_ATTENTION_LDS_BYTES(64), true)           \
-  X(attend_64_bf16, rt_attention_launch, RT_OP_THREADS, 12, RT_ATTENTION_LDS_BYTES(64), true)      \
-  X(attend_128, rt_attention_launch, RT_OP_THREADS, 9, RT_ATTENTION_LDS_BYTES(128), true)          \
-  X(attend_128_bf16, rt_attention_launch, RT_OP_THREADS, 9, RT_ATTENTION_LDS_BYTES(128), true)     \
-  X(attend_any, rt_attention_launch, RT_OP_THREADS, 8, RT_ATTENTION_LDS_BYTES(128), true)          \
-  X(attend_any_bf16, rt_attention_launch, RT_OP_THREADS, 8, RT_ATTENTION_LDS_BYTES(128), true)     \
+  X(attend_64, rt_attention_launch, RT_OP_THREADS, 12, RT_TILE_LDS_BYTES(64), true)                \
+  X(attend_64_bf16, rt_attention_launch, RT_OP_THREADS, 12, RT_TILE_LDS_BYTES(64), true)           \
+  X(attend_128, rt_attention_launch, RT_OP_THREADS, 9, RT_TILE_LDS_BYTES(128), true)               \
+  X(attend_128_bf16, rt_attention_launch, RT_OP_THREADS, 9, RT_TILE_LDS_BYTES(128), true)          \
+  X(attend_any, rt_attention_launch, RT_OP_THREADS, 8, RT_TILE_LDS_BYTES(128), true)               \
+  X(attend_any_bf16, rt_attention_launch, RT_OP_THREADS, 8, RT_TILE_LDS_BYTES(128), true)          \
   X(merge, rt_attention_launch, RT_OP_THREADS, 16, 0, true)
 
 /* A kernel's argument is its job and the size of its grid. */

@@ -4,17 +4,23 @@
 
 #include "element_job.h"
 #include "float_functions.h"
+#include "packing.h"
 
 typedef struct rt_recurrence_job {
   rt_recurrence_args args;                     /* Key and value are never NULL. */
   int64_t query_pitch, key_pitch, value_pitch; /* From one token to the next, in elements. */
   int32_t outputs_per_state;                   /* More than 1 if there are more query heads. */
+  int32_t skips_single_tokens; /* Another kernel takes the sequences of one token. */
   void *workspace;
 } rt_recurrence_job;
 
 /* The first of `count` heads that goes with a value head. */
 RT_PORTABLE int64_t rt_head_among(const rt_recurrence_args *args, int64_t count, int64_t head) {
   return (uint32_t)(head * count) / (uint32_t)args->value_heads;
+}
+
+RT_PORTABLE int64_t rt_state_start(const rt_recurrence_args *args, int64_t slot, int64_t head) {
+  return (slot * args->value_heads + head) * args->key_size * args->value_size;
 }
 
 /* Its logarithm, from an element of decays. */

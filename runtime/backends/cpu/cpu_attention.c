@@ -42,7 +42,7 @@ static void find_faults(const rt_attention_job *job) {
   const rt_attention_args *args = &job->args;
   for (int64_t sequence = 0; sequence < args->batch; sequence++) {
     if (args->mask && sequence < args->mask_rows) check_mask(job, sequence);
-    rt_cpu_fault(job->fault, rt_check_sequence(job, sequence));
+    rt_cpu_fault(job->fault, rt_check_sequence(job, sequence, 0, 1));
   }
 }
 
@@ -113,6 +113,23 @@ static void append_line(const void *argument, int64_t line) {
   }
 }
 
+/* A task is one key head of one packed token. */
+static void append_to_page(const void *argument, int64_t task) {
+  const rt_attention_job *job = argument;
+  const rt_attention_args *args = &job->args;
+  const int64_t token = task / args->kv_heads, head = task % args->kv_heads;
+  const rt_piece own = rt_token_at(RT_PACKING(args), token);
+  const int32_t position = rt_places_of(job, own.sequence).first_new_key + (int32_t)own.first_row;
+  const int64_t row = rt_new_key_row(job, own.sequence, head, position, token);
+  if (row < 0) return;
+  prepare_head(job, false, token * job->key_pitch + head * args->head_size, position,
+               (char *)args->present_key + rt_bytes_of(args->type, row * args->head_size));
+  memcpy((char *)args->present_value + rt_bytes_of(args->type, row * args->value_size),
+         (const char *)args->value +
+             rt_bytes_of(args->type, token * job->value_pitch + head * args->value_size),
+         (size_t)rt_bytes_of(args->type, args->value_size));
+}
+
 typedef struct query_row {
   int32_t first_key, last_key;
   int64_t output, bias;
@@ -120,11 +137,12 @@ typedef struct query_row {
   float query[RT_MAX_HEAD_SIZE], sums[RT_MAX_HEAD_SIZE];
 } query_row;
 
-static void begin_row(const rt_attention_job *job, int64_t line, int64_t index, query_row *row) {
+static void begin_row(const rt_attention_job *job, const rt_piece *tile, int64_t kv_head,
+                      int64_t index, query_row *row) {
   const rt_attention_args *args = &job->args;
-  const int64_t group = args->heads / args->kv_heads, sequence = line / args->kv_heads;
-  const int64_t head = line % args->kv_heads * group + index % group;
-  const int64_t token = sequence * args->length + index / group;
+  const int64_t group = args->heads / args->kv_heads, sequence = tile->sequence;
+  const int64_t head = kv_head * group + index % group;
+  const int64_t token = tile->tokens.first + index / group;
   const rt_places places = rt_places_of(job, sequence);
   const int32_t position = places.first_query + (int32_t)(index / group);
   *row = (query_row){.first_key = rt_first_seen(args, position),
@@ -162,23 +180,23 @@ static void absorb(const rt_attention_job *job, int32_t position, const float *k
   row->total += weight;
 }
 
-static int64_t rows_in_line(const rt_attention_args *args) {
-  return args->length * (args->heads / args->kv_heads);
+static rt_cut cut_of(const rt_attention_args *args) {
+  return (rt_cut){(int32_t)(args->heads / args->kv_heads), TILE_ROWS};
 }
 
 static void attend_tile(const void *argument, int64_t task) {
   const rt_attention_job *job = argument;
   const rt_attention_args *args = &job->args;
-  const int64_t tiles = rt_ceil_div(rows_in_line(args), TILE_ROWS), size = args->value_size;
-  const int64_t line = task / tiles, first_row = task % tiles * TILE_ROWS;
-  const int64_t count = rt_min(TILE_ROWS, rows_in_line(args) - first_row);
+  const int64_t kv_head = rt_take_remainder(&task, args->kv_heads), size = args->value_size;
+  const rt_piece tile = rt_piece_at(RT_PACKING(args), cut_of(args), task);
+  const int32_t count = tile.rows;
+  if (count < 1) return;
   query_row rows[TILE_ROWS];
-  begin_row(job, line, first_row, &rows[0]);
-  for (int64_t r = 1; r < count; r++) begin_row(job, line, first_row + r, &rows[r]);
+  for (int32_t r = 0; r < count; r++) begin_row(job, &tile, kv_head, tile.first_row + r, &rows[r]);
 
   float key[RT_MAX_HEAD_SIZE] = {0}, value[RT_MAX_HEAD_SIZE] = {0};
   for (int32_t position = rows[0].first_key; position <= rows[count - 1].last_key; position++) {
-    const int64_t at = line * job->cache_length + position;
+    const int64_t at = rt_cache_row(job, tile.sequence, kv_head, position);
     rt_load_floats(args->present_key, args->type, at * args->head_size, 1, key, args->head_size);
     rt_load_floats(args->present_value, args->type, at * size, 1, value, size);
     for (query_row *row = rows; row < rows + count; row++)
@@ -202,10 +220,13 @@ rt_status rt_cpu_attention(rt_device *device, const rt_attention_job *job) {
   const int64_t lines = args->batch * args->kv_heads;
   const double head_cost = 2.0 * (double)args->head_size * RT_CPU_ELEMENT_COST;
   find_faults(job);
-  RT_TRY(rt_cpu_spread(device, append_line, job, lines, (double)job->new_keys * head_cost));
+  RT_TRY(args->starts
+             ? rt_cpu_spread(device, append_to_page, job, job->new_keys * args->kv_heads, head_cost)
+             : rt_cpu_spread(device, append_line, job, lines, (double)job->new_keys * head_cost));
   int64_t keys = 0;
   for (int64_t sequence = 0; sequence < args->batch; sequence++)
     keys = rt_max(keys, rt_places_of(job, sequence).end);
-  return rt_cpu_spread(device, attend_tile, job, lines * rt_ceil_div(rows_in_line(args), TILE_ROWS),
+  return rt_cpu_spread(device, attend_tile, job,
+                       args->kv_heads * rt_piece_count(RT_PACKING(args), cut_of(args)),
                        (double)(args->window ? rt_min(keys, args->window) : keys) * head_cost);
 }

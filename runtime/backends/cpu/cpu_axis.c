@@ -93,20 +93,3 @@ rt_status rt_cpu_axis(rt_device *device, const rt_axis_args *job) {
   return rt_cpu_spread(device, tasks[job->function], job, job->outer * job->inner,
                        (double)job->length * RT_CPU_ELEMENT_COST);
 }
-
-static void find_best(const void *argument, int64_t row) {
-  const rt_best_job *job = argument;
-  float largest = NAN;
-  int64_t best = -1;
-  for (int64_t i = 0; i < job->width; i++) {
-    const float value = rt_load_float(job->values, job->type, row * job->width + i);
-    if (isnan(value) || value <= largest) continue;
-    largest = value;
-    best = i;
-  }
-  job->indices[row] = best;
-}
-
-rt_status rt_cpu_best(rt_device *device, const rt_best_job *job) {
-  return rt_cpu_spread(device, find_best, job, job->rows, (double)job->width * RT_CPU_ELEMENT_COST);
-}

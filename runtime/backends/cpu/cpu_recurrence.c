@@ -5,13 +5,13 @@
 enum { COLUMNS = 32 };
 
 typedef struct state_part {
-  int64_t sequence, head, first, count;
+  int64_t head, first, count;
   float at[RT_MAX_RECURRENT_KEY_SIZE][COLUMNS];
 } state_part;
 
-static int64_t state_row(const rt_recurrence_args *args, const state_part *part, int64_t key) {
-  const int64_t start =
-      (part->sequence * args->value_heads + part->head) * args->key_size * args->value_size;
+static int64_t state_row(const rt_recurrence_args *args, const state_part *part, int64_t slot,
+                         int64_t key) {
+  const int64_t start = rt_state_start(args, slot, part->head);
   return start + (args->values_come_first ? part->first * args->key_size + key
                                           : key * args->value_size + part->first);
 }
@@ -71,18 +71,20 @@ static void run_task(const void *argument, int64_t task) {
   const rt_recurrence_args *args = &job->args;
   const int64_t first = rt_take_remainder(&task, rt_ceil_div(args->value_size, COLUMNS)) * COLUMNS;
   const int64_t stride = args->values_come_first ? args->key_size : 1;
-  state_part part = {task / args->value_heads, task % args->value_heads, first,
+  const rt_tokens tokens = rt_tokens_of(RT_PACKING(args), task / args->value_heads);
+  const rt_slots slots = RT_SLOTS(args, task / args->value_heads);
+  state_part part = {task % args->value_heads, first,
                      .count = rt_min(COLUMNS, args->value_size - first)};
-  for (int64_t i = 0; args->past && i < args->key_size; i++)
-    rt_load_floats(args->past, args->state_type, state_row(args, &part, i), stride, part.at[i],
-                   part.count);
-  for (int64_t token = part.sequence * args->length; token < (part.sequence + 1) * args->length;
-       token++) {
+  for (int64_t i = 0; slots.past >= 0 && i < args->key_size; i++)
+    rt_load_floats(args->past, args->state_type, state_row(args, &part, slots.past, i), stride,
+                   part.at[i], part.count);
+  for (int64_t token = tokens.first; token < tokens.first + tokens.count; token++) {
     update(job, token, &part);
     answer(job, token, &part);
   }
   for (int64_t i = 0; i < args->key_size; i++)
-    for (int64_t c = 0, at = state_row(args, &part, i); c < part.count; c++, at += stride)
+    for (int64_t c = 0, at = state_row(args, &part, slots.present, i); c < part.count;
+         c++, at += stride)
       rt_store_floats(args->present, args->state_type, at, &part.at[i][c], 1);
 }
 
@@ -93,8 +95,9 @@ size_t rt_cpu_recurrence_workspace(const rt_device *device, const rt_recurrence_
 
 rt_status rt_cpu_recurrence(rt_device *device, const rt_recurrence_job *job) {
   const rt_recurrence_args *args = &job->args;
+  const int64_t length = rt_token_count(RT_PACKING(args)) / args->batch;
   return rt_cpu_spread(device, run_task, job,
                        args->batch * args->value_heads * rt_ceil_div(args->value_size, COLUMNS),
-                       (double)(args->length * 4 + RT_CPU_ELEMENT_COST) * (double)args->key_size *
+                       (double)(length * 4 + RT_CPU_ELEMENT_COST) * (double)args->key_size *
                            COLUMNS);
 }

@@ -38,7 +38,7 @@ function(add_kernels name targets)
     ${runtime}/kernels/common/narrowing.h ${runtime}/kernels/common/staging.h
     ${runtime}/tables/tiles.h ${runtime}/tables/formats.def)
   file(GLOB headers_of_ops CONFIGURE_DEPENDS ${runtime}/kernels/common/* ${runtime}/kernels/attention/*
-    ${runtime}/kernels/pointwise/* ${runtime}/kernels/recurrent/*
+    ${runtime}/kernels/pointwise/* ${runtime}/kernels/recurrent/* ${runtime}/kernels/sampling/*
     ${runtime}/base/*.h ${runtime}/tables/*
     ${PROJECT_SOURCE_DIR}/include/*/*.h)
   list_kernel_modules(modules)

@@ -60,6 +60,7 @@ static inline rt_loading rt_loading_of(const rt_matmul_kernel *kernel, int32_t b
   return bits == 8 ? kernel->bytes : kernel->nibbles;
 }
 
+int32_t rt_workgroup_columns(const rt_matmul_kernel *kernel, int32_t bits);
 int32_t rt_gpu_lds_bytes(const rt_gpu_family *family, const rt_matmul_kernel *kernel, int32_t bits,
                          int32_t waves);
 

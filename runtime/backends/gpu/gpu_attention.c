@@ -3,15 +3,17 @@
 #include "base/types.h"
 #include "gpu.h"
 
-enum { WORKGROUPS_PER_UNIT = 3, MOST_SPLITS = 64, ALIGNMENT = 256 };
+enum { WORKGROUPS_PER_UNIT = 3, MOST_SPLITS = 64, ALIGNMENT = 256, PAIR_OF_UNITS = 2 * RT_RUN };
+/* One long sequence among short ones is split too, while the splits' results stay this few. */
+enum { LONG_SPLIT_KEYS = 4096, MOST_PARTIAL_FLOATS = 1 << 24 };
 
 static int64_t row_count(const rt_attention_args *args) {
-  return args->batch * args->length * args->heads;
+  return rt_token_count(RT_PACKING(args)) * args->heads;
 }
 
 static int64_t row_tiles(const rt_attention_args *args) {
-  return args->batch * args->kv_heads *
-         rt_ceil_div(args->length * (args->heads / args->kv_heads), RT_ATTENTION_ROWS);
+  const rt_cut cut = {(int32_t)(args->heads / args->kv_heads), RT_ATTENTION_ROWS};
+  return rt_piece_count(RT_PACKING(args), cut);
 }
 
 /* A head of one unit would be nearly all padding in a tile, which also rounds the softmax. */
@@ -24,6 +26,25 @@ static int64_t value_slices(const rt_attention_args *args) {
   return rt_ceil_div(args->value_size, RT_MOST_TILED_HEAD);
 }
 
+/* The head size of the kernel for plain causal attention, or 0 if that cannot take it. */
+static int32_t causal_head(const rt_attention_args *args) {
+  const int64_t widest = rt_max(args->head_size, args->value_size);
+  const bool is_causal = !args->bias && !args->lookahead && !args->key_counts &&
+                         (args->last_positions || args->starts || !args->extra_keys);
+  return !is_causal || widest > RT_MOST_TILED_HEAD ? 0 : widest <= 64 ? 64 : RT_MOST_TILED_HEAD;
+}
+
+/* As many as leave room in LDS for other workgroups, if a sequence may have only few rows. */
+static int32_t key_waves_of(const rt_gpu *gpu, const rt_attention_args *args) {
+  const int64_t head = causal_head(args),
+                shortest = args->starts && args->batch > 1 ? 1 : args->length;
+  if (!head || gpu->device.batch_invariant ||
+      shortest * (args->heads / args->kv_heads) > RT_WAVE_ROWS)
+    return 0;
+  const int64_t waves = gpu->lds_bytes * 5 / 8 / RT_ATTENTION_LDS_BYTES(head, RT_WAVE_KEYS);
+  return (int32_t)rt_min(waves, RT_SLAB_WAVES);
+}
+
 /* Goes by the room in the cache, not by what it holds, so that a graph stays valid as it fills. */
 static int32_t splits_of(const rt_gpu *gpu, const rt_attention_job *job) {
   const rt_attention_args *args = &job->args;
@@ -31,10 +52,14 @@ static int32_t splits_of(const rt_gpu *gpu, const rt_attention_job *job) {
   const int64_t total = job->cache_length;
   const int64_t keys =
       args->window ? rt_min(total, args->window + args->lookahead + args->length - 1) : total;
-  const int64_t room =
-      (int64_t)WORKGROUPS_PER_UNIT * gpu->compute_units / (row_tiles(args) * value_slices(args));
-  return (int32_t)rt_max(1,
-                         rt_min(rt_min(room, MOST_SPLITS), rt_ceil_div(keys, RT_ATTENTION_KEYS)));
+  const int64_t at_once =
+      rt_max(RT_ATTENTION_KEYS, (int64_t)key_waves_of(gpu, args) * RT_WAVE_KEYS);
+  int64_t room = (int64_t)WORKGROUPS_PER_UNIT * gpu->compute_units /
+                 (row_tiles(args) * args->kv_heads * value_slices(args));
+  if (args->starts && args->batch > 1)
+    room = rt_max(room, rt_min(keys / LONG_SPLIT_KEYS,
+                               MOST_PARTIAL_FLOATS / (row_count(args) * args->value_size)));
+  return (int32_t)rt_max(1, rt_min(rt_min(room, MOST_SPLITS), rt_ceil_div(keys, at_once)));
 }
 
 static int64_t query_bytes(const rt_attention_args *args) {
@@ -50,36 +75,65 @@ size_t rt_gpu_attention_workspace(const rt_device *device, const rt_attention_jo
 
 static rt_status attend_in_tiles(rt_device *device, const rt_attention_launch *launch) {
   const rt_attention_args *args = &launch->job.args;
-  const int64_t groups = row_tiles(args) * launch->splits * value_slices(args);
+  const int64_t groups = launch->row_tiles * args->kv_heads * launch->splits * value_slices(args);
   const int32_t threads = RT_SLAB_WAVES * ((const rt_gpu *)device)->lanes;
-  const int64_t widest = rt_max(args->head_size, args->value_size);
-  const bool is_causal = !args->bias && !args->lookahead && !args->key_counts &&
-                         (args->last_positions || !args->extra_keys);
-  if (!is_causal || widest > RT_MOST_TILED_HEAD)
-    return RT_LAUNCH_HALF_OP(device, args->type, attend_any, launch, groups, threads);
-  if (widest <= 64)
-    return RT_LAUNCH_HALF_OP(device, args->type, attend_64, launch, groups, threads);
-  return RT_LAUNCH_HALF_OP(device, args->type, attend_128, launch, groups, threads);
+  const int32_t head = causal_head(args);
+  const bool is_bfloat16 = args->type == RT_TYPE_BFLOAT16;
+  if (!head) return RT_LAUNCH_HALF_OP(device, args->type, attend_any, launch, groups, threads);
+  const int32_t kernel = head == 64 ? (is_bfloat16 ? RT_OP_attend_64_bf16 : RT_OP_attend_64)
+                                    : (is_bfloat16 ? RT_OP_attend_128_bf16 : RT_OP_attend_128);
+  const int32_t lds_bytes =
+      (int32_t)rt_max(RT_TILE_LDS_BYTES(head),
+                      (int64_t)launch->key_waves * RT_ATTENTION_LDS_BYTES(head, RT_WAVE_KEYS));
+  return rt_gpu_launch((const rt_gpu *)device, kernel, RT_OP_GROUPS(groups), 1, threads, lds_bytes,
+                       &(rt_attend_64_call){*launch, {RT_OP_GROUPS(groups), threads}});
+}
+
+static bool appends_in_units(const rt_attention_job *job) {
+  const rt_attention_args *args = &job->args;
+  const uintptr_t addresses =
+      (uintptr_t)args->query | (uintptr_t)args->key | (uintptr_t)args->value |
+      (uintptr_t)args->past_key | (uintptr_t)args->past_value | (uintptr_t)args->present_key |
+      (uintptr_t)args->present_value | (uintptr_t)args->cosines | (uintptr_t)args->sines;
+  return has_tiled_shape(args) && args->rotary_width % PAIR_OF_UNITS == 0 &&
+         addresses % RT_UNIT_BYTES == 0;
+}
+
+static rt_status append(rt_device *device, rt_attention_launch *launch) {
+  const rt_attention_args *args = &launch->job.args;
+  const int32_t lanes = ((const rt_gpu *)device)->lanes, threads = RT_SLAB_WAVES * lanes;
+  const bool in_units = appends_in_units(&launch->job);
+  const int64_t head_lanes =
+      in_units ? rt_ceil_div(rt_max(args->head_size, args->value_size), PAIR_OF_UNITS) : lanes;
+  while (1 << launch->head_lane_bits < head_lanes) launch->head_lane_bits++;
+  const rt_packing visited = {args->starts, args->batch, launch->cache_rows};
+  launch->items = row_count(args) + 2 * args->kv_heads * rt_token_count(visited);
+  launch->copying_waves = rt_ceil_div(launch->items << launch->head_lane_bits, lanes);
+  const int64_t groups = rt_ceil_div(launch->copying_waves + args->batch, RT_SLAB_WAVES);
+  return in_units ? RT_LAUNCH_OP(device, append_units, launch, groups, threads)
+                  : RT_LAUNCH_OP(device, append, launch, groups, threads);
 }
 
 rt_status rt_gpu_attention(rt_device *device, const rt_attention_job *job) {
   const rt_gpu *gpu = (const rt_gpu *)device;
   const rt_attention_args *args = &job->args;
-  const bool in_place =
-      args->past_key == args->present_key && args->past_value == args->present_value;
+  const bool in_place = args->starts || (args->past_key == args->present_key &&
+                                         args->past_value == args->present_value);
   const int64_t rows = row_count(args);
   rt_attention_launch launch = {.job = *job,
                                 .queries = job->workspace,
                                 .partial = (float *)((char *)job->workspace + query_bytes(args)),
+                                .row_tiles = row_tiles(args),
+                                .aligns_keys = device->batch_invariant,
+                                .key_waves = key_waves_of(gpu, args),
                                 .splits = splits_of(gpu, job),
                                 .group = (int32_t)(args->heads / args->kv_heads),
                                 .cache_rows = in_place ? job->new_keys : job->cache_length};
   if (launch.splits > 1) launch.log_sums = launch.partial + rows * launch.splits * args->value_size;
 
-  /* These kernels give each item a wave. */
+  RT_TRY(append(device, &launch));
+  /* These kernels give each row a wave. */
   const int32_t waves = RT_SLAB_WAVES, threads = waves * gpu->lanes;
-  const int64_t items = rows + args->batch * (2 * args->kv_heads * launch.cache_rows + 1);
-  RT_TRY(RT_LAUNCH_OP(device, append, &launch, rt_ceil_div(items, waves), threads));
   if (!rows) return RT_OK;
   if (!has_tiled_shape(args) || !rt_is_unit_aligned(args->present_key) ||
       !rt_is_unit_aligned(args->present_value))

@@ -94,6 +94,16 @@ static rt_status multiply_in_tiles(rt_device *device, const rt_dense_args *job) 
   return RT_LAUNCH_HALF_OP(device, job->type, dense_128, job, large, threads);
 }
 
+/* Each workgroup reads its columns whole, so once the device is full, rows share them. */
+static rt_status multiply_thin(rt_device *device, const rt_dense_args *job) {
+  const int64_t across = job->batch * rt_ceil_div(job->n, RT_THIN_COLUMNS);
+  if (job->rows < RT_THIN_ROWS || device->batch_invariant ||
+      job->rows * across <= 2 * (int64_t)((const rt_gpu *)device)->compute_units)
+    return RT_LAUNCH_OP(device, dense_thin, job, job->rows * across, RT_OP_THREADS);
+  return RT_LAUNCH_OP(device, dense_thin_rows, job, rt_ceil_div(job->rows, RT_THIN_ROWS) * across,
+                      RT_OP_THREADS);
+}
+
 rt_status rt_gpu_dense(rt_device *device, const rt_dense_args *job) {
   /* A few tiles would leave most of the device idle, each with the whole of k to go through. */
   const int64_t few_outputs = THIN_OUTPUTS_PER_UNIT * ((const rt_gpu *)device)->compute_units;
@@ -103,17 +113,14 @@ rt_status rt_gpu_dense(rt_device *device, const rt_dense_args *job) {
   if (is_thin && job->is_transposed)
     return RT_LAUNCH_OP(device, dense_dots, job,
                         rt_ceil_div(job->batch * job->rows * job->n, RT_SLAB_WAVES), threads);
-  if (is_thin) {
-    const int64_t blocks = job->batch * job->rows * rt_ceil_div(job->n, RT_THIN_COLUMNS);
-    return RT_LAUNCH_OP(device, dense_thin, job, blocks, RT_OP_THREADS);
-  }
+  if (is_thin) return multiply_thin(device, job);
   if (suits_tiles(job)) return multiply_in_tiles(device, job);
   return RT_LAUNCH_OP(device, dense, job, tile_count(job, RT_DENSE_TILE), RT_OP_THREADS);
 }
 
-rt_status rt_gpu_best(rt_device *device, const rt_best_job *job) {
-  const int32_t threads = threads_for(device, rt_ceil_div(job->width, RT_RUN), RT_OP_MOST_THREADS);
-  return RT_LAUNCH_OP(device, best, job, job->rows, threads);
+rt_status rt_gpu_draw(rt_device *device, const rt_sampling *job) {
+  const int32_t threads = threads_for(device, rt_tally_count(job->width), RT_DRAW_THREADS);
+  return RT_LAUNCH_OP(device, draw, job, job->rows, threads);
 }
 
 static rt_status launch_portable(rt_device *device, const rt_portable_job *job) {

@@ -58,7 +58,7 @@ rt_status rt_gpu_combine(rt_device *device, const rt_combine_job *job) {
   return launch_fixed((rt_gpu *)device, RT_COMBINE, groups, job->tokens, job);
 }
 
-static int32_t columns_per_workgroup(const rt_matmul_kernel *kernel, int32_t bits) {
+int32_t rt_workgroup_columns(const rt_matmul_kernel *kernel, int32_t bits) {
   if (kernel->kind == RT_GEMV) return RT_WAVE_COLUMNS;
   if (kernel->kind == RT_GENERAL) return kernel->waves * 2;
   return kernel->waves * rt_loading_of(kernel, bits).strips * RT_WAVE_COLUMNS;
@@ -153,7 +153,7 @@ rt_status rt_gpu_matmul(rt_device *device, int32_t row, const rt_matmul_job *job
   /* The columns also cover the padding of a staged output. */
   const int64_t columns = (job->epilogue == RT_STORE_SWIGLU ? INT64_C(2) : 1) * job->output_pitch;
   const int32_t bits = job->matrix.bits, chunk = chunk_codes(kernel, bits);
-  const int64_t column_tiles = rt_ceil_div(columns, columns_per_workgroup(kernel, bits));
+  const int64_t column_tiles = rt_ceil_div(columns, rt_workgroup_columns(kernel, bits));
   const int32_t row_tiles = job->epilogue == RT_STORE_COMBINED
                                 ? job->rows.count / job->routing.top_k
                                 : job->rows.tile_count;

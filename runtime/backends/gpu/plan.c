@@ -60,6 +60,20 @@ static int32_t tuned_row(const rt_device *device, const rt_problem *problem) {
   return row;
 }
 
+/* One matrix has few tiles, each with all of k to go through, so smaller ones may fill the device.
+ */
+static int32_t filling_row(const rt_gpu *gpu, const rt_problem *problem, int32_t chosen) {
+  const rt_matrix *matrix = problem->matrices[0];
+  const rt_matmul_kernel *kernels = gpu->device.family->kernels;
+  for (int32_t row = chosen - 1; row > 0 && kernels[row].kind == RT_WMMA; row--) {
+    const int64_t workgroups =
+        rt_ceil_div(problem->tokens, kernels[chosen].rows) *
+        rt_ceil_div(matrix->n, rt_workgroup_columns(&kernels[chosen], matrix->bits));
+    if (workgroups < gpu->compute_units && can_run(&gpu->device, row, problem)) chosen = row;
+  }
+  return chosen;
+}
+
 /* The first fast row that is meant for as many rows, or else the last, or else the general one. */
 static int32_t choose_row(const rt_gpu *gpu, const rt_problem *problem) {
   const rt_device *device = &gpu->device;
@@ -71,7 +85,7 @@ static int32_t choose_row(const rt_gpu *gpu, const rt_problem *problem) {
   for (int32_t row = 1; row < device->family->count; row++)
     if (device->family->kernels[chosen].up_to < wanted && can_run(device, row, problem))
       chosen = row;
-  return chosen;
+  return problem->listed || device->batch_invariant ? chosen : filling_row(gpu, problem, chosen);
 }
 
 rt_plan rt_gpu_plan(const rt_device *device, const rt_problem *problem) {

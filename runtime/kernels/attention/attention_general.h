@@ -12,8 +12,9 @@ struct HeadSum {
   bool skipsHidden; /* What a bias hides may hold anything. */
   float at[kMostSize / arch::kLanes] = {};
 
-  /* Lane i has the weight of the i-th vector. */
-  RT_METHOD void add(float factor, float ownWeight, const Elements &vectors, int count, int size) {
+  /* Lane i has the weight of the i-th vector, and its row. */
+  RT_METHOD void add(float factor, float ownWeight, int64_t ownRow, const Elements &vectors,
+                     int count, int size) {
     RT_UNROLL
     for (int i = 0; i < kMostSize / arch::kLanes; i++) {
       if (i * arch::kLanes >= size) continue;
@@ -24,7 +25,8 @@ struct HeadSum {
         RT_UNROLL
         for (int j = 0; j < kAtOnce; j++)
           bits[j] =
-              loadBits(vectors.bytes, least(first + j, count - 1) * size + element, vectors.type);
+              loadBits(vectors.from(shuffleWords(ownRow, least(first + j, count - 1)) * size).bytes,
+                       element, vectors.type);
         RT_UNROLL
         for (int j = 0; j < kAtOnce; j++)
           if (const float weight = arch::broadcast(ownWeight, first + j);
@@ -42,19 +44,43 @@ struct HeadSum {
   }
 };
 
-/* Sums count vectors by the softmax of logitAt(0), logitAt(1) and so on. */
-template <class Logit>
-RT_DEVICE void attendTo(const rt_attention_args &args, const AttentionRow &row,
-                        const Elements &vectors, int count, Logit logitAt) {
-  const int size = static_cast<int>(args.value_size);
+RT_DEVICE float logitWith(const rt_attention_args &args, const Elements &query,
+                          const Elements &key) {
+  float product = 0;
+  RT_NO_UNROLL
+  for (int64_t done = 0; done < args.head_size; done += RT_RUN) {
+    const Run left = Run::load(query.from(done), args.head_size - done),
+              right = Run::load(key.from(done), args.head_size - done);
+    RT_UNROLL
+    for (int i = 0; i < RT_RUN; i++) product += left.at[i] * right.at[i];
+  }
+  return args.softcap != 0 ? cappedLogitOf(args, product) : logitOf(args, product);
+}
+
+RT_DEVICE void attendWithRow(const rt_attention_launch &launch, int64_t index) {
+  const rt_attention_job &job = launch.job;
+  const rt_attention_args &args = job.args;
+  const AttentionRow row(args, index);
+  const rt_piece own = rt_token_at(RT_PACKING(&args), row.token);
+  const rt_places places = rt_places_of(&job, own.sequence);
+  const int position = places.first_query + static_cast<int>(own.first_row),
+            end = rt_last_seen(&args, places, position) + 1,
+            size = static_cast<int>(args.value_size),
+            kvHead = static_cast<int>(row.head) / launch.group;
+  const int64_t bias = rt_bias_row(&job, own.sequence, row.head, own.first_row);
+  const Elements query(launch.queries, args.type, index * args.head_size);
   RunningSoftmax softmax;
   HeadSum sum{args.bias != nullptr};
-  for (int first = 0; first < count; first += arch::kLanes) {
-    const int own = first + arch::lane();
-    const float logit = own < count ? logitAt(own) : -infinity();
+  for (int first = rt_first_seen(&args, position); first < end; first += arch::kLanes) {
+    const int key = first + arch::lane();
+    const int64_t at = rt_cache_row(&job, own.sequence, kvHead, least(key, end - 1));
+    float logit = -infinity();
+    if (key < end)
+      logit = logitWith(args, query, {args.present_key, args.type, at * args.head_size});
+    if (key < end && args.bias) logit = rt_biased(&job, bias, key, logit, kLog2E);
     const float factor = softmax.raiseTo(reduceLanes(most(logit, -infinity()), Most()));
-    sum.add(factor, softmax.add(logit), vectors.from(int64_t{first} * size),
-            least(count - first, +arch::kLanes), size);
+    sum.add(factor, softmax.add(logit), at, {args.present_value, args.type},
+            least(end - first, +arch::kLanes), size);
   }
   softmax.sum = arch::waveSum(softmax.sum);
   sum.store(row.output(args), softmax.finish(args, row.head), size);
@@ -62,32 +88,9 @@ RT_DEVICE void attendTo(const rt_attention_args &args, const AttentionRow &row,
 
 RT_DEVICE void attend_general(const rt_attention_launch &launch, const Grid &grid) {
   const rt_attention_args &args = launch.job.args;
-  const int64_t size = args.head_size;
-  for (int64_t index = grid.firstWave(); index < args.batch * args.length * args.heads;
-       index += grid.allWaves()) {
-    const AttentionRow row(launch, index);
-    const rt_places places = rt_places_of(&launch.job, row.sequence);
-    const int position = places.first_query + static_cast<int>(row.token),
-              first = rt_first_seen(&args, position);
-    const int64_t at = row.cache * launch.job.cache_length + first;
-    const int64_t bias = rt_bias_row(&launch.job, row.sequence, row.head, row.token);
-    const Elements query(launch.queries, args.type, index * size),
-        keys(args.present_key, args.type, at * size);
-    attendTo(args, row, {args.present_value, args.type, at * args.value_size},
-             rt_last_seen(&args, places, position) + 1 - first, [&](int key) RT_LAMBDA {
-               float product = 0;
-               RT_NO_UNROLL
-               for (int64_t done = 0; done < size; done += RT_RUN) {
-                 const Run left = Run::load(query.from(done), size - done),
-                           right = Run::load(keys.from(key * size + done), size - done);
-                 RT_UNROLL
-                 for (int i = 0; i < RT_RUN; i++) product += left.at[i] * right.at[i];
-               }
-               const float logit =
-                   args.softcap != 0 ? cappedLogitOf(args, product) : logitOf(args, product);
-               return args.bias ? rt_biased(&launch.job, bias, first + key, logit, kLog2E) : logit;
-             });
-  }
+  for (int64_t index = grid.firstWave(); index < rt_token_count(RT_PACKING(&args)) * args.heads;
+       index += grid.allWaves())
+    attendWithRow(launch, index);
 }
 
 /* The splits' results are values, and the logarithms of their sums are logits. A lane takes one
@@ -97,12 +100,12 @@ RT_DEVICE void merge(const rt_attention_launch &launch, const Grid &grid) {
   const rt_attention_args &args = launch.job.args;
   const int size = static_cast<int>(args.value_size);
   const int64_t parts = (size + arch::kLanes - 1) / arch::kLanes;
-  for (int64_t item = grid.firstWave(); item < args.batch * args.length * args.heads * parts;
-       item += grid.allWaves()) {
+  for (int64_t item = grid.firstWave();
+       item < rt_token_count(RT_PACKING(&args)) * args.heads * parts; item += grid.allWaves()) {
     int64_t index = item;
     const int element =
         static_cast<int>(rt_take_remainder(&index, parts)) * arch::kLanes + arch::lane();
-    const AttentionRow row(launch, index);
+    const AttentionRow row(args, index);
     const Elements output = row.output(args);
     const float *logits = launch.log_sums + index * launch.splits,
                 *values = launch.partial + index * launch.splits * size + least(element, size - 1);

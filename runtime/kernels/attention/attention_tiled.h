@@ -9,48 +9,48 @@
 /* A head that is smaller than kHead is padded: queries with zeros, the others with their last unit.
  *
  * With kAny it takes a bias, keys ahead, and larger heads. It then goes through a key in chunks of
- * kHead, and a workgroup takes just one such slice of the values. */
-template <int kHead, class Half, bool kAny = false>
+ * kHead, and a workgroup takes just one such slice of the values.
+ *
+ * With kFew there are rows for only one wave, as in decoding. Several waves then take them all,
+ * each with other keys and its own part of LDS, and in the end the first one sums up. */
+template <int kHead, class Half, bool kAny, bool kFew>
 class Attention {
 public:
-  RT_DEVICE void run(const rt_attention_launch &launch, const Grid &grid) {
-    const rt_attention_args &args = launch.job.args;
-    const int64_t rows = args.length * launch.group, tiles = (rows + kRows - 1) / kRows;
-    const int64_t caches = args.batch * args.kv_heads,
-                  slices = kAny ? (args.value_size + kHead - 1) / kHead : 1;
-    for (int64_t item = arch::groupX(); item < caches * tiles * launch.splits * slices;
-         item += grid.groups) {
-      int64_t tile = item;
-      const auto slice = static_cast<int>(kAny ? rt_take_remainder(&tile, slices) : 0);
-      const auto split = static_cast<int>(rt_take_remainder(&tile, launch.splits));
-      const int64_t cache = rt_take_remainder(&tile, caches);
-      /* Later rows see more keys, so they start first. */
-      const int64_t firstRow = (tiles - 1 - tile) * kRows;
-      Attention wave(launch, cache, firstRow,
-                     static_cast<int>(least<int64_t>(kRows, rows - firstRow)), slice);
-      wave.attend(split);
-      wave.store(split);
-    }
+  RT_DEVICE void run(const rt_attention_launch &launch, const rt_piece &rows, int kvHead, int slice,
+                     int split) {
+    Attention wave(launch, rows, kvHead, slice);
+    wave.attend(split);
+    if (kFew) wave.sumUpWaves();
+    if (!kFew || arch::wave() == 0) wave.store(split);
   }
 
 private:
   using Slab = arch::Slab;
-  static constexpr int kRows = RT_ATTENTION_ROWS, kKeys = RT_ATTENTION_KEYS, kSide = 32;
+  static constexpr int kRows = RT_ATTENTION_ROWS, kSide = 32,
+                       kKeys = kFew ? RT_WAVE_KEYS : RT_ATTENTION_KEYS;
   static constexpr int kOwn = Slab::kOwnRows, kHeld = Slab::kRuns * RT_RUN;
   static constexpr int kHeadSlabs = kHead / kSide, kKeySlabs = kKeys / kSide;
   static constexpr int kKeyPitch = kHead * 2 + 16, kValuePitch = kKeys * 2 + 16;
   static constexpr bool kLoadsAhead = kHead <= 64; /* Larger heads leave no registers for it. */
   /* A thread copies one unit of two neighboring keys, since values are transposed in pairs. */
-  static constexpr int kThreads = RT_SLAB_WAVES * arch::kLanes, kHeadUnits = kHead / RT_RUN;
-  static constexpr int kCopies = kKeys / 2 * kHeadUnits / kThreads;
+  static constexpr int kThreads = (kFew ? 1 : RT_SLAB_WAVES) * arch::kLanes,
+                       kHeadUnits = kHead / RT_RUN;
+  /* The registers hold four copies, so any more take another round. */
+  static constexpr int kAllCopies = kKeys / 2 * kHeadUnits / kThreads,
+                       kCopies = kAllCopies < 4 ? kAllCopies : 4, kRounds = kAllCopies / kCopies;
+  static constexpr int kLdsBytes = RT_ATTENTION_LDS_BYTES(kHead, kKeys);
+  static_assert(!kLoadsAhead || kRounds == 1);
 
   const rt_attention_launch &launch;
   const rt_attention_args &args = launch.job.args;
-  const int64_t cache, firstRow; /* Among all rows. */
-  const int rowCount, firstValueUnit;
+  const int sequence, kvHead, rowCount, firstValueUnit;
+  int firstToken;  /* Among all tokens. */
+  uint32_t member; /* Which of its heads in this group the first row is. */
   const int units = static_cast<int>(args.head_size / RT_RUN),
             valueUnits = static_cast<int>(args.value_size / RT_RUN);
-  char *const keyLds = arch::lds(), *const valueLds = keyLds + kKeys * kKeyPitch;
+  char *const keyLds = arch::lds() + (kFew ? arch::wave() * kLdsBytes : 0), *const valueLds =
+                                                                                keyLds +
+                                                                                kKeys * kKeyPitch;
 
   rt_places places;
   int firstPosition, lastPosition, positions[kOwn];
@@ -59,22 +59,26 @@ private:
   RunningSoftmax softmax[kOwn];
   Words nextKeys[kCopies][2] = {}, nextValues[kCopies][2] = {};
 
+  /* Among the threads that share a tile of keys. */
+  RT_DEVICE int copier() { return kFew ? arch::lane() : arch::thread(); }
+  RT_DEVICE void awaitCopiers() { kFew ? arch::waveBarrier() : arch::barrier(); }
   RT_DEVICE int ownRow(int i) {
-    return arch::thread() / arch::kLanes * 16 + Slab::ownRow(arch::lane(), i);
+    return copier() / arch::kLanes * 16 + Slab::ownRow(arch::lane(), i);
   }
   RT_DEVICE int heldAt(int i) {
     return Slab::runOf(arch::lane(), i / RT_RUN) * RT_RUN + i % RT_RUN;
   }
 
   /* Rows past the tile's end are its last again. */
-  RT_METHOD Attention(const rt_attention_launch &launch, int64_t cache, int64_t rowInCache,
-                      int rowCount, int slice)
-      : launch(launch), cache(cache), firstRow(cache * args.length * launch.group + rowInCache),
-        rowCount(rowCount), firstValueUnit(slice * kHeadUnits) {
-    int64_t sequence = cache, token = rowInCache;
-    rt_take_remainder(&sequence, args.kv_heads);
-    const auto member = static_cast<uint32_t>(rt_take_remainder(&token, launch.group));
-    places = rt_places_with(&launch.job, keyCount(sequence));
+  RT_METHOD Attention(const rt_attention_launch &launch, const rt_piece &rows, int kvHead,
+                      int slice)
+      : launch(launch), sequence(static_cast<int>(rows.sequence)), kvHead(kvHead),
+        rowCount(rows.rows), firstValueUnit(slice * kHeadUnits) {
+    int64_t token = rows.first_row;
+    member = static_cast<uint32_t>(rt_take_remainder(&token, launch.group));
+    firstToken = static_cast<int>(rows.tokens.first + token);
+    places = args.starts ? rt_paged_places(&launch.job, sequence, rows.tokens.count)
+                         : rt_places_with(&launch.job, keyCount());
     firstPosition = places.first_query + static_cast<int>(token);
     const auto positionOf = [&](int row) RT_LAMBDA {
       return firstPosition + static_cast<int>((member + least(row, rowCount - 1)) / launch.group);
@@ -84,8 +88,17 @@ private:
     for (int i = 0; i < kOwn; i++) positions[i] = positionOf(ownRow(i));
   }
 
+  RT_METHOD int headOf(int own) const {
+    return kvHead * launch.group + static_cast<int>(member) + least(ownRow(own), rowCount - 1) -
+           (positions[own] - firstPosition) * launch.group;
+  }
+
+  RT_METHOD int64_t rowOf(int own) const {
+    return (firstToken + positions[own] - firstPosition) * args.heads + headOf(own);
+  }
+
   /* Appending may still run, but it has awaited every kernel before it. */
-  RT_METHOD int64_t keyCount(int64_t sequence) const {
+  RT_METHOD int64_t keyCount() const {
     if (args.last_positions)
       return int64_t{arch::loadBeforeAwait(args.last_positions + sequence)} + 1;
     return args.key_counts
@@ -96,8 +109,7 @@ private:
   RT_METHOD void loadQueries(int firstUnit) {
     RT_UNROLL
     for (int i = 0; i < kOwn; i++) {
-      const Words *query = static_cast<const Words *>(launch.queries) +
-                           (firstRow + least(ownRow(i), rowCount - 1)) * units;
+      const Words *query = static_cast<const Words *>(launch.queries) + rowOf(i) * units;
       RT_UNROLL
       for (int j = 0; j < kHeadSlabs * Slab::kUnits; j++) {
         const int slab = j / Slab::kUnits,
@@ -113,26 +125,35 @@ private:
   }
 
   RT_METHOD void attend(int split) {
-    const int first = rt_first_seen(&args, firstPosition), last = lastSeen(lastPosition);
+    const int first = rt_first_seen(&args, firstPosition) & (launch.aligns_keys ? -kKeys : -1),
+              last = lastSeen(lastPosition);
     const int each = (most(last - first, 0) / kKeys + launch.splits) / launch.splits * kKeys;
-    const int begin = first + split * each, end = least(begin + each, last + 1);
-    const bool hasRows = arch::wave() * 16 < rowCount;
-    warm(begin, least(end, begin + kKeys));
+    const int start = first + split * each, end = least(start + each, last + 1);
+    const int stride = kFew ? launch.key_waves * kKeys : kKeys;
+    const int begin = !kFew                             ? start
+                      : arch::wave() < launch.key_waves ? start + arch::wave() * kKeys
+                                                        : end;
+    const bool hasRows = kFew || arch::wave() * 16 < rowCount;
+    if (begin < end) warm(begin);
     takeTurn();
     if (!kAny) loadQueries(0);
     if (kLoadsAhead && begin < end) load(begin, 0, true);
     RT_NO_UNROLL
-    for (int key = begin; key < end; key += kKeys) {
+    for (int key = begin; key < end; key += stride) {
       Slab::Sums logits[kKeySlabs] = {};
       /* The values come with the first chunk, and wait in LDS. */
       const auto takeChunk = [&](int firstUnit, bool withValues) RT_LAMBDA {
-        if (!kLoadsAhead) load(key, firstUnit, withValues);
-        if (withValues && isMasked(key)) moveBadValuesToKeys();
-        arch::barrier();
-        publish(withValues);
+        RT_UNROLL
+        for (int round = 0; round < kRounds; round++) {
+          if (!kLoadsAhead) load(key, firstUnit, withValues, round);
+          if (withValues && isMasked(key)) moveBadValuesToKeys();
+          if (!round) awaitCopiers();
+          publish(withValues, round);
+          if (round + 1 < kRounds) arch::keepOrder();
+        }
         if (kAny) loadQueries(firstUnit);
-        arch::barrier();
-        if (kLoadsAhead && key + kKeys < end) load(key + kKeys, 0, true);
+        awaitCopiers();
+        if (kLoadsAhead && key + stride < end) load(key + stride, 0, true);
         if (hasRows) multiplyByKeys(logits);
       };
       takeChunk(0, true);
@@ -142,40 +163,60 @@ private:
     }
   }
 
-  RT_METHOD void warm(int firstKey, int end) const {
+  /* A key's row, from firstCacheRow on. The cache may hold anything before the first key that is
+   * seen and after the last, so those two are read again instead. */
+  template <class Load>
+  RT_METHOD uint32_t cacheRowOf(int key, Load loadPage) const {
+    key = most(least(most(key, rt_first_seen(&args, firstPosition)), lastSeen(lastPosition)), 0);
+    if (!args.starts) return key;
+    const int page = loadPage(rt_page_entry(&launch.job, sequence, key));
+    return rt_place_in_page(&launch.job, page, key) * static_cast<uint32_t>(args.kv_heads);
+  }
+
+  RT_METHOD int64_t firstCacheRow() const {
+    return args.starts ? kvHead : (sequence * args.kv_heads + kvHead) * launch.job.cache_length;
+  }
+
+  RT_METHOD void warm(int firstKey) const {
     constexpr int kLineUnits = 4;
-    const int64_t first = cache * launch.job.cache_length + firstKey;
-    const auto warmAll = [&](const void *tensor, int pitch) RT_LAMBDA {
+    const int64_t row = firstCacheRow() + cacheRowOf(firstKey + copier() % kKeys,
+                                                     [](const int32_t *entry)
+                                                         RT_LAMBDA { return loadListed(entry); });
+    const auto warmHead = [&](const void *tensor, int pitch) RT_LAMBDA {
       RT_NO_UNROLL
-      for (int at = arch::thread() * kLineUnits; at < (end - firstKey) * pitch;
-           at += kThreads * kLineUnits)
-        arch::warm(static_cast<const Words *>(tensor) + first * pitch + at);
+      for (int at = copier() / kKeys * kLineUnits; at < pitch; at += kThreads / kKeys * kLineUnits)
+        arch::warm(static_cast<const Words *>(tensor) + row * pitch + at);
     };
-    warmAll(args.present_key, units);
-    warmAll(args.present_value, valueUnits);
+    warmHead(args.present_key, units);
+    warmHead(args.present_value, valueUnits);
   }
 
   /* Calls visit(copy, pair of keys, unit). Neighboring lanes take two units of 16 pairs. */
   template <class Visit>
-  RT_DEVICE void forEachCopy(Visit visit) {
-    /* The widest kernel has no registers to keep what follows from it. */
-    const int thread = kAny ? arch::settled(arch::thread()) : arch::thread();
+  RT_DEVICE void forEachCopy(int round, Visit visit) {
+    /* Some kernels have no registers to keep what follows from it. */
+    const int thread = kAny || (Slab::kHasFewRegisters && (kFew || !kLoadsAhead))
+                           ? arch::settled(copier())
+                           : copier();
     RT_UNROLL
     for (int i = 0; i < kCopies; i++) {
-      const int item = i * kThreads + thread;
+      const int item = (round * kCopies + i) * kThreads + thread;
       visit(i, item / 2 % (kKeys / 2), item / kKeys * 2 + item % 2);
     }
   }
 
-  /* The cache may hold anything past the last position, so that is read again instead. */
-  RT_METHOD void load(int firstKey, int firstUnit, bool withValues) {
-    const int64_t base = cache * launch.job.cache_length;
-    const Words *keys = static_cast<const Words *>(args.present_key) + base * units;
-    const Words *values = static_cast<const Words *>(args.present_value) + base * valueUnits;
-    forEachCopy([&](int copy, int pair, int unit) RT_LAMBDA {
+  RT_METHOD void load(int firstKey, int firstUnit, bool withValues, int round = 0) {
+    const Words *keys = static_cast<const Words *>(args.present_key) + firstCacheRow() * units;
+    const Words *values =
+        static_cast<const Words *>(args.present_value) + firstCacheRow() * valueUnits;
+    uint32_t rows[2]; /* A thread's copies are all of one pair. */
+    forEachCopy(round, [&](int copy, int pair, int unit) RT_LAMBDA {
       RT_UNROLL
       for (int i = 0; i < 2; i++) {
-        const uint32_t key = least(firstKey + 2 * pair + i, lastSeen(lastPosition));
+        if (!copy)
+          rows[i] = cacheRowOf(firstKey + 2 * pair + i,
+                               [](const int32_t *entry) RT_LAMBDA { return *entry; });
+        const uint32_t key = rows[i];
         nextKeys[copy][i] =
             arch::loadUnit(keys + (key * units + least(firstUnit + unit, units - 1)));
         if (withValues)
@@ -206,8 +247,8 @@ private:
     }
   }
 
-  RT_METHOD void publish(bool withValues) const {
-    forEachCopy([&](int copy, int pair, int unit) RT_LAMBDA {
+  RT_METHOD void publish(bool withValues, int round) const {
+    forEachCopy(round, [&](int copy, int pair, int unit) RT_LAMBDA {
       RT_UNROLL
       for (int i = 0; i < 2; i++)
         reinterpret_cast<Words *>(keyLds + (2 * pair + i) * kKeyPitch)[unit] = nextKeys[copy][i];
@@ -233,8 +274,7 @@ private:
   }
 
   RT_METHOD int64_t biasRow(int own) const {
-    const AttentionRow row(launch, firstRow + least(ownRow(own), rowCount - 1));
-    return rt_bias_row(&launch.job, row.sequence, row.head, row.token);
+    return rt_bias_row(&launch.job, sequence, headOf(own), positions[own] - places.first_query);
   }
 
   RT_METHOD void attendToTile(int firstKey, Slab::Sums (&logits)[kKeySlabs]) {
@@ -286,13 +326,48 @@ private:
     }
   }
 
+  /* All waves have the same layout, so each lane takes over what the others' same lanes hold. */
+  RT_METHOD void sumUpWaves() {
+    constexpr int kEach = kHeadSlabs * kHeld + 2;
+    static_assert(kOwn * kEach * arch::kLanes * sizeof(float) <= kLdsBytes);
+    const auto at = [&](int wave, int own, int i) RT_LAMBDA -> float & {
+      return reinterpret_cast<float *>(
+          arch::lds() + wave * kLdsBytes)[(own * kEach + i) * arch::kLanes + arch::lane()];
+    };
+    arch::waveBarrier();
+    RT_UNROLL
+    for (int own = 0; own < kOwn; own++) {
+      if (!arch::wave() || arch::wave() >= launch.key_waves) continue;
+      at(arch::wave(), own, kEach - 2) = softmax[own].top;
+      at(arch::wave(), own, kEach - 1) = softmax[own].sum;
+      RT_UNROLL
+      for (int i = 0; i < kEach - 2; i++)
+        at(arch::wave(), own, i) = outputs[i / kHeld].at[own][i % kHeld];
+    }
+    arch::barrier();
+    RT_NO_UNROLL
+    for (int wave = 1; !arch::wave() && wave < launch.key_waves; wave++) {
+      RT_UNROLL
+      for (int own = 0; own < kOwn; own++) {
+        const float top = at(wave, own, kEach - 2), factor = softmax[own].raiseTo(top),
+                    theirs = arch::powerOfTwo(top - softmax[own].top);
+        softmax[own].sum += theirs * at(wave, own, kEach - 1);
+        RT_UNROLL
+        for (int i = 0; i < kEach - 2; i++) {
+          float &sum = outputs[i / kHeld].at[own][i % kHeld];
+          sum = sum * factor + at(wave, own, i) * theirs;
+        }
+      }
+    }
+  }
+
   RT_METHOD void store(int split) {
     RT_UNROLL
     for (int own = 0; own < kOwn; own++) {
       RunningSoftmax &total = softmax[own];
       total.sum = Slab::reduceRow(total.sum, Add());
       if (ownRow(own) >= rowCount) continue;
-      const int64_t index = firstRow + ownRow(own), part = index * launch.splits + split;
+      const int64_t index = rowOf(own), part = index * launch.splits + split;
       Elements to(launch.partial, RT_TYPE_FLOAT32);
       float factor = total.sum == 0 ? 0 : arch::reciprocal(total.sum);
       if (launch.splits > 1) {
@@ -300,9 +375,8 @@ private:
         if (heldAt(0) == 0 && !firstValueUnit)
           launch.log_sums[part] = total.top + arch::logarithmOfTwo(total.sum);
       } else {
-        const AttentionRow row(launch, index);
-        to = row.output(args);
-        factor = total.finish(args, row.head);
+        to = {args.output, args.type, index * args.value_size};
+        factor = total.finish(args, headOf(own));
       }
       RT_UNROLL
       for (int i = 0; i < kHeadSlabs * kHeld; i += RT_RUN) {
@@ -317,23 +391,47 @@ private:
   }
 };
 
+template <int kHead, class Half, bool kAny = false>
+RT_DEVICE void attendInTiles(const rt_attention_launch &launch, const Grid &grid) {
+  const rt_attention_args &args = launch.job.args;
+  const int64_t slices = kAny ? (args.value_size + kHead - 1) / kHead : 1;
+  for (int64_t item = arch::groupX();
+       item < launch.row_tiles * args.kv_heads * launch.splits * slices; item += grid.groups) {
+    int64_t tile = item;
+    const auto slice = static_cast<int>(kAny ? rt_take_remainder(&tile, slices) : 0);
+    const auto split = static_cast<int>(rt_take_remainder(&tile, launch.splits));
+    const auto kvHead = static_cast<int>(rt_take_remainder(&tile, args.kv_heads));
+    /* Later rows see more keys, so they start first. */
+    const rt_piece rows = rt_piece_at(RT_PACKING(&args), {launch.group, RT_ATTENTION_ROWS},
+                                      launch.row_tiles - 1 - tile);
+    if (!rows.rows) continue;
+    if (item >= grid.groups) arch::barrier();
+    if constexpr (!kAny)
+      if (launch.key_waves && rows.rows <= RT_WAVE_ROWS) {
+        Attention<kHead, Half, false, true>::run(launch, rows, kvHead, slice, split);
+        continue;
+      }
+    Attention<kHead, Half, kAny, false>::run(launch, rows, kvHead, slice, split);
+  }
+}
+
 RT_DEVICE void attend_64(const rt_attention_launch &launch, const Grid &grid) {
-  Attention<64, Float16>::run(launch, grid);
+  attendInTiles<64, Float16>(launch, grid);
 }
 RT_DEVICE void attend_64_bf16(const rt_attention_launch &launch, const Grid &grid) {
-  Attention<64, BFloat16>::run(launch, grid);
+  attendInTiles<64, BFloat16>(launch, grid);
 }
 RT_DEVICE void attend_128(const rt_attention_launch &launch, const Grid &grid) {
-  Attention<128, Float16>::run(launch, grid);
+  attendInTiles<128, Float16>(launch, grid);
 }
 RT_DEVICE void attend_128_bf16(const rt_attention_launch &launch, const Grid &grid) {
-  Attention<128, BFloat16>::run(launch, grid);
+  attendInTiles<128, BFloat16>(launch, grid);
 }
 RT_DEVICE void attend_any(const rt_attention_launch &launch, const Grid &grid) {
-  Attention<128, Float16, true>::run(launch, grid);
+  attendInTiles<128, Float16, true>(launch, grid);
 }
 RT_DEVICE void attend_any_bf16(const rt_attention_launch &launch, const Grid &grid) {
-  Attention<128, BFloat16, true>::run(launch, grid);
+  attendInTiles<128, BFloat16, true>(launch, grid);
 }
 
 #endif

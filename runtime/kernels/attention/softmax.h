@@ -3,7 +3,7 @@
 #ifndef RUNTIME_KERNELS_ATTENTION_SOFTMAX_H
 #define RUNTIME_KERNELS_ATTENTION_SOFTMAX_H
 
-#include "cache.h"
+#include "kernels/common/workgroup.h"
 
 constexpr float kLog2E = 1.44269504F;
 
@@ -46,18 +46,13 @@ struct RunningSoftmax {
 };
 
 struct AttentionRow {
-  int64_t sequence, cache, token, head;
+  int64_t token, head; /* The token is counted through the whole batch. */
 
-  RT_METHOD AttentionRow(const rt_attention_launch &launch, int64_t row) : cache(row) {
-    const int64_t member = rt_take_remainder(&cache, launch.group);
-    token = rt_take_remainder(&cache, launch.job.args.length);
-    sequence = cache;
-    head = rt_take_remainder(&sequence, launch.job.args.kv_heads) * launch.group + member;
-  }
+  RT_METHOD AttentionRow(const rt_attention_args &args, int64_t row)
+      : token(row), head(rt_take_remainder(&token, args.heads)) {}
 
   RT_METHOD Elements output(const rt_attention_args &args) const {
-    return {args.output, args.type,
-            ((sequence * args.length + token) * args.heads + head) * args.value_size};
+    return {args.output, args.type, (token * args.heads + head) * args.value_size};
   }
 };
 

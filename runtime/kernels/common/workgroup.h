@@ -8,6 +8,8 @@
 using arch::exponential;
 using arch::reciprocal;
 RT_DEVICE float logarithm(float value) { return arch::logarithmOfTwo(value) * 0.693147181F; }
+#define RT_HAS_LIST_LOADS
+RT_DEVICE int32_t loadListed(const int32_t *entry) { return arch::loadBeforeAwait(entry); }
 
 #include "tables/op_launch.h"
 
@@ -125,19 +127,27 @@ struct Run {
     return run;
   }
 
+  RT_METHOD Words unit(int32_t type) const {
+    Words words;
+    RT_UNROLL
+    for (int i = 0; i < RT_RUN; i += 2)
+      words.at[i / 2] = arch::lowHalves(sixteenBitsOf(at[i], type), sixteenBitsOf(at[i + 1], type));
+    return words;
+  }
+
   RT_METHOD void store(const Elements &to, int64_t count) const {
     if (to.isUnit(count)) {
-      Words unit;
-      RT_UNROLL
-      for (int i = 0; i < RT_RUN; i += 2)
-        unit.at[i / 2] =
-            arch::lowHalves(sixteenBitsOf(at[i], to.type), sixteenBitsOf(at[i + 1], to.type));
-      *reinterpret_cast<Words *>(to.bytes) = unit;
+      *reinterpret_cast<Words *>(to.bytes) = unit(to.type);
       return;
     }
     RT_UNROLL
     for (int i = 0; i < RT_RUN; i++)
       if (i < count) to.store(i, at[i]);
+  }
+
+  RT_METHOD void addTimes(float factor, const Run &other) {
+    RT_UNROLL
+    for (int i = 0; i < RT_RUN; i++) at[i] += factor * other.at[i];
   }
 
   RT_METHOD void add(const Run &other) {
@@ -156,11 +166,7 @@ RT_DEVICE Run widened(const Words &unit) {
 
 template <class Half>
 RT_DEVICE Words narrowed(const Run &run) {
-  Words unit;
-  RT_UNROLL
-  for (int i = 0; i < RT_RUN; i += 2)
-    unit.at[i / 2] = arch::lowHalves(Half::from(run.at[i]), Half::from(run.at[i + 1]));
-  return unit;
+  return run.unit(kTypeOf<Half>);
 }
 
 /* Stores a unit each of two neighboring lines into LDS, transposed: eight pairs, a pitch apart. */

@@ -101,46 +101,4 @@ RT_DEVICE void along_axis(const rt_axis_args &job, const Grid &grid) {
     alongLine(job, grid, line);
 }
 
-/* A thread first finds its best run, and only then the place within that. */
-RT_DEVICE void best(const rt_best_job &job, const Grid &grid) {
-  constexpr int kAtOnce = 4;
-  const uint32_t width = job.width, stride = grid.threads * RT_RUN;
-  for (int64_t row = arch::groupX(); row < job.rows; row += grid.groups) {
-    const Elements values(job.values, job.type, row * job.width);
-    const auto runAt = [&](uint32_t column) RT_LAMBDA {
-      Run run = Run::load(values.from(column), int64_t{width} - column);
-      RT_UNROLL
-      for (int i = 0; i < RT_RUN; i++) run.at[i] = column + i < width ? run.at[i] : notANumber();
-      return run;
-    };
-    float top = notANumber();
-    uint32_t column = arch::thread() * RT_RUN, bestRun = column;
-    const auto consider = [&](const Run &run) RT_LAMBDA {
-      const float earlier = top;
-      RT_UNROLL
-      for (const float value : run.at) top = __builtin_fmaxf(top, value);
-      if (top != earlier) bestRun = column;
-      column += stride;
-    };
-    while (values.isUnit(width) && column + (kAtOnce - 1) * stride + RT_RUN <= width) {
-      Words units[kAtOnce];
-      RT_UNROLL
-      for (int i = 0; i < kAtOnce; i++) units[i] = values.from(column + i * stride).unit();
-      RT_UNROLL
-      for (const Words &unit : units) consider(Run::of(unit, job.type));
-    }
-    while (column < width) consider(runAt(column));
-    const Run run = bestRun < width ? runAt(bestRun) : Run{};
-    uint32_t index = bestRun;
-    RT_UNROLL
-    for (int i = RT_RUN - 1; i >= 0; i--) index = run.at[i] == top ? bestRun + i : index;
-    /* A key orders as its value does, and then by the lower index. */
-    const uint64_t rank = rankOf(arch::bitCast<uint32_t>(top), 0x80000000, 0x7F800000);
-    const uint64_t key = reduceWorkgroup(grid, rank << 32 | ~index, uint64_t{0}, Most());
-    const bool onlyNans = key >> 32 == rankOf(0x7FC00000, 0x80000000, 0x7F800000);
-    if (arch::thread() == 0)
-      job.indices[row] = onlyNans ? -1 : int64_t{~static_cast<uint32_t>(key)};
-  }
-}
-
 #endif

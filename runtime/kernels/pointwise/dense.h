@@ -82,62 +82,80 @@ constexpr int kThinRuns = RT_THIN_COLUMNS / RT_RUN, kThinParts = RT_OP_THREADS /
 
 /* A thread's share of k, for one run of columns. A router is too small to hide the time of a load
  * behind other waves, so where the run is whole and aligned, many are in flight at once. */
-RT_DEVICE Run thinSums(const rt_dense_args &job, const Elements &left, const Elements &right,
-                       int64_t columns) {
+template <int kRows>
+RT_DEVICE void addThinSums(Run (&sums)[kRows], const rt_dense_args &job, const DenseBlock &block,
+                           int column) {
   constexpr int kDepth = 8;
-  Run sums = {};
+  const Elements right = block.right.from(column);
+  const int64_t columns = block.columns - column;
+  /* Rows past the end are the last again. */
+  const auto leftAt = [&](int row, int64_t k)
+                          RT_LAMBDA { return least<int64_t>(row, block.rows - 1) * job.k + k; };
   int64_t k = arch::thread() / kThinRuns;
   for (; k < job.k && right.isUnit(columns) && job.n % RT_RUN == 0; k += kDepth * kThinParts) {
     Words units[kDepth];
-    uint32_t values[kDepth];
+    uint32_t values[kDepth][kRows];
     RT_UNROLL
     for (int step = 0; step < kDepth; step++) {
       const int64_t at = least<int64_t>(k + step * kThinParts, job.k - 1);
       units[step] = *reinterpret_cast<const Words *>(right.bytes + at * job.n * 2);
-      values[step] = reinterpret_cast<const uint16_t *>(left.bytes)[at];
+      RT_UNROLL
+      for (int row = 0; row < kRows; row++)
+        values[step][row] = reinterpret_cast<const uint16_t *>(block.left.bytes)[leftAt(row, at)];
     }
     RT_UNROLL
     for (int step = 0; step < kDepth; step++) {
       const bool exists = k + step * kThinParts < job.k;
-      const float value = floatOf(exists ? values[step] : 0, job.type);
+      const Run weights = Run::of(exists ? units[step] : Words{}, job.type);
       RT_UNROLL
-      for (int i = 0; i < RT_RUN; i++)
-        sums.at[i] +=
-            value * floatOf((exists ? units[step].at[i / 2] : 0) >> (i % 2 * 16), job.type);
+      for (int row = 0; row < kRows; row++)
+        sums[row].addTimes(floatOf(exists ? values[step][row] : 0, job.type), weights);
     }
   }
   for (; k < job.k; k += kThinParts) {
-    const float value = left.from(k).load();
     const Run weights = Run::load(right.from(k * job.n), columns);
     RT_UNROLL
-    for (int i = 0; i < RT_RUN; i++) sums.at[i] += value * weights.at[i];
+    for (int row = 0; row < kRows; row++)
+      sums[row].addTimes(block.left.from(leftAt(row, k)).load(), weights);
   }
-  return sums;
 }
 
-/* For a small output: a workgroup takes some columns of one row, and splits k. */
-RT_DEVICE void dense_thin(const rt_dense_args &job, const Grid &grid) {
+/* For a small output: a workgroup takes some columns of a few rows, and splits k. */
+template <int kRows>
+RT_DEVICE void multiplyThin(const rt_dense_args &job, const Grid &grid) {
+  constexpr int kWaveSums = kRows * RT_THIN_COLUMNS;
   auto *shared = reinterpret_cast<float *>(arch::lds());
   const int own = arch::thread(), column = own % kThinRuns * RT_RUN;
-  forEachDenseBlock<1, RT_THIN_COLUMNS>(job, grid, [&](const DenseBlock &block) RT_LAMBDA {
-    const Run sums = column < block.columns ? thinSums(job, block.left, block.right.from(column),
-                                                       block.columns - column)
-                                            : Run{};
+  forEachDenseBlock<kRows, RT_THIN_COLUMNS>(job, grid, [&](const DenseBlock &block) RT_LAMBDA {
+    Run sums[kRows] = {};
+    if (column < block.columns) addThinSums(sums, job, block, column);
     arch::barrier();
     RT_UNROLL
-    for (int i = 0; i < RT_RUN; i++) shared[own * RT_RUN + i] = sums.at[i];
+    for (int i = 0; i < kRows * RT_RUN; i++) {
+      float sum = sums[i / RT_RUN].at[i % RT_RUN];
+      RT_UNROLL
+      for (int distance = kThinRuns; distance < arch::kLanes; distance *= 2)
+        sum += arch::shuffle(sum, arch::lane() ^ distance);
+      if (arch::lane() < kThinRuns)
+        shared[own / arch::kLanes * kWaveSums + i / RT_RUN * RT_THIN_COLUMNS + column +
+               i % RT_RUN] = sum;
+    }
     arch::barrier();
-    /* Element i of LDS belongs to column i % RT_THIN_COLUMNS, before and after this fold. */
+    const int row = own / RT_THIN_COLUMNS, place = own % RT_THIN_COLUMNS;
+    if (row >= least<int64_t>(kRows, block.rows) || place >= block.columns) return;
     float sum = 0;
     RT_UNROLL
-    for (int i = 0; i < RT_RUN; i++) sum += shared[i * RT_OP_THREADS + own];
-    shared[own] = sum;
-    arch::barrier();
-    if (own >= least<int64_t>(RT_THIN_COLUMNS, block.columns)) return;
-    RT_UNROLL
-    for (int i = RT_THIN_COLUMNS; i < RT_OP_THREADS; i += RT_THIN_COLUMNS) sum += shared[i + own];
-    block.output.store(own, sum);
+    for (int wave = 0; wave < RT_OP_THREADS / arch::kLanes; wave++)
+      sum += shared[wave * kWaveSums + own];
+    block.output.from(row * job.n).store(place, sum);
   });
+}
+
+RT_DEVICE void dense_thin(const rt_dense_args &job, const Grid &grid) {
+  multiplyThin<1>(job, grid);
+}
+RT_DEVICE void dense_thin_rows(const rt_dense_args &job, const Grid &grid) {
+  multiplyThin<RT_THIN_ROWS>(job, grid);
 }
 
 /* The same for a transposed right side, such as a tied head. A wave takes one output. */

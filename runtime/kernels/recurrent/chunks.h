@@ -31,9 +31,14 @@ struct Chunk {
   int64_t head, firstToken; /* Among all of the batch. */
   int count;
 
-  RT_METHOD Chunk(const rt_recurrence_job &job, int64_t sequence, int64_t head, int64_t index)
-      : job(job), head(head), firstToken(sequence * job.args.length + index * kTokens),
-        count(static_cast<int>(least<int64_t>(kTokens, job.args.length - index * kTokens))) {}
+  /* It starts so many tokens into a sequence. */
+  RT_METHOD Chunk(const rt_recurrence_job &job, rt_tokens tokens, int64_t head, int done)
+      : job(job), head(head), firstToken(tokens.first + done),
+        count(least(+kTokens, tokens.count - done)) {}
+
+  RT_DEVICE bool skips(const rt_recurrence_job &job, rt_tokens tokens) {
+    return job.skips_single_tokens && tokens.count == 1;
+  }
 
   RT_DEVICE int heldAt(int i) {
     return Slab::runOf(arch::lane(), i / RT_RUN) * RT_RUN + i % RT_RUN;
@@ -80,13 +85,13 @@ class ChunkSummary : Chunk {
 public:
   RT_DEVICE void run(const rt_recurrence_job &job, const Grid &grid) {
     const rt_recurrence_args &args = job.args;
-    const int64_t chunks = (args.length + kTokens - 1) / kTokens;
-    for (int64_t item = arch::groupX(); item < args.batch * args.value_heads * chunks;
-         item += grid.groups) {
-      int64_t sequence = item;
-      const int64_t index = rt_take_remainder(&sequence, chunks),
-                    head = rt_take_remainder(&sequence, args.value_heads);
-      ChunkSummary(job, sequence, head, index)
+    const int64_t chunks = rt_piece_count(RT_PACKING(&args), {1, kTokens});
+    for (int64_t item = arch::groupX(); item < chunks * args.value_heads; item += grid.groups) {
+      int64_t index = item;
+      const int64_t head = rt_take_remainder(&index, args.value_heads);
+      const rt_piece piece = rt_piece_at(RT_PACKING(&args), {1, kTokens}, index);
+      if (!piece.rows || skips(job, piece.tokens)) continue;
+      ChunkSummary(job, piece.tokens, head, static_cast<int>(piece.first_row))
           .summarize(static_cast<rt_chunk_summary *>(job.workspace)[item]);
     }
   }

@@ -13,15 +13,20 @@ public:
     const uint32_t keySize = args.key_size, valueSize = args.value_size, heads = args.value_heads;
     const uint32_t item = grid.firstWave(), state = item / (valueSize / kSide),
                    column = item % (valueSize / kSide) * kSide;
-    const uint32_t token = state / heads, head = state % heads;
+    const uint32_t sequence = least<uint32_t>(state / heads, args.batch - 1), head = state % heads;
+    const rt_tokens tokens = rt_tokens_of(RT_PACKING(&args), sequence);
+    const rt_slots slots = RT_SLOTS(&args, sequence);
+    const bool isOurs = state / heads < args.batch && tokens.count == 1;
+    const uint32_t token = tokens.first, row = token * heads + head;
     const bool exists = static_cast<uint32_t>(arch::lane()) * kSide < keySize;
     const uint32_t firstKey = exists ? arch::lane() * kSide : 0,
                    pitch = (args.values_come_first ? keySize : valueSize) / kSide;
-    const int64_t first =
-        (int64_t{state} * keySize * valueSize +
-         (args.values_come_first ? column * keySize + firstKey : firstKey * valueSize + column)) /
-        kSide;
-    const Four *past = static_cast<const Four *>(args.past) + first;
+    const uint32_t within =
+        args.values_come_first ? column * keySize + firstKey : firstKey * valueSize + column;
+    const Four *past = static_cast<const Four *>(args.past) +
+                       (rt_state_start(&args, most<int64_t>(slots.past, 0), head) + within) / kSide;
+    Four *present = static_cast<Four *>(args.present) +
+                    (rt_state_start(&args, slots.present, head) + within) / kSide;
     const auto *queries =
         halvesAt(args.query, token * job.query_pitch +
                                  rt_head_among(&args, args.query_heads, head) * keySize + firstKey);
@@ -30,19 +35,19 @@ public:
                                rt_head_among(&args, args.key_heads, head) * keySize + firstKey);
     const auto *values = halvesAt(args.value, token * job.value_pitch + head * valueSize + column);
     RT_UNROLL
-    for (int i = 0; token < args.batch && i < kSide; i++) arch::warm(past + i * pitch);
+    for (int i = 0; isOurs && i < kSide; i++) arch::warm(past + i * pitch);
     takeTurn();
-    if (token >= args.batch) return;
+    if (!isOurs) return;
 
-    Four block[kSide];
+    Four block[kSide] = {};
     RT_UNROLL
-    for (int i = 0; i < kSide; i++)
+    for (int i = 0; slots.past >= 0 && i < kSide; i++)
       block[i] =
           arch::bitCast<Four>(arch::loadUnit(reinterpret_cast<const Words *>(past + i * pitch)));
     const Halves queryBits = *queries, keyBits = *keys, valueBits = *values;
-    const uint32_t decayBits = args.decays ? loadBits(args.decays, state, args.gate_type) : 0;
+    const uint32_t decayBits = args.decays ? loadBits(args.decays, row, args.gate_type) : 0;
     const uint32_t rateBits =
-        args.rates ? loadBits(args.rates, args.shares_rates ? token : state, args.gate_type) : 0;
+        args.rates ? loadBits(args.rates, args.shares_rates ? token : row, args.gate_type) : 0;
     const float decay = exponential(rt_decay_from(&args, floatOf(decayBits, args.gate_type), head));
     const float rate = rt_rate_from(&args, floatOf(rateBits, args.gate_type));
     const Four query = queryBits.widened(args.type), key = keyBits.widened(args.type),
@@ -75,12 +80,11 @@ public:
       if (arch::lane() == c) own = queryFactor * (decay * answers[c] + overlap * change);
     }
     if (arch::lane() < kSide)
-      static_cast<uint16_t *>(args.output)[int64_t{state} * valueSize + column + arch::lane()] =
+      static_cast<uint16_t *>(args.output)[int64_t{row} * valueSize + column + arch::lane()] =
           sixteenBitsOf(own, args.type);
     if (!args.values_come_first) transpose(block);
     RT_UNROLL
-    for (int i = 0; exists && i < kSide; i++)
-      static_cast<Four *>(args.present)[first + i * pitch] = block[i];
+    for (int i = 0; exists && i < kSide; i++) present[i * pitch] = block[i];
   }
 
 private:

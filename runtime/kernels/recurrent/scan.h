@@ -15,7 +15,8 @@ public:
          item += grid.groups) {
       int64_t state = item;
       const auto first = static_cast<int>(rt_take_remainder(&state, parts)) * kColumns;
-      ChunkScan(job, state, first).scan();
+      const int64_t head = rt_take_remainder(&state, args.value_heads);
+      ChunkScan(job, first).scan(state, head);
     }
   }
 
@@ -40,15 +41,13 @@ private:
 
   const rt_recurrence_job &job;
   const rt_recurrence_args &args = job.args;
-  const int64_t index; /* Of the state, among all. */
   const int first;
   Shared &shared = *reinterpret_cast<Shared *>(arch::lds());
   Slab::Sums state[kKeySlabs] = {};
   Words nextKeys[Chunk::kCopies][2], nextQueries[Chunk::kCopies][2], nextValues[kValueCopies],
       nextSummary[kSummaryCopies];
 
-  RT_METHOD ChunkScan(const rt_recurrence_job &job, int64_t index, int first)
-      : job(job), index(index), first(first) {}
+  RT_METHOD ChunkScan(const rt_recurrence_job &job, int first) : job(job), first(first) {}
 
   RT_DEVICE int ownColumn(int own) {
     return arch::thread() / arch::kLanes * 16 + Slab::ownRow(arch::lane(), own);
@@ -65,10 +64,10 @@ private:
   }
 
   template <class Visit>
-  RT_METHOD void forEachElement(const void *tensor, Visit visit) {
+  RT_METHOD void forEachElement(const void *tensor, int64_t start, Visit visit) {
     const int keySize = static_cast<int>(args.key_size),
               valueSize = static_cast<int>(args.value_size);
-    const Elements stored(tensor, args.state_type, index * keySize * valueSize);
+    const Elements stored(tensor, args.state_type, start);
     RT_UNROLL
     for (int slab = 0; slab < kKeySlabs; slab++)
       forEachSum([&](int own, int i, int place) RT_LAMBDA {
@@ -79,25 +78,31 @@ private:
       });
   }
 
-  RT_METHOD void scan() {
-    const int64_t chunks = (args.length + kTokens - 1) / kTokens;
-    int64_t sequence = index;
-    const int64_t head = rt_take_remainder(&sequence, args.value_heads);
-    const auto *summaries = static_cast<const rt_chunk_summary *>(job.workspace) + index * chunks;
-    if (args.past)
-      forEachElement(args.past, [](float &value, const Elements &past, int at)
-                                    RT_LAMBDA { value = past.load(at); });
-    load({job, sequence, head, 0}, summaries);
+  RT_METHOD void scan(int64_t sequence, int64_t head) {
+    const rt_tokens tokens = rt_tokens_of(RT_PACKING(&args), sequence);
+    if (Chunk::skips(job, tokens)) return;
+    const auto *summary =
+        static_cast<const rt_chunk_summary *>(job.workspace) +
+        rt_pieces_before(RT_PACKING(&args), {1, kTokens}, sequence, tokens.first) *
+            args.value_heads +
+        head;
+    if (const int64_t slot = RT_SLOTS(&args, sequence).past; slot >= 0)
+      forEachElement(args.past, rt_state_start(&args, slot, head),
+                     [](float &value, const Elements &past, int at)
+                         RT_LAMBDA { value = past.load(at); });
+    if (tokens.count) load({job, tokens, head, 0}, summary);
     RT_NO_UNROLL
-    for (int64_t i = 0; i < chunks; i++) {
+    for (int done = 0; done < tokens.count; done += kTokens) {
       arch::barrier();
       publish();
       arch::barrier();
-      if (i + 1 < chunks) load({job, sequence, head, i + 1}, summaries + i + 1);
-      advance({job, sequence, head, i});
+      summary += args.value_heads;
+      if (done + kTokens < tokens.count) load({job, tokens, head, done + kTokens}, summary);
+      advance({job, tokens, head, done});
     }
-    forEachElement(args.present, [](float value, const Elements &present, int at)
-                                     RT_LAMBDA { present.store(at, value); });
+    forEachElement(args.present, rt_state_start(&args, RT_SLOTS(&args, sequence).present, head),
+                   [](float value, const Elements &present, int at)
+                       RT_LAMBDA { present.store(at, value); });
   }
 
   RT_METHOD void load(const Chunk &chunk, const rt_chunk_summary *summary) {

@@ -16,12 +16,13 @@ public:
       int64_t sequence = item;
       const auto first = static_cast<int>(rt_take_remainder(&sequence, parts)) * kColumns;
       const int64_t head = rt_take_remainder(&sequence, args.value_heads);
-      Recurrence own(job, sequence, head, first);
-      for (int64_t token = sequence * args.length; token < (sequence + 1) * args.length; token++)
-        own.step(token);
-      own.forEachElement([&](float value, int at) RT_LAMBDA {
-        Elements(args.present, args.state_type, own.start).store(at, value);
-      });
+      const rt_tokens tokens = rt_tokens_of(RT_PACKING(&args), sequence);
+      const rt_slots slots = RT_SLOTS(&args, sequence);
+      Recurrence own(job, slots.past, head, first);
+      for (int i = 0; i < tokens.count; i++) own.step(tokens.first + i);
+      const Elements present(args.present, args.state_type,
+                             rt_state_start(&args, slots.present, head));
+      own.forEachElement([&](float value, int at) RT_LAMBDA { present.store(at, value); });
     }
   }
 
@@ -32,15 +33,14 @@ private:
   const rt_recurrence_args &args = job.args;
   const int keySize = static_cast<int>(args.key_size),
             valueSize = static_cast<int>(args.value_size);
-  const int64_t head, start;
+  const int64_t head;
   const int first;
   float state[kKeys][kColumns] = {};
 
-  RT_METHOD Recurrence(const rt_recurrence_job &job, int64_t sequence, int64_t head, int first)
-      : job(job), head(head), start((sequence * args.value_heads + head) * keySize * valueSize),
-        first(first) {
-    if (!args.past) return;
-    const Elements past(args.past, args.state_type, start);
+  RT_METHOD Recurrence(const rt_recurrence_job &job, int64_t slot, int64_t head, int first)
+      : job(job), head(head), first(first) {
+    if (slot < 0) return;
+    const Elements past(args.past, args.state_type, rt_state_start(&args, slot, head));
     forEachElement([&](float &value, int at) RT_LAMBDA {
       value = arch::bitCast<float>(loadBits(past.bytes, at, past.type));
     });

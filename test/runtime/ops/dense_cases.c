@@ -24,6 +24,7 @@ static const dense_case dense_cases[] = {
     {1, 0, 8, 8},
     /* A router, and too many outputs for the thin kernel on any device. */
     {1, 2, 2880, 32},
+    {ONE_FOR_EACH_UNIT, 7, 1032, 24},
     {2, 531, 19, 200},
     /* A tied head, whose rows end within a wave's deepest step. */
     {2, 2, 2184, 3},

@@ -3,7 +3,7 @@
  *   ops_test BACKEND [WORDS]
  *
  * WORDS selects the cases whose title contains them, and prints each. A title starts with the name
- * of a call in calls.def, or with best. */
+ * of a call in calls.def, or with draw. */
 #include "op_trials.h"
 
 static void test_all(void) {
@@ -19,6 +19,8 @@ static void test_all(void) {
   test_attention();
   test_convolutions();
   test_recurrences();
+  test_packed();
+  test_draws();
   test_experts();
 }
 

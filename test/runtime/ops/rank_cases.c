@@ -1,47 +1,8 @@
-/* The best index, the best k, and the best groups. */
+/* The best k, and the best groups. */
 #include <inttypes.h>
 #include <math.h>
 
-#include "core/context.h"
 #include "op_trials.h"
-
-enum { AT_THE_END, TIED, AMONG_NANS, ONLY_NANS, NAN_THEN_LOWEST, NEGATIVE, BOTH_ZEROS, BEST_ROWS };
-
-static double best_candidate(int kind, int64_t column, int64_t width, double random) {
-  const int64_t winner = width * 2 / 3;
-  const double values[] = {[AT_THE_END] = column == width - 1 ? 50 : random,
-                           [TIED] = column >= winner && column % 3 != 1 ? INFINITY : random,
-                           [AMONG_NANS] = column % 2 ? random : copysign(NAN, random),
-                           [ONLY_NANS] = NAN,
-                           [NAN_THEN_LOWEST] = column < winner ? NAN : -INFINITY,
-                           [NEGATIVE] = -1 - fabs(random),
-                           [BOTH_ZEROS] = column < winner    ? -1
-                                          : column == winner ? -0.0
-                                                             : 0.0};
-  return values[kind];
-}
-
-/* Only the decoder makes this job, so here it goes straight to the back end. */
-static void test_best(int32_t width, bool unaligned, int32_t type) {
-  if (!begin_case(unaligned, "best, %d wide, %s", width, rt_type_name(type))) return;
-  tensor *values = noise(type, BEST_ROWS * width, 1), *indices = blank(I64, BEST_ROWS);
-  double *expected = doubles(BEST_ROWS);
-  for (int row = 0; row < BEST_ROWS; row++) {
-    const int64_t first = row * width;
-    double largest = NAN;
-    for (int64_t i = 0; i < width; i++) {
-      set(values, first + i, best_candidate(row, i, width, get(values, first + i)));
-      largest = fmax(largest, get(values, first + i));
-    }
-    expected[row] = -1;
-    for (int64_t i = width - 1; i >= 0; i--)
-      if (get(values, first + i) == largest) expected[row] = (double)i;
-  }
-  const rt_best_job job = {on_device(values), as_output(indices), type, BEST_ROWS, width};
-  finish(context->backend->best(context->device, &job), NULL);
-  expect_equal("indices", indices, expected);
-  end_case();
-}
 
 /* The first best of so many values that is not yet taken, which it then is. */
 static int64_t take_best(const double *values, int64_t count, double *taken) {
@@ -127,13 +88,10 @@ static void test_best_groups(int64_t groups, int64_t size, int64_t kept, int32_t
 }
 
 void test_ranking(void) {
-  static const int32_t widths[] = {1, 7, 256, 1001, 40968};
   for (int t = 0; t < NUMBER_TYPES; t++) {
     const int32_t type = value_types[t];
     for (int i = 0; i < 2 * COUNT(top_k_cases); i++) test_top_k(&top_k_cases[i / 2], i % 2, type);
     if (t >= FLOAT_TYPES) continue;
-    for (int i = 0; i < COUNT(widths); i++) test_best(widths[i], false, type);
-    test_best(256, true, type);
     test_best_groups(8, 32, 4, type);
     test_best_groups(13, 2, 5, type);
     test_best_groups(3, 5, 0, type);
