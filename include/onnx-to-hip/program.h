@@ -10,7 +10,7 @@ extern "C" {
 
 /* Rises when a model needs something that an older libruntime lacks. Every older one stays valid.
  */
-#define RT_ABI_VERSION 3
+#define RT_ABI_VERSION 4
 
 #define RT_EMBEDDED (-1)
 
@@ -56,6 +56,25 @@ typedef struct rt_program_cache {
   int32_t input, output;
 } rt_program_cache;
 
+/* What an engine feeds to an input of a step. The step has T tokens of S sequences, one sequence
+ * after the other, and gives R rows of logits as its first output. Lists are int32. */
+typedef enum rt_step_role {
+  RT_STEP_TOKENS = 1,       /* [T], of either integer type. */
+  RT_STEP_POSITIONS = 2,    /* [streams, T], likewise. All streams are the same. */
+  RT_STEP_STARTS = 3,       /* [S + 1]: each sequence's first token, and then T. */
+  RT_STEP_PAST_LENGTHS = 4, /* [S] */
+  RT_STEP_ROWS = 5,         /* [R]: the tokens whose logits are wanted, rising. At least one. */
+  RT_STEP_PAGE_TABLE = 6,   /* [S, width]: each sequence's pages among those with its window. */
+  RT_STEP_SLOTS = 7,        /* [S, 2]: the state to read, or -1 for zeros, and another to write. */
+  RT_STEP_PAGES = 8,        /* [pages, tokens, heads, size]: keys or values, in `caches`. */
+  RT_STEP_STATES = 9,       /* [slots, ...], in `states`. */
+} rt_step_role;
+
+typedef struct rt_step_input {
+  int32_t role;
+  int32_t window; /* For pages and their table: the most tokens that one sees, or 0 for all. */
+} rt_step_input;
+
 /* One pass through a program's code. Every pointer in it to a tensor's data is a device pointer. */
 typedef struct rt_frame {
   rt_context *context;
@@ -82,11 +101,16 @@ struct rt_program {
    * that follow them. Each has a fixed size for each sequence, and starts as zeros. */
   const rt_program_cache *states;
   int64_t state_count;
+  /* From version 4. A decoder's step, or NULL. That is a program on this one's constants, and only
+   * it has the next two. Each of its caches and states is updated in place. */
+  const rt_program *step;
+  const rt_step_input *step_inputs;
+  int64_t most_positions;
 };
 
 static_assert(sizeof(rt_program_file) == 16 && sizeof(rt_program_load) == 40 &&
                   sizeof(rt_program_constant) == 48 && sizeof(rt_program_cache) == 8 &&
-                  sizeof(rt_program) == 104,
+                  sizeof(rt_step_input) == 8 && sizeof(rt_program) == 128,
               "compiled models depend on these layouts");
 
 /* Memory for an intermediate tensor. Tensors whose lives do not overlap may share a slot. */

@@ -12,6 +12,12 @@ using namespace mlir;
 namespace onnx_to_hip {
 namespace {
 
+/// A decoder's step repeats its model, and so has the same allowance once more.
+int64_t countCopies(ModuleOp module) {
+  return 1 +
+         llvm::any_of(module.getOps(), [](Operation &op) { return op.hasAttr(hip::kStepAttr); });
+}
+
 LogicalResult checkCounts(ModuleOp module) {
   int64_t nodes = 0, constants = 0, inputs = 0, outputs = 0, ops = 0;
   module.walk([&](Operation *op) {
@@ -22,6 +28,8 @@ LogicalResult checkCounts(ModuleOp module) {
     inputs += function ? function.getNumArguments() : isa<hip::InputOp>(op);
     outputs += function ? function.getNumResults() : isa<hip::OutputOp>(op);
   });
+  for (int64_t *count : {&nodes, &constants, &inputs, &outputs, &ops})
+    *count /= countCopies(module);
   Location loc = module.getLoc();
   return failure(failed(checkAtMost(loc, "the number of nodes", nodes, kMaxNodes)) ||
                  failed(checkAtMost(loc, "the number of constants", constants, kMaxConstants)) ||
@@ -31,13 +39,13 @@ LogicalResult checkCounts(ModuleOp module) {
 }
 
 LogicalResult checkSplats(ModuleOp module) {
-  int64_t bytes = 0;
+  int64_t bytes = 0, copies = countCopies(module);
   WalkResult walk = module.walk([&](Operation *op) -> WalkResult {
     auto splat = op->getAttrOfType<SplatElementsAttr>("value");
     if (!splat || !isa<onnx::ConstantOp, hip::ConstantOp>(op)) return success();
     bytes += staticBytes(splat.getType()).value_or(0);
-    return checkAtMost(op->getLoc(), "the size in bytes of the splat constants so far", bytes,
-                       kMaxSplatBytes);
+    return checkAtMost(op->getLoc(), "the size in bytes of the splat constants so far",
+                       bytes / copies, kMaxSplatBytes);
   });
   return failure(walk.wasInterrupted());
 }

@@ -1,12 +1,12 @@
 #include "onnx-to-hip/Driver/Inspect.h"
 
 #include "Diagnostics.h"
-#include "Generation.h"
 #include "LayerText.h"
 #include "ModelFile.h"
 #include "Summary.h"
 #include "WeightsLayout.h"
 #include "base/types.h"
+#include "onnx-to-hip/Conversion/Decoders.h"
 #include "onnx-to-hip/Conversion/Passes.h"
 #include "onnx-to-hip/Dialect/Onnx/OnnxOps.h"
 #include "onnx-to-hip/Dialect/Tensors.h"
@@ -118,13 +118,21 @@ private:
   }
 
   void noteWholeModel(ModuleOp module) {
-    for (auto function : module.getOps<func::FuncOp>()) {
+    for (auto function : llvm::make_early_inc_range(module.getOps<func::FuncOp>())) {
+      if (function->hasAttr(hip::kStepAttr)) {
+        function.erase();
+        continue;
+      }
       summary.inputs = inferredPorts(function.getArgumentTypes(), function.getArgAttrsAttr(),
                                      "input", summary.inputs);
       summary.outputs = inferredPorts(function.getResultTypes(), function.getResAttrsAttr(),
                                       "output", summary.outputs);
-      if (options.cut.inputs.empty() && options.cut.outputs.empty())
-        summary.obstacle = findObstacleToGenerating(function);
+      if (!options.cut.inputs.empty() || !options.cut.outputs.empty() ||
+          !resemblesDecoder(function))
+        continue;
+      summary.obstacle = findObstacleToGenerating(function);
+      if (auto reason = function->getAttrOfType<StringAttr>(kUnpackedAttr))
+        summary.unpacked = reason.str();
     }
     noteQMoEs(module, /*assumesType=*/false);
     module.walk([&](hip::MatMulNBitsOp op) {

@@ -24,6 +24,7 @@ inline llvm::LogicalResult runPass(mlir::ModuleOp module, std::unique_ptr<mlir::
 
 inline llvm::LogicalResult lowerToHip(mlir::ModuleOp module) {
   return llvm::failure(failed(runPass(module, createConvertOnnxToHip())) ||
+                       failed(runPass(module, createMakeStep())) ||
                        failed(runPass(module, createFuse())));
 }
 

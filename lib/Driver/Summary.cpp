@@ -68,6 +68,9 @@ void printSummary(raw_ostream &out, const Summary &summary) {
   if (summary.weightBytes) printWeights(out, *summary.weightBytes);
   if (!summary.compiles)
     out << "The model does not compile.\n";
+  else if (summary.obstacle.empty() && !summary.unpacked.empty())
+    out << "The model compiles, but generates for one sequence at a time: "
+        << withoutControls(summary.unpacked) << ".\n";
   else if (summary.obstacle.empty())
     out << "The model compiles.\n";
   else
@@ -87,6 +90,7 @@ void printAsJson(raw_ostream &out, const Summary &summary) {
   auto layer = [](const Layer &one) -> json::Value {
     return json::Object{{"name", one.name}, {"description", one.lines}};
   };
+  auto ifAny = [](const std::string &text) { return text.empty() ? json::Value(nullptr) : text; };
   auto path = [](const std::filesystem::path &file) { return file.string(); };
   out << formatv("{0:2}\n", json::Value(json::Object{
                                 {"inputs", each(summary.inputs, port)},
@@ -97,8 +101,8 @@ void printAsJson(raw_ostream &out, const Summary &summary) {
                                  summary.weightBytes ? json::Value(*summary.weightBytes) : nullptr},
                                 {"data_files", each(summary.dataFiles, path)},
                                 {"compiles", summary.compiles},
-                                {"cannot_generate", summary.obstacle.empty() ? json::Value(nullptr)
-                                                                             : summary.obstacle}}));
+                                {"cannot_generate", ifAny(summary.obstacle)},
+                                {"cannot_batch", ifAny(summary.unpacked)}}));
 }
 
 } // namespace onnx_to_hip

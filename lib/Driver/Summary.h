@@ -23,6 +23,8 @@ struct Summary {
   bool compiles = false;
   /// Why a model that compiles, and looks like a decoder, cannot generate.
   std::string obstacle;
+  /// Why a decoder has no packed step.
+  std::string unpacked;
 };
 
 /// Leaves out the sections that would be empty. Ports and layers that are alike share their lines.

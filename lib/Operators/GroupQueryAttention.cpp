@@ -21,21 +21,12 @@ void refuseUnsupported(Inference &check, GroupQueryAttentionOp op) {
 }
 
 void checkAttributes(Inference &check, GroupQueryAttentionOp op) {
-  check.inRange("num_heads", op.getNumHeads(), 1, RT_MAX_HEADS);
-  check.inRange("kv_num_heads", op.getKvNumHeads(), 1, op.getNumHeads());
-  if (check.failed()) return;
-  check.multipleOf("num_heads", op.getNumHeads(), op.getKvNumHeads(), "that is kv_num_heads");
-  if (op.getLocalWindowSize() != -1 && op.getLocalWindowSize() < 1)
-    check.report("local_window_size is " + Twine(op.getLocalWindowSize()), "-1, or 1 or more");
+  checkGroupedAttributes(check, op);
   check.oneOf("causal", op.getCausal(), {0, 1});
   if (!op.getCausal())
     check.oneOf("local_window_size, without causal,", op.getLocalWindowSize(), {-1});
-  check.oneOf("do_rotary", op.getDoRotary(), {0, 1});
-  check.oneOf("rotary_interleaved", op.getRotaryInterleaved(), {0, 1});
   check.oneOf("smooth_softmax", op.getSmoothSoftmax(), {-1, 0, 1});
   check.oneOf("sliding_window_cache", op.getSlidingWindowCache(), {0, 1});
-  check.notNegative("scale", op.getScale());
-  check.notNegative("softcap", op.getSoftcap());
 }
 
 void checkHeadSize(Inference &check, GroupQueryAttentionOp op, const Operand &query) {
@@ -46,31 +37,6 @@ void checkHeadSize(Inference &check, GroupQueryAttentionOp op, const Operand &qu
     check.multipleOf("the last dimension of query", width, op.getHeadsInQuery(),
                      "it holds that many heads");
   check.inRange("the head size", op.getHeadSize(), 1, RT_MAX_HEAD_SIZE);
-}
-
-void checkRotary(Inference &check, GroupQueryAttentionOp op, const Operand &query) {
-  auto [cosines, sines] = operandPair(check, {"cos_cache", op.getCosCache()},
-                                      {"sin_cache", op.getSinCache()}, query, 2);
-  check.present(cosines);
-  if (check.failed()) return;
-  if (ShapedType::isDynamic(cosines.shape().back())) return check.staticShape(cosines);
-  check.inRange("the last dimension of cos_cache", cosines.shape().back(), 1, op.getHeadSize() / 2);
-  check.dimensions(sines, check.sizes.shape(cosines.value));
-}
-
-APFloat normEpsilon(GroupQueryAttentionOp op, const std::optional<APFloat> &own) {
-  return own.value_or(op.getQkNormEpsilon().value_or(APFloat(1e-6F)));
-}
-
-void checkHeadNorms(Inference &check, GroupQueryAttentionOp op) {
-  Operand query{"q_norm_weight", op.getQNormWeight()}, key{"k_norm_weight", op.getKNormWeight()};
-  for (const Operand &gain : {query, key}) {
-    check.type(gain, kFloatTypes);
-    check.shape(gain, {Shape{op.getHeadSize()}});
-  }
-  if (query.value) check.sameType(key, query);
-  check.notNegative("the epsilon of q_norm_weight", normEpsilon(op, op.getQNormEpsilon()));
-  check.notNegative("the epsilon of k_norm_weight", normEpsilon(op, op.getKNormEpsilon()));
 }
 
 /// What the host knows of total_sequence_length, which decides the present's length. The device
@@ -169,9 +135,7 @@ Results GroupQueryAttentionOp::infer(Inference &check) {
   check.dimensions(pastKey, {batch, kvHeads, pastLength, headSize});
   Size total = presentLength(check, *this, batch, newKeys, pastKey, pastLength);
   check.dimensions(pastValue, {batch, kvHeads, pastLength, headSize});
-  check.dimensions(check.optionalLike("head_sink", getHeadSink(), query), {getNumHeads()});
-  if (getDoRotary()) checkRotary(check, *this, query);
-  checkHeadNorms(check, *this);
+  checkHeadInputs(check, *this, query, headSize);
   if (Operand bias = check.optionalLike("attention_bias", getAttentionBias(), query); bias.value) {
     check.rank(bias, 4, 4);
     if (check.failed()) return failure();
@@ -193,50 +157,23 @@ void GroupQueryAttentionOp::lower(BlockLowering &block) {
   Size length = size(getQuery(), 1), newKeys = getKey() ? size(getKey(), 1) : length,
        pastLength = size(getPastKey(), 2);
   Size grown = block.compute(Step::Add, pastLength, newKeys);
-  int64_t kvWidth = getKvNumHeads() * getHeadSize();
-  Value packed = packedSource({getQuery(), getKey(), getValue()},
-                              {getNumHeads() * getHeadSize(), kvWidth, kvWidth});
   Value total = getTotalSequenceLength(), bias = getAttentionBias();
-  APFloat scale = getScale();
-  if (scale.isZero()) scale = APFloat(1 / std::sqrt(static_cast<float>(getHeadSize())));
-  SmallVector<Argument> arguments{
-      {"batch", block.index(size(getQuery(), 0))},
-      {"length", block.index(length)},
-      {"past_length", block.index(pastLength)},
-      {"extra_keys", block.index(block.compute(Step::Sub, newKeys, length))},
-      {"reused_room", block.index(block.compute(Step::Sub, grown, size(getPresentKey(), 2)))},
-      {"query", packed ? packed : getQuery()},
-      {"key", packed ? Value() : getKey()},
-      {"value", packed ? Value() : getValue()},
-      {"past_key", getPastKey()},
-      {"past_value", getPastValue()},
-      {"last_positions", getSeqlensK()},
-      {"total_length", block.contents(total) ? Value() : total},
-      {"sinks", getHeadSink()},
-      {"lookahead", int64_t{getCausal() ? 0 : RT_MAX_SEQUENCE}},
-      {"output", getOutput()},
-      {"present_key", borrows(*this) ? Value() : getPresentKey()},
-      {"present_value", borrows(*this) ? Value() : getPresentValue()},
-      {"heads", getNumHeads()},
-      {"kv_heads", getKvNumHeads()},
-      {"head_size", getHeadSize()},
-      {"window", std::max<int64_t>(getLocalWindowSize(), 0)},
-      {"scale", scale},
-      {"softcap", getSoftcap()},
-      {"smooth_softmax", getSmoothSoftmax() == 1}};
-  if (getDoRotary())
-    arguments.append({{"cosines", getCosCache()},
-                      {"sines", getSinCache()},
-                      {"rotary_positions", block.index(size(getCosCache(), 0))},
-                      {"rotary_width", 2 * shapedType(getCosCache()).getDimSize(1)},
-                      {"rotary_interleaved", getRotaryInterleaved() == 1}});
+  SmallVector<Argument> arguments = groupedArguments(block, *this, getHeadSize());
+  arguments.append(
+      {{"batch", block.index(size(getQuery(), 0))},
+       {"length", block.index(length)},
+       {"past_length", block.index(pastLength)},
+       {"extra_keys", block.index(block.compute(Step::Sub, newKeys, length))},
+       {"reused_room", block.index(block.compute(Step::Sub, grown, size(getPresentKey(), 2)))},
+       {"past_key", getPastKey()},
+       {"past_value", getPastValue()},
+       {"last_positions", getSeqlensK()},
+       {"total_length", block.contents(total) ? Value() : total},
+       {"lookahead", int64_t{getCausal() ? 0 : RT_MAX_SEQUENCE}},
+       {"present_key", borrows(*this) ? Value() : getPresentKey()},
+       {"present_value", borrows(*this) ? Value() : getPresentValue()},
+       {"smooth_softmax", getSmoothSoftmax() == 1}});
   if (bias) arguments.append({{"bias", bias}, {"bias_shape", block.indices(block.shape(bias))}});
-  if (getQNormWeight())
-    arguments.append({{"query_gain", getQNormWeight()},
-                      {"query_epsilon", normEpsilon(*this, getQNormEpsilon())}});
-  if (getKNormWeight())
-    arguments.append(
-        {{"key_gain", getKNormWeight()}, {"key_epsilon", normEpsilon(*this, getKNormEpsilon())}});
   bool keepsCache = getCausal() && isCache(block, getPastKey(), getPresentKey()) &&
                     isCache(block, getPastValue(), getPresentValue());
   auto call = block.call<hip::AttentionOp>(arguments);

@@ -6,6 +6,8 @@
 #include "base/sized_struct.h"
 #include "state.h"
 
+enum { FORMAT_WITH_STEPS = 4 };
+
 static rt_status check_program(rt_context *context, const rt_program *program) {
   if (!program) return rt_fail(&context->error, RT_INVALID_ARGUMENT, "program is NULL");
   if (program->abi_version == 0)
@@ -38,21 +40,38 @@ rt_status rt_model_describe(rt_context *context, const rt_program *program, rt_m
 /* One spare element, so that NULL always means failure. */
 static void *zeroed(int32_t count, size_t size) { return calloc((size_t)count + 1, size); }
 
-static rt_status fill(rt_model *model) {
+/* False if there is no memory. */
+static bool make_frame(rt_model *model) {
   const rt_program *program = model->program;
-  model->constants = (void **)zeroed(program->constant_count, sizeof(void *));
-  model->inputs = zeroed(program->input_count, sizeof(rt_tensor));
+  model->frame.inputs = model->inputs = zeroed(program->input_count, sizeof(rt_tensor));
   model->outputs = zeroed(program->output_count, sizeof(rt_tensor));
   model->input_storage = zeroed(program->input_count, sizeof(rt_storage));
   model->output_storage = zeroed(program->output_count, sizeof(rt_storage));
   model->slots = zeroed(program->buffer_count, sizeof(rt_storage));
   model->hints = zeroed(program->input_count, sizeof(rt_hint));
-  model->sorted_constants = zeroed(program->constant_count, sizeof(uintptr_t));
-  if (!model->sorted_constants || !model->hints || !model->constants || !model->inputs ||
-      !model->outputs || !model->input_storage || !model->output_storage || !model->slots)
-    return rt_out_of_host_memory(&model->frame.context->error);
-  model->frame.inputs = model->inputs;
   model->frame.constants = (const void *const *)model->constants;
+  return model->hints && model->inputs && model->outputs && model->input_storage &&
+         model->output_storage && model->slots;
+}
+
+static bool make_step(rt_model *model) {
+  if (model->program->abi_version < FORMAT_WITH_STEPS || !model->program->step) return true;
+  if (!(model->step = malloc(sizeof *model->step))) return false;
+  *model->step = (rt_model){.frame.context = model->frame.context,
+                            .program = model->program->step,
+                            .constants = model->constants,
+                            .constant_count = model->constant_count,
+                            .sorted_constants = model->sorted_constants};
+  return make_frame(model->step);
+}
+
+static rt_status fill(rt_model *model) {
+  const rt_program *program = model->program;
+  model->constant_count = program->constant_count;
+  model->constants = (void **)zeroed(program->constant_count, sizeof(void *));
+  model->sorted_constants = zeroed(program->constant_count, sizeof(uintptr_t));
+  if (!model->constants || !model->sorted_constants || !make_frame(model) || !make_step(model))
+    return rt_out_of_host_memory(&model->frame.context->error);
   RT_TRY(rt_upload_weights(model->frame.context, program, model->constants));
   for (int32_t i = 0; i < program->constant_count; i++)
     model->sorted_constants[i] = (uintptr_t)model->constants[i];
@@ -83,20 +102,25 @@ static void release(rt_context *context, rt_storage *storage, int32_t count) {
   free(storage);
 }
 
-void rt_model_destroy(rt_model *model) {
-  if (!model) return;
+static void free_frame(rt_model *model) {
   rt_context *context = model->frame.context;
-  const rt_program *program = model->program;
-  rt_save_fault(context);
-  release(context, model->input_storage, program->input_count);
-  release(context, model->output_storage, program->output_count);
-  release(context, model->slots, program->buffer_count);
-  for (int32_t i = 0; model->constants && i < program->constant_count; i++)
-    rt_device_free(context, model->constants[i]);
-  free((void *)model->constants);
-  free(model->sorted_constants);
+  release(context, model->input_storage, model->program->input_count);
+  release(context, model->output_storage, model->program->output_count);
+  release(context, model->slots, model->program->buffer_count);
   free(model->hints);
   free(model->inputs);
   free(model->outputs);
   free(model);
+}
+
+void rt_model_destroy(rt_model *model) {
+  if (!model) return;
+  rt_context *context = model->frame.context;
+  rt_save_fault(context);
+  for (int32_t i = 0; model->constants && i < model->constant_count; i++)
+    rt_device_free(context, model->constants[i]);
+  free((void *)model->constants);
+  free(model->sorted_constants);
+  if (model->step) free_frame(model->step);
+  free_frame(model);
 }

@@ -68,7 +68,7 @@ rt_status rt_make_pass(rt_model *model) {
   rt_context *context = model->frame.context;
   context->running_format = model->program->abi_version;
   context->device->constants = model->sorted_constants;
-  context->device->constant_count = model->program->constant_count;
+  context->device->constant_count = model->constant_count;
   const rt_status status = model->program->run(&model->frame);
   context->device->constant_count = 0;
   context->running_format = 0;

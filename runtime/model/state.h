@@ -20,7 +20,9 @@ typedef struct rt_hint {
 struct rt_model {
   rt_frame frame; /* First, so that the rt_frame_* functions can find the model. */
   const rt_program *program;
+  rt_model *step; /* A decoder's, which borrows the constants. */
   void **constants;
+  int32_t constant_count;
   /* As the program sees them: the planned shapes, and device memory. */
   rt_tensor *inputs, *outputs;
   rt_storage *input_storage, *output_storage, *slots;

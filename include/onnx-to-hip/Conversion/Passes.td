@@ -12,6 +12,16 @@ def ConvertOnnxToHip : Pass<"convert-onnx-to-hip", "::mlir::ModuleOp"> {
                            "::onnx_to_hip::hip::HipDialect"];
 }
 
+def MakeStep : Pass<"hip-make-step", "::mlir::ModuleOp"> {
+  let summary = "Give a decoder a second function, over packed tokens and a paged cache";
+  let description = [{
+    Each input of that function has a role, by which an engine feeds it. It returns the logits of
+    the rows asked for, and then the caches and states. Run it before `hip-fuse`.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::tensor::TensorDialect",
+                           "::onnx_to_hip::hip::HipDialect"];
+}
+
 def Fuse : Pass<"hip-fuse"> {
   let summary = "Join hip ops on tensors that can share a launch";
 }
@@ -28,7 +38,7 @@ def PlanMemory : Pass<"hip-plan-memory", "::mlir::func::FuncOp"> {
 }
 
 def ConvertHipToLLVM : Pass<"convert-hip-to-llvm", "::mlir::ModuleOp"> {
-  let summary = "Lower the module's one function to an rt_program that calls libruntime";
+  let summary = "Lower the module's function, and its step, to an rt_program that calls libruntime";
   let description = "It first bufferizes and plans memory, unless that has been done.";
   let options = [
     Option<"symbol", "symbol", "std::string", "::onnx_to_hip::kDefaultSymbol",

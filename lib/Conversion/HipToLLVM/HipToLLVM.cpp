@@ -61,8 +61,8 @@ bool writesOnlyFreshTensors(func::FuncOp function) {
 }
 
 /// The search for conflicts takes time with the square of a tensor's uses, and such IR has none.
-LogicalResult bufferizeIfFreeOfConflicts(ModuleOp module, func::FuncOp function) {
-  if (!writesOnlyFreshTensors(function)) return success();
+LogicalResult bufferizeIfFreeOfConflicts(ModuleOp module) {
+  if (!llvm::all_of(module.getOps<func::FuncOp>(), writesOnlyFreshTensors)) return success();
   bufferization::OneShotBufferizationOptions options;
   options.bufferizeFunctionBoundaries = true;
   options.setFunctionBoundaryTypeConversion(bufferization::LayoutMapOption::IdentityLayoutMap);
@@ -140,17 +140,22 @@ private:
       return emitError(module.getLoc(), "the symbol is '" + symbol +
                                             "'; expected a C identifier that is not libruntime's");
     Block &body = *module.getBody();
-    auto function = llvm::hasSingleElement(body) ? dyn_cast<func::FuncOp>(body.front()) : nullptr;
-    if (!function) return emitError(module.getLoc(), "expected a module of exactly one func.func");
+    auto step = !body.empty() && body.back().hasAttrOfType<IntegerAttr>(hip::kStepAttr)
+                    ? dyn_cast<func::FuncOp>(body.back())
+                    : nullptr;
+    auto function =
+        llvm::hasNItems(body, step ? 2 : 1) ? dyn_cast<func::FuncOp>(body.front()) : nullptr;
+    if (!function || function->hasAttr(hip::kStepAttr))
+      return emitError(module.getLoc(),
+                       "expected a module of exactly one func.func, and perhaps its step");
 
     OpPassManager pipeline = memoryPipeline();
     if (failed(checkLimits(module))) return failure();
-    separateEmptyTensors(function);
-    if (failed(bufferizeIfFreeOfConflicts(module, function)) ||
-        failed(runPipeline(pipeline, module)))
+    llvm::for_each(module.getOps<func::FuncOp>(), separateEmptyTensors);
+    if (failed(bufferizeIfFreeOfConflicts(module)) || failed(runPipeline(pipeline, module)))
       return failure();
     ProgramState state(module);
-    if (failed(buildProgramTables(function.front(), symbol, state))) return failure();
+    if (failed(buildProgramTables(function, step, symbol, state))) return failure();
 
     LLVMTypeConverter converter(&getContext());
     converter.addConversion(
@@ -163,9 +168,11 @@ private:
     target.addLegalOp<ModuleOp>();
     if (failed(applyFullConversion(module, target, std::move(patterns)))) return failure();
 
-    auto run = module.lookupSymbol<LLVM::LLVMFuncOp>(kRunFunction);
-    shareStackSlots(run.front());
-    returnOnFailure(run);
+    for (StringRef name : {kRunFunction, kStepFunction})
+      if (auto run = module.lookupSymbol<LLVM::LLVMFuncOp>(name)) {
+        shareStackSlots(run.front());
+        returnOnFailure(run);
+      }
     return success();
   }
 };

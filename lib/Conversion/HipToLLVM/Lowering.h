@@ -4,6 +4,8 @@
 
 #include "ProgramBuilder.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
 namespace mlir {
 class RewritePatternSet;
 class TypeConverter;
@@ -11,11 +13,12 @@ class TypeConverter;
 
 namespace onnx_to_hip {
 
-/// Describes a planned function's body in an rt_program, which a function named `symbol` returns.
-llvm::LogicalResult buildProgramTables(mlir::Block &body, llvm::StringRef symbol,
-                                       ProgramState &state);
+/// Describes a planned function in an rt_program, which a function named `symbol` returns. The step
+/// may be null.
+llvm::LogicalResult buildProgramTables(mlir::func::FuncOp model, mlir::func::FuncOp step,
+                                       llvm::StringRef symbol, ProgramState &state);
 
-/// Turns that function into rt_program.run. The tables must have been built.
+/// Turns each of the two into its rt_program.run. The tables must have been built.
 void populateHipToLLVMPatterns(const mlir::TypeConverter &converter,
                                mlir::RewritePatternSet &patterns, ProgramState &state);
 

@@ -311,8 +311,9 @@ struct LowerFunction final : OpConversionPattern<func::FuncOp> {
                                 ConversionPatternRewriter &rewriter) const override {
     auto type = LLVM::LLVMFunctionType::get(rewriter.getI32Type(),
                                             {rewriter.getType<LLVM::LLVMPointerType>()});
-    auto run = LLVM::LLVMFuncOp::create(rewriter, op.getLoc(), kRunFunction, type,
-                                        LLVM::Linkage::Internal);
+    auto run = LLVM::LLVMFuncOp::create(rewriter, op.getLoc(),
+                                        op->hasAttr(hip::kStepAttr) ? kStepFunction : kRunFunction,
+                                        type, LLVM::Linkage::Internal);
     rewriter.mergeBlocks(&op.front(), run.addEntryBlock(rewriter));
     rewriter.eraseOp(op);
     return success();

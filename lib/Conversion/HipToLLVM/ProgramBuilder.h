@@ -10,7 +10,7 @@
 namespace onnx_to_hip {
 
 /// Our own symbols have a dot in their names, so that they cannot clash with --symbol.
-constexpr llvm::StringLiteral kRunFunction = "program.run";
+constexpr llvm::StringLiteral kRunFunction = "program.run", kStepFunction = "step.run";
 
 struct Field {
   size_t offset, size;

@@ -34,6 +34,21 @@ FailureOr<SmallVector<Op>> collectPorts(Block &body) {
   return ops;
 }
 
+struct Ports {
+  Block *body;
+  SmallVector<hip::InputOp> inputs;
+  SmallVector<hip::OutputOp> outputs;
+};
+
+FailureOr<Ports> portsOf(func::FuncOp function) {
+  auto inputs = collectPorts<hip::InputOp>(function.front());
+  auto outputs = collectPorts<hip::OutputOp>(function.front());
+  if (failed(inputs) || failed(outputs)) return failure();
+  if (outputs->empty())
+    return emitError(function->getParentOp()->getLoc(), "the model has no outputs");
+  return Ports{&function.front(), *inputs, *outputs};
+}
+
 /// The same value as a resource of bytes, which the export copies in one piece.
 ElementsAttr asBytes(ElementsAttr value, int64_t size) {
   auto type = RankedTensorType::get({size}, IntegerType::get(value.getContext(), 8));
@@ -68,50 +83,90 @@ public:
   TableBuilder(OpBuilder &opBuilder, ProgramState &state)
       : builder(opBuilder, state.module.getLoc(), state), state(state) {}
 
-  void build(Block &body, ArrayRef<hip::InputOp> inputs, ArrayRef<hip::OutputOp> outputs) {
-    auto constants = llvm::to_vector(body.getOps<hip::ConstantOp>());
-    int64_t bufferCount = 0;
-    for (auto buffer : body.getOps<hip::BufferOp>())
-      bufferCount = std::max(bufferCount, buffer.getIndex() + 1);
+  /// The model's constants are listed first, and then those that only its step has.
+  void build(const Ports &model, const std::optional<Ports> &step) {
+    SmallVector<hip::ConstantOp> constants;
+    DenseMap<std::pair<Attribute, Type>, int64_t> indices;
+    state.module.walk([&](hip::ConstantOp op) {
+      auto [known, isNew] =
+          indices.try_emplace({op->getAttrDictionary(), op.getType()}, constants.size());
+      bool isShared = !isNew && op->getBlock() != model.body;
+      state.constantIndices[op] = isShared ? known->second : static_cast<int64_t>(constants.size());
+      if (!isShared) constants.push_back(op);
+    });
 
+    if (step) builder.defineGlobal(kStepTable, [&] { return describeStep(*step); });
     builder.defineGlobal(kProgramTable, [&] {
-      CStruct program(builder, sizeof(rt_program));
-      auto addTable = [&](Field count, Field rows, StringRef symbol, const auto &items,
-                          auto describe) {
-        program.set(count, static_cast<int64_t>(items.size()));
-        program.set(rows, defineTable(symbol, items, describe));
-      };
-      auto pair = [&](rt_program_cache cache) { return describeCache(cache); };
-      auto port = [&](auto op) { return describeTensor(op.getTensorName(), op.getMemref()); };
-      addTable(RT_FIELD(rt_program, input_count), RT_FIELD(rt_program, inputs), "program.inputs",
-               inputs, port);
-      addTable(RT_FIELD(rt_program, output_count), RT_FIELD(rt_program, outputs), "program.outputs",
-               outputs, port);
-      addTable(RT_FIELD(rt_program, constant_count), RT_FIELD(rt_program, constants),
+      CStruct program = describeProgram(model, "program", kRunFunction);
+      addTable(program, RT_FIELD(rt_program, constant_count), RT_FIELD(rt_program, constants),
                "program.constants", constants,
                [&](hip::ConstantOp op) { return describeConstant(op); });
-      addTable(RT_FIELD(rt_program, file_count), RT_FIELD(rt_program, files), "program.files",
-               files, [&](const auto &file) { return describeFile(file.first, file.second); });
-      addTable(RT_FIELD(rt_program, cache_count), RT_FIELD(rt_program, caches), "program.caches",
-               collectCarried<hip::AttentionOp>(body), pair);
-      addTable(RT_FIELD(rt_program, state_count), RT_FIELD(rt_program, states), "program.states",
-               collectCarried<hip::ConvolutionOp, hip::RecurrenceOp>(body), pair);
+      addTable(program, RT_FIELD(rt_program, file_count), RT_FIELD(rt_program, files),
+               "program.files", files,
+               [&](const auto &file) { return describeFile(file.first, file.second); });
       if (!files.empty() &&
           llvm::all_of(constants, [](auto op) { return !op.getFileAttr() || op.getDigest(); }))
         program.set(RT_FIELD(rt_program, digests),
                     defineTable("program.digests", constants, [&](hip::ConstantOp op) {
                       return builder.integer(op.getDigest().value_or(0), sizeof(uint64_t));
                     }));
-      return program.set(RT_FIELD(rt_program, abi_version), RT_ABI_VERSION)
-          .set(RT_FIELD(rt_program, buffer_count), bufferCount)
-          .set(RT_FIELD(rt_program, run), builder.addressOf(kRunFunction))
-          .build();
+      if (step) program.set(RT_FIELD(rt_program, step), builder.addressOf(kStepTable));
+      return program.build();
     });
   }
 
-  static constexpr StringLiteral kProgramTable = "program.table";
+  static constexpr StringLiteral kProgramTable = "program.table", kStepTable = "step.table";
 
 private:
+  CStruct describeProgram(const Ports &ports, const std::string &prefix, StringRef run) {
+    CStruct program(builder, sizeof(rt_program));
+    auto pair = [&](rt_program_cache cache) { return describeCache(cache); };
+    auto port = [&](auto op) { return describeTensor(op.getTensorName(), op.getMemref()); };
+    addTable(program, RT_FIELD(rt_program, input_count), RT_FIELD(rt_program, inputs),
+             prefix + ".inputs", ports.inputs, port);
+    addTable(program, RT_FIELD(rt_program, output_count), RT_FIELD(rt_program, outputs),
+             prefix + ".outputs", ports.outputs, port);
+    addTable(program, RT_FIELD(rt_program, cache_count), RT_FIELD(rt_program, caches),
+             prefix + ".caches", collectCarried<hip::AttentionOp>(*ports.body), pair);
+    addTable(program, RT_FIELD(rt_program, state_count), RT_FIELD(rt_program, states),
+             prefix + ".states", collectCarried<hip::ConvolutionOp, hip::RecurrenceOp>(*ports.body),
+             pair);
+    int64_t bufferCount = 0;
+    for (auto buffer : ports.body->getOps<hip::BufferOp>())
+      bufferCount = std::max(bufferCount, buffer.getIndex() + 1);
+    return program.set(RT_FIELD(rt_program, abi_version), RT_ABI_VERSION)
+        .set(RT_FIELD(rt_program, buffer_count), bufferCount)
+        .set(RT_FIELD(rt_program, run), builder.addressOf(run));
+  }
+
+  /// An input without a role gets 0, which libruntime refuses.
+  Value describeStep(const Ports &ports) {
+    auto describeRole = [&](hip::InputOp op) {
+      auto name = op->getAttrOfType<StringAttr>(hip::kRoleAttr);
+      auto window = op->getAttrOfType<IntegerAttr>(hip::kWindowAttr);
+      std::optional<hip::StepRole> role =
+          name ? hip::symbolizeStepRole(name.strref()) : std::nullopt;
+      return CStruct(builder, sizeof(rt_step_input))
+          .set(RT_FIELD(rt_step_input, role), role ? static_cast<int64_t>(*role) : 0)
+          .set(RT_FIELD(rt_step_input, window),
+               window ? window.getValue().getLimitedValue(INT32_MAX) : 0)
+          .build();
+    };
+    auto positions = ports.body->getParentOp()->getAttrOfType<IntegerAttr>(hip::kStepAttr);
+    return describeProgram(ports, "step", kStepFunction)
+        .set(RT_FIELD(rt_program, step_inputs),
+             defineTable("step.roles", ports.inputs, describeRole))
+        .set(RT_FIELD(rt_program, most_positions), positions.getValue().getLimitedValue(INT32_MAX))
+        .build();
+  }
+
+  template <typename Items, typename Describe>
+  void addTable(CStruct &program, Field count, Field rows, const std::string &symbol,
+                const Items &items, Describe describe) {
+    program.set(count, static_cast<int64_t>(items.size()));
+    program.set(rows, defineTable(symbol, items, describe));
+  }
+
   template <typename Items, typename Describe>
   Value defineTable(StringRef symbol, const Items &items, Describe describe) {
     if (items.empty()) return builder.null();
@@ -138,8 +193,7 @@ private:
   }
 
   Value describeConstant(hip::ConstantOp op) {
-    auto index = static_cast<int64_t>(state.constantIndices.size());
-    state.constantIndices[op] = index;
+    int64_t index = state.constantIndices.at(op);
     int64_t bytes = staticBytes(op.getType()).value_or(0);
     int64_t file = RT_EMBEDDED;
     Value data;
@@ -205,15 +259,13 @@ private:
 
 } // namespace
 
-LogicalResult buildProgramTables(Block &body, StringRef symbol, ProgramState &state) {
-  auto inputs = collectPorts<hip::InputOp>(body);
-  auto outputs = collectPorts<hip::OutputOp>(body);
-  if (failed(inputs) || failed(outputs)) return failure();
+LogicalResult buildProgramTables(func::FuncOp model, func::FuncOp step, StringRef symbol,
+                                 ProgramState &state) {
+  std::optional<Ports> ports = portsOf(model), stepPorts;
+  if (!ports || (step && !(stepPorts = portsOf(step)))) return failure();
   Location loc = state.module.getLoc();
-  if (outputs->empty()) return emitError(loc, "the model has no outputs");
-
   auto builder = OpBuilder::atBlockEnd(state.module.getBody());
-  TableBuilder(builder, state).build(body, *inputs, *outputs);
+  TableBuilder(builder, state).build(*ports, stepPorts);
 
   ProgramBuilder program(builder, loc, state);
   auto getter = LLVM::LLVMFuncOp::create(builder, loc, symbol,

@@ -36,6 +36,8 @@ void bindInputs(func::FuncOp function) {
     auto input =
         hip::InputOp::create(builder, argument.getLoc(), argument.getType(), sizes, index,
                              portName(function.getArgAttr(index, kTensorNameAttr), "input", index));
+    for (StringRef name : {hip::kRoleAttr, hip::kWindowAttr})
+      if (Attribute value = function.getArgAttr(index, name)) input->setAttr(name, value);
     argument.replaceAllUsesWith(input.getMemref());
   }
 }

@@ -20,6 +20,11 @@ namespace onnx_to_hip::hip {
 /// On a convolution or a recurrence: its past is an input and its present an output, for `states`.
 constexpr llvm::StringLiteral kKeepsCacheAttr = "keeps_cache";
 
+/// On a decoder's step function: the most positions that the model's tables have.
+constexpr llvm::StringLiteral kStepAttr = "hip.step";
+/// On each input of that function: a StepRole's name, and for pages and their table a window.
+constexpr llvm::StringLiteral kRoleAttr = "hip.role", kWindowAttr = "hip.window";
+
 /// Each past and present of a call that has that attribute.
 llvm::SmallVector<std::pair<mlir::Value, mlir::Value>> carriedTensors(mlir::Operation *op);
 

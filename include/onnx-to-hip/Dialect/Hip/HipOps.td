@@ -52,6 +52,19 @@ def Hip_AxisFunction : I32EnumAttr<"AxisFunction", "an rt_axis_function", [
   let cppNamespace = "::onnx_to_hip::hip";
 }
 
+def Hip_StepRole : I32EnumAttr<"StepRole", "an rt_step_role", [
+    I32EnumAttrCase<"Tokens", 1, "tokens">,
+    I32EnumAttrCase<"Positions", 2, "positions">,
+    I32EnumAttrCase<"Starts", 3, "starts">,
+    I32EnumAttrCase<"PastLengths", 4, "past_lengths">,
+    I32EnumAttrCase<"Rows", 5, "rows">,
+    I32EnumAttrCase<"PageTable", 6, "page_table">,
+    I32EnumAttrCase<"Slots", 7, "slots">,
+    I32EnumAttrCase<"Pages", 8, "pages">,
+    I32EnumAttrCase<"States", 9, "states">]> {
+  let cppNamespace = "::onnx_to_hip::hip";
+}
+
 def Hip_Buffer : ConfinedType<AnyMemRef,
     [CPred<"::llvm::cast<::mlir::MemRefType>($_self).getLayout().isIdentity()">],
     "dense memref", "::mlir::MemRefType">;

@@ -151,6 +151,22 @@ def Onnx_GroupQueryAttentionOp : Onnx_Operator<"com.microsoft", "GroupQueryAtten
   }];
 }
 
+def Onnx_PagedAttentionOp : Onnx_Operator<"com.microsoft", "PagedAttention",
+    (ins Onnx_Input:$query, Onnx_Input:$key, Onnx_Input:$value,
+         Onnx_Input:$key_cache, Onnx_Input:$value_cache,
+         Onnx_Input:$cumulative_sequence_length, Onnx_Input:$past_seqlens, Onnx_Input:$block_table,
+         Onnx_Input:$cos_cache, Onnx_Input:$sin_cache, Onnx_Input:$slot_mapping,
+         Onnx_Input:$head_sink, Onnx_Input:$q_norm_weight, Onnx_Input:$k_norm_weight,
+         Onnx_Input:$k_scale, Onnx_Input:$v_scale, Onnx_Input:$attention_metadata),
+    (ins Onnx_Int<0>:$num_heads, Onnx_Int<0>:$kv_num_heads, Onnx_Float<"0.0f">:$scale,
+         Onnx_Float<"0.0f">:$softcap, Onnx_Int<-1>:$local_window_size, Onnx_Int<1>:$is_causal,
+         Onnx_Int<0>:$do_rotary, Onnx_Int<0>:$rotary_interleaved, Onnx_Int<0>:$rotary_offset,
+         Onnx_Int<0>:$v_head_size, Onnx_String<"SEPARATE">:$kv_cache_layout,
+         Onnx_String<"NONE">:$k_quant_type, Onnx_String<"NONE">:$v_quant_type,
+         Onnx_String<"">:$k_cache_dtype, Onnx_String<"">:$v_cache_dtype,
+         OptionalAttr<F32Attr>:$qk_norm_epsilon),
+    (outs Onnx_Output:$output, Onnx_Output:$key_cache_out, Onnx_Output:$value_cache_out)>;
+
 def Onnx_AttentionOp : Onnx_Operator<"", "Attention",
     (ins Onnx_Input:$Q, Onnx_Input:$K, Onnx_Input:$V, Onnx_Input:$attn_mask,
          Onnx_Input:$past_key, Onnx_Input:$past_value, Onnx_Input:$nonpad_kv_seqlen),
