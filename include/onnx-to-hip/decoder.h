@@ -46,8 +46,8 @@ const rt_decoder_info *rt_decoder_describe(const rt_decoder *decoder);
 /* Appends tokens, and returns when the results are there. After an error the sequences are as they
  * were. */
 rt_status rt_decoder_step(rt_decoder *decoder, const rt_step_args *args);
-/* Forgets all but the first tokens of one sequence. A length of 0 starts it anew. That is all that
- * a model with recurrent layers can do; any other shortening is RT_UNSUPPORTED. */
+/* Forgets all but the first tokens of one sequence. A length of 0 starts it anew. If that needs a
+ * window or a recurrent state that is gone, the next step computes the kept tokens again. */
 rt_status rt_decoder_rewind(rt_decoder *decoder, int32_t sequence, int64_t length);
 void rt_decoder_destroy(rt_decoder *decoder);
 

@@ -1,123 +1,60 @@
-/* A decoder's life and its tensors. */
+/* A fixed batch of sequences, each with room for its capacity, whose tokens the caller chooses. */
+#include "onnx-to-hip/decoder.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "base/arithmetic.h"
-#include "base/integers.h"
 #include "base/sized_struct.h"
 #include "core/checks.h"
-#include "decoder_state.h"
-#include "model/tensors.h"
-#include "onnx-to-hip/limits.h"
+#include "machinery.h"
 
-enum { LENGTH_AXIS = 1, CACHE_LENGTH_AXIS = 2 };
+struct rt_decoder {
+  rt_machinery own;
+  rt_decoder_info info;
+  rt_sequence *sequences;
+  int64_t *lengths;
+  float *widened; /* On the device: one pass's rows of logits. */
+};
 
-static rt_status check_logits(rt_decoder *decoder, int64_t length) {
-  rt_error *error = &decoder->model->frame.context->error;
-  const int64_t *shape = decoder->outputs[decoder->roles.logits].shape;
-  RT_TRY(rt_check_equal(error, "the batch size", shape[0], decoder->info.batch));
-  RT_TRY(
-      rt_check_equal(error, "the length", shape[1], decoder->roles.only_last_logits ? 1 : length));
-  if (!decoder->info.vocabulary) decoder->info.vocabulary = shape[2];
-  RT_TRY(rt_check_range(error, "the vocabulary", shape[2], 1, INT32_MAX));
-  return rt_check_equal(error, "the vocabulary", shape[2], decoder->info.vocabulary);
+static rt_status make_room(rt_decoder *decoder, int64_t batch, int64_t capacity) {
+  rt_machinery *own = &decoder->own;
+  rt_room *room = &own->room;
+  const int64_t page = own->layout.is_packed ? RT_PAGE_TOKENS : capacity;
+  *room = (rt_room){batch, capacity, batch * rt_round_up(capacity, page),
+                    rt_min(RT_GPU_STEP_TOKENS, batch * capacity),
+                    .pass_rows = rt_min(batch, RT_GPU_STEP_TOKENS)};
+  RT_TRY(rt_check_range(&own->context->error, "batch times capacity", room->cache_tokens, 1,
+                        rt_addressable_tokens(&own->layout)));
+  rt_lay_out_room(&own->layout, room);
+  RT_TRY(rt_open_runner(&own->runner, &own->layout, room));
+  RT_TRY(rt_allocate_pools(&own->runner));
+  RT_TRY(rt_finish_machinery(own));
+  return rt_device_alloc(own->context, room->pass_rows * own->runner.vocabulary * sizeof(float),
+                         (void **)&decoder->widened);
 }
 
-rt_status rt_bind_decoder(rt_decoder *decoder, int64_t length) {
-  const rt_program *program = decoder->model->program;
-  const rt_decoder_roles *roles = &decoder->roles;
-  decoder->inputs[roles->ids].shape[LENGTH_AXIS] = length;
-  if (roles->positions != RT_NO_ROLE) {
-    rt_tensor *positions = &decoder->inputs[roles->positions];
-    positions->shape[positions->rank - 1] = length;
-  }
-  for (int64_t i = 0; i < program->cache_count; i++)
-    decoder->inputs[program->caches[i].input].shape[CACHE_LENGTH_AXIS] =
-        decoder->info.capacity - length;
-  const rt_run_args args = {.input_count = program->input_count,
-                            .output_count = program->output_count,
-                            .inputs = decoder->inputs,
-                            .outputs = decoder->outputs};
-  RT_TRY(rt_bind_tensors(decoder->model, &args));
-  return rt_locate_tensor(&decoder->model->frame.context->error, check_logits(decoder, length),
-                          "output", "logits");
-}
-
-/* Gives an input its largest shape, and memory for that unless it is a state. */
-static rt_status allocate_input(rt_decoder *decoder, int32_t index) {
-  rt_context *context = decoder->model->frame.context;
-  const rt_program *program = decoder->model->program;
-  const rt_tensor_info *declared = &program->inputs[index];
-  const rt_decoder_info *info = &decoder->info;
-  const bool is_cache = rt_is_cache(program, index), is_state = rt_is_state(program, index);
-  rt_tensor *input = &decoder->inputs[index];
-  *input = (rt_tensor){.memory = RT_MEMORY_DEVICE, .type = declared->type, .rank = declared->rank};
-  memcpy(input->shape, declared->shape, sizeof input->shape);
-  if (is_cache || is_state) {
-    input->shape[0] = info->batch;
-    if (is_cache) input->shape[CACHE_LENGTH_AXIS] = info->capacity;
-  } else {
-    input->shape[input->rank - 2] = info->batch;
-    input->shape[input->rank - 1] =
-        index == decoder->roles.mask ? info->capacity : decoder->pass_length;
-  }
-  RT_TRY(rt_tensor_bytes(&context->error, input->type, input->rank, input->shape, &input->bytes));
-  if (is_cache) decoder->info.cache_bytes += input->bytes;
-  return is_state ? RT_OK : rt_device_alloc(context, input->bytes, &input->data);
-}
-
-static rt_status allocate_on_device(rt_decoder *decoder) {
-  rt_context *context = decoder->model->frame.context;
-  const rt_program *program = decoder->model->program;
-  for (int32_t i = 0; i < program->input_count; i++)
-    RT_TRY(rt_locate_tensor(&context->error, allocate_input(decoder, i), "input",
-                            program->inputs[i].name));
-  for (int64_t i = 0; i < program->cache_count; i++)
-    decoder->outputs[program->caches[i].output] = decoder->inputs[program->caches[i].input];
-  RT_TRY(rt_create_states(decoder));
-  /* This finds the vocabulary, and whatever the program has against the batch or the capacity. */
-  RT_TRY(rt_bind_decoder(decoder, 1));
-  const rt_decoder_info *info = &decoder->info;
-  RT_TRY(rt_device_alloc(context, info->batch * info->vocabulary * sizeof(float),
-                         (void **)&decoder->last_logits));
-  return rt_device_alloc(context, info->batch * sizeof(int64_t), (void **)&decoder->best_tokens);
-}
-
-/* False if there is no memory. */
-static bool allocate_on_host(rt_decoder *decoder) {
-  const rt_program *program = decoder->model->program;
-  const int64_t batch = decoder->info.batch, capacity = decoder->info.capacity;
-  const int32_t mask_type = program->inputs[decoder->roles.mask].type;
-  decoder->info.lengths = decoder->lengths = calloc(batch, sizeof(int64_t));
-  decoder->sequences = calloc(batch, sizeof(rt_sequence));
-  decoder->ids = calloc(batch * decoder->pass_length, sizeof(int64_t));
-  decoder->positions = calloc(batch * decoder->pass_length, sizeof(int64_t));
-  decoder->ones = calloc(capacity, sizeof(int64_t));
-  decoder->zeros = calloc(capacity, sizeof(int64_t));
-  decoder->inputs = calloc(program->input_count, sizeof(rt_tensor));
-  decoder->outputs = calloc(program->output_count, sizeof(rt_tensor));
-  if (!decoder->lengths || !decoder->sequences || !decoder->ids || !decoder->positions ||
-      !decoder->ones || !decoder->zeros || !decoder->inputs || !decoder->outputs)
-    return false;
-  for (int64_t i = 0; i < capacity; i++) rt_store_integer(decoder->ones, mask_type, i, 1);
-  for (int64_t i = 0; i < batch; i++) decoder->sequences[i].zeros_start = capacity;
-  return true;
-}
-
-static rt_status set_up(rt_decoder *decoder, const rt_decoder_options *options) {
-  rt_error *error = &decoder->model->frame.context->error;
+static rt_status set_up(rt_decoder *decoder, rt_model *model, const rt_decoder_options *options) {
+  rt_error *error = &model->frame.context->error;
   rt_decoder_options own;
   RT_TRY(rt_read_sized(error, "rt_decoder_options", options,
                        RT_SIZE_THROUGH(rt_decoder_options, capacity), &own, sizeof own));
   RT_TRY(rt_check_range(error, "batch", own.batch, 0, RT_MAX_ATTENTION_BATCH));
   RT_TRY(rt_check_range(error, "capacity", own.capacity, 1, RT_MAX_SEQUENCE));
-  RT_TRY(rt_find_decoder_roles(error, decoder->model->program, &decoder->roles));
+  const int64_t batch = rt_max(own.batch, 1);
+  RT_TRY(rt_begin_machinery(&decoder->own, model));
+  RT_TRY(make_room(decoder, batch, own.capacity));
+  decoder->lengths = calloc((size_t)batch, sizeof(int64_t));
+  decoder->sequences = calloc((size_t)batch, sizeof(rt_sequence));
+  if (!decoder->lengths || !decoder->sequences) return rt_out_of_host_memory(error);
   decoder->info = (rt_decoder_info){
-      .struct_size = sizeof decoder->info, .batch = rt_max(own.batch, 1), .capacity = own.capacity};
-  decoder->pass_length = rt_min(rt_max(RT_PASS_TOKENS / decoder->info.batch, 1), own.capacity);
-  if (!allocate_on_host(decoder)) return rt_out_of_host_memory(error);
-  return allocate_on_device(decoder);
+      sizeof decoder->info,    batch,           own.capacity, decoder->own.runner.vocabulary,
+      decoder->own.room.bytes, decoder->lengths};
+  for (int64_t i = 0; i < batch; i++)
+    if (!rt_open_sequence(&decoder->own.cache, &decoder->sequences[i], own.capacity))
+      return rt_out_of_host_memory(error);
+  for (int64_t row = 0; row < decoder->own.room.pass_rows; row++)
+    decoder->own.sampler.rules[row] = rt_greedy_rules;
+  return RT_OK;
 }
 
 rt_status rt_decoder_create(rt_model *model, const rt_decoder_options *options,
@@ -128,8 +65,7 @@ rt_status rt_decoder_create(rt_model *model, const rt_decoder_options *options,
   if (!decoder) return rt_fail(error, RT_INVALID_ARGUMENT, "decoder is NULL");
   rt_decoder *created = calloc(1, sizeof *created);
   if (!created) return rt_out_of_host_memory(error);
-  created->model = model;
-  const rt_status status = set_up(created, options);
+  const rt_status status = set_up(created, model, options);
   if (status == RT_OK)
     *decoder = created;
   else
@@ -141,44 +77,118 @@ const rt_decoder_info *rt_decoder_describe(const rt_decoder *decoder) {
   return decoder ? &decoder->info : NULL;
 }
 
-rt_status rt_decoder_rewind(rt_decoder *decoder, int32_t sequence, int64_t length) {
-  if (!decoder) return RT_INVALID_ARGUMENT;
-  rt_error *error = &decoder->model->frame.context->error;
-  RT_TRY(rt_check_within(error, "sequence", sequence, 0, decoder->info.batch - 1));
-  RT_TRY(rt_check_within(error, "length", length, 0, decoder->lengths[sequence]));
-  if (decoder->roles.state_count && length && length != decoder->lengths[sequence])
-    return rt_fail(error, RT_UNSUPPORTED,
-                   "length is %" PRId64 ", expected 0 or %" PRId64
-                   ": a model with recurrent layers can only start anew",
-                   length, decoder->lengths[sequence]);
-  decoder->lengths[sequence] = length;
+static rt_status append(rt_decoder *decoder, const rt_step_args *args, int64_t index) {
+  rt_error *error = &decoder->own.context->error;
+  const rt_decoder_info *info = &decoder->info;
+  rt_sequence *sequence = &decoder->sequences[index];
+  const int64_t count = args->counts ? args->counts[index] : args->count;
+  RT_TRY(rt_check_within(error, "its count", count, 1, args->count));
+  if (count > info->capacity - sequence->length)
+    return rt_fail(error, RT_INVALID_ARGUMENT,
+                   "the cache is full: %" PRId64 " tokens and %" PRId64
+                   " more are past its capacity of %" PRId64,
+                   sequence->length, count, info->capacity);
+  for (const int64_t *id = args->token_ids + index * args->count, *end = id + count; id < end;
+       id++) {
+    RT_TRY(rt_check_within(error, "a token id", *id, 0, info->vocabulary - 1));
+    sequence->tokens[sequence->length++] = (int32_t)*id;
+  }
   return RT_OK;
 }
 
-void rt_discard_decoder_graphs(rt_decoder *decoder) {
-  const rt_context *context = decoder->model->frame.context;
-  for (int i = 0; i < RT_MIDWAY_COPY; i++) {
-    if (decoder->graphs[i]) context->backend->discard(context->device, decoder->graphs[i]);
-    decoder->graphs[i] = NULL;
+static rt_status append_to_all(rt_decoder *decoder, const rt_step_args *args) {
+  rt_error *error = &decoder->own.context->error;
+  if (args->flags) return rt_fail(error, RT_UNSUPPORTED, "flags is %#x, expected 0", args->flags);
+  RT_TRY(rt_check_range(error, "count", args->count, 1, INT32_MAX));
+  if (!args->token_ids) return rt_fail(error, RT_INVALID_ARGUMENT, "token_ids is NULL");
+  RT_TRY(rt_check_may_wait(&decoder->own));
+  for (int64_t i = 0; i < decoder->info.batch; i++) {
+    const rt_status status = append(decoder, args, i);
+    if (status == RT_OK) continue;
+    const rt_error inner = *error;
+    return rt_fail(error, status, "sequence %" PRId64 ": %s", i, inner.message);
   }
+  return RT_OK;
+}
+
+/* From one sequence on, in order. The room has space for all of them, so reserving cannot fail. */
+static void plan_pass(rt_decoder *decoder, int64_t first) {
+  rt_machinery *own = &decoder->own;
+  rt_clear_pass(own);
+  for (int64_t i = first; i < decoder->info.batch && rt_pass_has_room(own); i++) {
+    rt_sequence *sequence = &decoder->sequences[i];
+    const int64_t left = sequence->length - sequence->computed,
+                  count = rt_min(left, own->room.pass_tokens - own->pass.tokens);
+    rt_reserve_pass(&own->cache, sequence, count);
+    rt_add_entry(&own->pass, (rt_entry){sequence, (int32_t)count, count == left});
+  }
+}
+
+static rt_status enqueue(rt_decoder *decoder, bool draws, float *logits_on_host) {
+  rt_machinery *own = &decoder->own;
+  const void *logits = NULL;
+  RT_TRY(rt_enqueue_pass_and_draws(own, draws, &logits));
+  const int64_t count = own->pass.rows * decoder->info.vocabulary;
+  if (!logits_on_host || !count) return RT_OK;
+  const int64_t shape[] = {own->pass.rows, decoder->info.vocabulary};
+  const rt_map_args cast = {.struct_size = sizeof cast,
+                            .function = RT_MAP_Cast,
+                            .input_type = own->runner.logit_type,
+                            .output_type = RT_TYPE_FLOAT32,
+                            .rank = 2,
+                            .inputs = {logits},
+                            .input_shapes = {shape},
+                            .output = decoder->widened,
+                            .output_shape = shape};
+  RT_TRY(rt_op_map(own->context, &cast));
+  return own->context->backend->copy(own->context->device, logits_on_host, decoder->widened,
+                                     (size_t)count * sizeof(float), RT_TO_HOST);
+}
+
+static rt_status run_passes(rt_decoder *decoder, const rt_step_args *args) {
+  rt_machinery *own = &decoder->own;
+  for (int64_t done = 0; done < decoder->info.batch; done += own->pass.rows) {
+    plan_pass(decoder, done);
+    float *logits = args->logits ? args->logits + done * decoder->info.vocabulary : NULL;
+    RT_TRY(rt_end_pass(own, enqueue(decoder, args->best_tokens, logits)));
+    for (int32_t row = 0; args->best_tokens && row < own->pass.rows; row++)
+      args->best_tokens[done + row] = own->sampler.drawn[row].token;
+  }
+  return RT_OK;
+}
+
+rt_status rt_decoder_step(rt_decoder *decoder, const rt_step_args *theirs) {
+  if (!decoder) return RT_INVALID_ARGUMENT;
+  rt_step_args args;
+  RT_TRY(rt_read_sized(&decoder->own.context->error, "rt_step_args", theirs,
+                       RT_SIZE_THROUGH(rt_step_args, best_tokens), &args, sizeof args));
+  rt_status status = append_to_all(decoder, &args);
+  if (status == RT_OK) status = run_passes(decoder, &args);
+  for (int64_t i = 0; i < decoder->info.batch; i++)
+    if (status == RT_OK)
+      decoder->lengths[i] = decoder->sequences[i].length;
+    else
+      rt_shorten_sequence(&decoder->own.cache, &decoder->sequences[i], decoder->lengths[i]);
+  return status;
+}
+
+rt_status rt_decoder_rewind(rt_decoder *decoder, int32_t sequence, int64_t length) {
+  if (!decoder) return RT_INVALID_ARGUMENT;
+  rt_error *error = &decoder->own.context->error;
+  RT_TRY(rt_check_within(error, "sequence", sequence, 0, decoder->info.batch - 1));
+  RT_TRY(rt_check_within(error, "length", length, 0, decoder->lengths[sequence]));
+  decoder->lengths[sequence] = length;
+  rt_shorten_sequence(&decoder->own.cache, &decoder->sequences[sequence], length);
+  return RT_OK;
 }
 
 void rt_decoder_destroy(rt_decoder *decoder) {
   if (!decoder) return;
-  rt_context *context = decoder->model->frame.context;
-  rt_discard_decoder_graphs(decoder);
-  rt_destroy_states(decoder);
-  for (int32_t i = 0; decoder->inputs && i < decoder->model->program->input_count; i++)
-    if (!rt_is_state(decoder->model->program, i)) rt_device_free(context, decoder->inputs[i].data);
-  rt_device_free(context, decoder->last_logits);
-  rt_device_free(context, decoder->best_tokens);
-  free(decoder->lengths);
+  for (int64_t i = 0; i < decoder->info.batch; i++)
+    rt_close_sequence(&decoder->own.cache, &decoder->sequences[i]);
+  rt_device_free(decoder->own.context, decoder->widened);
+  rt_close_machinery(&decoder->own);
   free(decoder->sequences);
-  free(decoder->ids);
-  free(decoder->positions);
-  free(decoder->ones);
-  free(decoder->zeros);
-  free(decoder->inputs);
-  free(decoder->outputs);
+  free(decoder->lengths);
   free(decoder);
 }

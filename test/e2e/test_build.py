@@ -45,8 +45,8 @@ def test_a_layer_cannot_include_one_above_it(project, header):
 def test_a_job_without_a_kernel_fails_the_build(project):
     source, build = project
     table = source / "runtime/tables/calls.def"
-    row = "JOB(best, rt_best_job)"
-    table.write_text(table.read_text().replace(row, f"{row}\nJOB(worst, rt_best_job)"))
+    row = "JOB(draw, rt_sampling)"
+    table.write_text(table.read_text().replace(row, f"{row}\nJOB(worst, rt_sampling)"))
     done = build("runtime")
     assert done.returncode
     assert "rt_cpu_worst" in done.stdout
