@@ -7,6 +7,8 @@ from ctypes import (
     POINTER,
     Structure,
     c_char_p,
+    c_double,
+    c_float,
     c_int,
     c_int32,
     c_int64,
@@ -124,6 +126,56 @@ class StepArgs(Sized):
     )
 
 
+class EngineOptions(Sized):
+    _fields_ = (
+        ("max_running", c_int32),
+        ("max_length", c_int64),
+        ("cache_tokens", c_int64),
+        ("step_tokens", c_int32),
+        ("no_prefix_reuse", c_int32),
+        ("known_tokens", c_char_p),
+        ("known_token_words", c_int64),
+    )
+
+
+class EngineInfo(Sized):
+    _fields_ = (
+        ("vocabulary", c_int64),
+        ("max_running", c_int64),
+        ("max_length", c_int64),
+        ("cache_tokens", c_int64),
+        ("step_tokens", c_int64),
+        ("cache_bytes", c_uint64),
+        ("running", c_int64),
+        ("waiting", c_int64),
+        ("cache_use", c_double),
+        ("preemptions", c_int64),
+    )
+
+
+class Request(Sized):
+    _fields_ = (
+        ("flags", c_uint32),
+        ("prompt", c_void_p),
+        ("prompt_length", c_int64),
+        ("max_tokens", c_int64),
+        ("end_tokens", c_void_p),
+        ("end_token_count", c_int64),
+        ("seed", c_uint64),
+        ("temperature", c_float),
+        ("top_k", c_int32),
+        ("top_p", c_float),
+        ("min_p", c_float),
+        ("repetition_penalty", c_float),
+        ("presence_penalty", c_float),
+        ("frequency_penalty", c_float),
+        ("alternatives", c_int32),
+        ("biased_tokens", c_void_p),
+        ("biases", c_void_p),
+        ("bias_count", c_int64),
+    )
+
+
 _Status, _Handle, _NewHandle = c_int, c_void_p, POINTER(c_void_p)
 # The result, then the arguments.
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
@@ -146,8 +198,14 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "rt_decoder_create": (_Status, _Handle, POINTER(DecoderOptions), _NewHandle),
     "rt_decoder_describe": (POINTER(DecoderInfo), _Handle),
     "rt_decoder_step": (_Status, _Handle, POINTER(StepArgs)),
-    "rt_decoder_rewind": (_Status, _Handle, c_int32, c_int64),
     "rt_decoder_destroy": (None, _Handle),
+    "rt_engine_create": (_Status, _Handle, POINTER(EngineOptions), _NewHandle),
+    "rt_engine_describe": (POINTER(EngineInfo), _Handle),
+    "rt_engine_add": (_Status, _Handle, POINTER(Request), POINTER(c_int64)),
+    "rt_engine_allow": (_Status, _Handle, c_int64, c_char_p),
+    "rt_engine_step": (_Status, _Handle, POINTER(c_void_p), POINTER(c_int64)),
+    "rt_engine_cancel": (None, _Handle, c_int64),
+    "rt_engine_destroy": (None, _Handle),
 }
 
 runtime = CDLL(str(LIBRUNTIME))

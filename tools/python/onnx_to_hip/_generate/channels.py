@@ -9,8 +9,8 @@ from .stop_strings import StopStrings
 from .text_stream import StoppedStream
 from .tokenizer import Tokenizer
 
-_START, _CHANNEL, _MESSAGE, _END = _MARKS = ("<|start|>", "<|channel|>", "<|message|>", "<|end|>")
-_LONGEST_HEADER = 32  # In tokens. A model that never ends one must not fall silent.
+START, CHANNEL, MESSAGE, END = _MARKS = ("<|start|>", "<|channel|>", "<|message|>", "<|end|>")
+LONGEST_HEADER = 32  # In tokens. A model that never ends one must not fall silent.
 
 
 def has_channels(tokenizer: Tokenizer) -> bool:
@@ -25,19 +25,19 @@ class ChannelStream:
         self._body = StoppedStream(tokenizer, self._stops)
         self._header: list[int] = []
         self._any_text = False
-        for token in prompt[-_LONGEST_HEADER:]:  # It usually ends inside a header.
+        for token in prompt[-LONGEST_HEADER:]:  # It usually ends inside a header.
             self.push(token)
         self._stops = stops
         self._body, self._any_text = StoppedStream(tokenizer, stops), False
 
     def push(self, token: int) -> str:
         piece = self._tokenizer.piece(token)
-        if piece in (_MESSAGE, _END) or len(self._header) == _LONGEST_HEADER:
+        if piece in (MESSAGE, END) or len(self._header) == LONGEST_HEADER:
             text = self.rest()
             self._body, self._header = StoppedStream(self._tokenizer, self._stops), []
-            if piece not in (_MESSAGE, _END):
+            if piece not in (MESSAGE, END):
                 return self._shown(text) + self.push(token)
-        elif self._header or piece in (_START, _CHANNEL):
+        elif self._header or piece in (START, CHANNEL):
             self._header.append(token)
             text = ""
         else:
@@ -46,8 +46,8 @@ class ChannelStream:
 
     def rest(self) -> str:
         text = self._body.rest()
-        header = self._tokenizer.decode(self._header).removeprefix(f"{_START}assistant")
-        for mark in (_START, _CHANNEL, "<|constrain|>"):
+        header = self._tokenizer.decode(self._header).removeprefix(f"{START}assistant")
+        for mark in (START, CHANNEL, "<|constrain|>"):
             header = header.replace(mark, " ")
         if not (words := header.split()):
             return text

@@ -2,17 +2,21 @@
 
 import json
 import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
 
-from jinja2 import TemplateError, TemplateSyntaxError, ext, nodes
+from jinja2 import Template, TemplateError, TemplateSyntaxError, ext, meta, nodes
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from .._errors import Error
 from .._text_files import read_json_if_present, read_text, unexpected
+
+Message = Mapping[str, Any]
 
 
 class _GenerationTag(ext.Extension):
@@ -41,7 +45,7 @@ def _environment() -> ImmutableSandboxedEnvironment:
     )
     environment.filters["tojson"] = _to_json
     environment.globals.update(
-        raise_exception=_raise_exception, strftime_now=datetime.now().strftime
+        raise_exception=_raise_exception, strftime_now=lambda form: datetime.now().strftime(form)
     )
     return environment
 
@@ -52,18 +56,19 @@ class ChatTemplate:
     source: str
     special_tokens: dict[str, str]
 
-    def render(self, prompt: str, system: str | None) -> str:
-        messages = [] if system is None else [{"role": "system", "content": system}]
-        messages.append({"role": "user", "content": prompt})
+    @cached_property
+    def _compiled(self) -> Template:
+        return _environment().from_string(self.source)
+
+    @cached_property
+    def variables(self) -> frozenset[str]:
+        """Those that it reads. It must have rendered before, so that its syntax is right."""
+        return frozenset(meta.find_undeclared_variables(_environment().parse(self.source)))
+
+    def render(self, messages: Sequence[Message], **variables: object) -> str:
+        usual = {"tools": None, "documents": None, "add_generation_prompt": True}
         try:
-            template = _environment().from_string(self.source)
-            text = template.render(
-                self.special_tokens,
-                messages=messages,
-                tools=None,
-                documents=None,
-                add_generation_prompt=True,
-            )
+            text = self._compiled.render(self.special_tokens | usual | variables, messages=messages)
         except TemplateSyntaxError as failure:
             where = f"line {failure.lineno} of the chat template"
             raise Error(f"{self.path}: {where}: {failure.message}") from None

@@ -22,9 +22,11 @@ Generate text with a model from the Hugging Face hub or from a folder.
 
 A checkpoint is quantized, and the model compiled, once: into
 $XDG_CACHE_HOME/onnx-to-hip or ~/.cache/onnx-to-hip. The text goes to standard
-output as it comes, and all else to standard error."""
+output as it comes, and all else to standard error. On a terminal, without a
+prompt, it is a chat."""
 _EXAMPLES = f"""\
 examples:
+  {PROGRAM} ibm-granite/granite-3.1-1b-a400m-instruct
   {PROGRAM} ibm-granite/granite-3.1-1b-a400m-instruct --prompt "Why is the sky blue?"
   {PROGRAM} gpt-oss-20b/ --prompt "Write a haiku." --top-p 0.9 --seed 1
   git log -5 | {PROGRAM} granite/ --system "Sum this up." """
@@ -39,6 +41,8 @@ _SETTINGS = {
         "R",
         "above 1, make the tokens so far less likely, the prompt's too",
     ),
+    "presence_penalty": ("--presence-penalty", "P", "take P off each generated token's logit"),
+    "frequency_penalty": ("--frequency-penalty", "P", "the same, for each time that it came"),
 }
 
 
@@ -96,9 +100,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         options = vars(parser.parse_args(argv))
         file = options.pop("prompt_file")
         if options["prompt"] is None:
-            if not file and (not sys.stdin or sys.stdin.isatty()):
+            if not file and (not sys.stdin or (sys.stdin.isatty() and options["raw"])):
                 parser.error("expected --prompt, --prompt-file or a prompt on standard input")
-            options["prompt"] = read_users_text(file or STANDARD_INPUT)
+            if file or not sys.stdin.isatty():
+                options["prompt"] = read_users_text(file or STANDARD_INPUT)
         given = {name: options.pop(name) for name in (*RULES, "stop_strings")}
         settings = {name: value for name, value in given.items() if value is not None}
         # The libraries take a moment to load, which --help should not wait for.

@@ -17,9 +17,9 @@ from .cache import Entry, fingerprint, identity
 from .export import Export
 
 
-def open_context(options: ModelOptions) -> Context:
+def open_context(options: ModelOptions, batch_invariant: bool = False) -> Context:
     with warnings.catch_warnings(record=True, action="always") as notices:
-        context = Context(options.backend, options.device, False)
+        context = Context(options.backend, options.device, batch_invariant)
     for notice in notices:
         note(str(notice.message))
     say(f"back end {context.backend} ({context.device_name})")

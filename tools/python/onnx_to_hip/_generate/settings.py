@@ -1,6 +1,7 @@
 """How to choose tokens and when to stop: the command line's settings over the model's own."""
 
 import math
+import numbers
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,6 +19,11 @@ class Rule:
     expected: str
     fits: Callable[[float], bool]
 
+    def accepts(self, value: Any) -> bool:  # noqa: ANN401
+        kind = numbers.Integral if self.kind is int else numbers.Real
+        is_number: bool = isinstance(value, kind) and not isinstance(value, bool)
+        return is_number and self.fits(value)
+
 
 # By their names in the model's files.
 RULES = {
@@ -26,14 +32,17 @@ RULES = {
     "top_p": Rule(float, "a number above 0 and at most 1", lambda share: 0 < share <= 1),
     "min_p": Rule(float, "a number from 0 to 1", lambda share: 0 <= share <= 1),
     "repetition_penalty": Rule(float, "a number from 0.01 to 100", lambda by: 0.01 <= by <= 100),
+    "presence_penalty": Rule(float, "a number from -2 to 2", lambda by: -2 <= by <= 2),
+    "frequency_penalty": Rule(float, "a number from -2 to 2", lambda by: -2 <= by <= 2),
     "max_new_tokens": Rule(int, "a whole number from 1", lambda count: count >= 1),
 }
 _FILTERS = ("top_k", "top_p", "min_p")
+_PENALTIES = ("repetition_penalty", "presence_penalty", "frequency_penalty")
 # Each with the value that turns it off.
 _NOT_APPLIED = {
     **dict.fromkeys(("num_beams", "typical_p"), 1),
     **dict.fromkeys(("no_repeat_ngram_size", "min_length", "min_new_tokens", "penalty_alpha"), 0),
-    **dict.fromkeys(("epsilon_cutoff", "eta_cutoff", "presence_penalty", "frequency_penalty"), 0),
+    **dict.fromkeys(("epsilon_cutoff", "eta_cutoff"), 0),
     **dict.fromkeys(("bad_words_ids", "suppress_tokens", "sequence_bias"), None),
 }
 
@@ -46,6 +55,8 @@ class Settings:
     top_p: float = 1
     min_p: float = 0
     repetition_penalty: float = 1
+    presence_penalty: float = 0
+    frequency_penalty: float = 0
     max_new_tokens: int = 2048
     stop_strings: tuple[str, ...] = ()
 
@@ -54,7 +65,7 @@ class Settings:
         sampled = ("temperature", *_FILTERS) if self.temperature else ()
         return [
             f"--{name.replace('_', '-')} {getattr(self, name):g}"
-            for name in (*sampled, "repetition_penalty")
+            for name in (*sampled, *_PENALTIES)
             if name in given or getattr(self, name) != getattr(Settings, name)
         ]
 
@@ -68,13 +79,13 @@ def _checked(name: str, path: Path, value: Any) -> Any:  # noqa: ANN401
     else:
         value = 0 if (name, value) == ("top_k", -1) else value  # As vLLM spells "off".
         rule = RULES[name]
-        expected, fits = rule.expected, type(value) in (int, rule.kind) and rule.fits(value)
+        expected, fits = rule.expected, rule.accepts(value)
     if not fits:
         raise unexpected(path, name, value, expected)
     return value
 
 
-def _stated_by_model(folder: Path) -> dict[str, Any]:
+def stated_by_model(folder: Path) -> dict[str, Any]:
     """An export's own settings come before those that it has from its checkpoint."""
     search = read_json_if_present(folder / CONFIG).get("search") or {}
     if not isinstance(search, dict):
@@ -93,7 +104,7 @@ def _stated_by_model(folder: Path) -> dict[str, Any]:
     def checked(names: tuple[str, ...]) -> dict[str, Any]:
         return {name: _checked(name, *stated[name]) for name in names if name in stated}
 
-    own = checked(("repetition_penalty", "max_new_tokens", "stop_strings"))
+    own = checked((*_PENALTIES, "max_new_tokens", "stop_strings"))
     # A model that does not sample has only placeholders there, such as a top_k of 1.
     if checked(("do_sample",)).get("do_sample"):
         own |= {"temperature": 1} | checked(("temperature", *_FILTERS))
@@ -101,7 +112,7 @@ def _stated_by_model(folder: Path) -> dict[str, Any]:
 
 
 def choose_settings(folder: Path, given: Mapping[str, Any]) -> Settings:
-    settings = Settings(**_stated_by_model(folder))
+    settings = Settings(**stated_by_model(folder))
     if not settings.temperature and any(name in given for name in _FILTERS):
         settings = replace(settings, temperature=1)
     return replace(settings, **given)

@@ -9,10 +9,10 @@ _FALLBACK_BYTE = re.compile(r"<0x[0-9A-Fa-f]{2}>")
 
 
 class TextStream:
-    def __init__(self, tokenizer: Tokenizer) -> None:
+    def __init__(self, tokenizer: Tokenizer, continues: bool = False) -> None:
         self._tokenizer = tokenizer
         # Decoders treat a first token differently, such as by dropping its leading space.
-        self._before: list[int] = []
+        self._before = tokenizer.encode("a", add_special_tokens=False) if continues else []
         self._pending: list[int] = []
 
     def push(self, token: int) -> str:
@@ -36,8 +36,8 @@ class TextStream:
 class StoppedStream:
     """A TextStream that ends before a stop string."""
 
-    def __init__(self, tokenizer: Tokenizer, stops: StopStrings) -> None:
-        self._whole, self._stops = TextStream(tokenizer), stops
+    def __init__(self, tokenizer: Tokenizer, stops: StopStrings, continues: bool = False) -> None:
+        self._whole, self._stops = TextStream(tokenizer, continues), stops
 
     def push(self, token: int) -> str:
         return self._stops.push(self._whole.push(token))

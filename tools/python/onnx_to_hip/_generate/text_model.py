@@ -1,0 +1,81 @@
+"""A model with all that turns text into its tokens and back."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from .._engine import Engine, EngineOptions, Request
+from .._errors import Error
+from .._messages import counted
+from .._model_options import ModelOptions
+from .chat_prompt import ChatEncoder
+from .chat_template import find_chat_template
+from .export import CONFIG, Export
+from .loading import Loader, open_context
+from .model_source import ModelSource
+from .settings import Settings
+from .tokenizer import Tokenizer
+
+
+class TextModel:
+    """Making one is quick. The weights are fetched for `export`, and loaded by `start`."""
+
+    engine: Engine
+
+    def __init__(self, options: ModelOptions, batch_invariant: bool = False) -> None:
+        self._options, self._batch_invariant = options, batch_invariant
+        self._source = ModelSource(options)
+        self.folder = self._source.folder
+        self.tokenizer = Tokenizer(self.folder)
+
+    @cached_property
+    def chat(self) -> ChatEncoder | None:
+        template = find_chat_template(self.folder)
+        return ChatEncoder(self.tokenizer, template) if template else None
+
+    @cached_property
+    def export(self) -> Export:
+        # First the device, since a conversion is a long wait for an error.
+        self._context = open_context(self._options, self._batch_invariant)
+        return self._source.export()
+
+    def check_length(self, prompt: Sequence[int]) -> None:
+        if not prompt:
+            raise Error(
+                f"{self.tokenizer.path} turns the prompt into no tokens, expected at least one"
+            )
+        if len(prompt) >= self.export.context_length:
+            raise Error(
+                f"the prompt has {counted(len(prompt))}, expected fewer than the context_length "
+                f"of {self.export.context_length} in {self.export.folder / CONFIG}"
+            )
+
+    def start(self, **sizes: Any) -> None:  # noqa: ANN401
+        """Takes the fields of EngineOptions."""
+        export = self.export
+        length = min(sizes.pop("max_length", 0) or export.context_length, export.context_length)
+        options = EngineOptions(max_length=min(length, 2**62), **sizes)
+        self._model = Loader(export, self._options.weights_layout, self._context).load()
+        try:
+            self.engine = Engine(self._model, options, self.tokenizer.tokens())
+        except Error as failure:
+            raise Error(f"{export.model}: cannot decode {counted(length)}: {failure}") from None
+
+    def close(self) -> None:
+        self.engine.close()
+        self._model.close()
+
+    def request(self, prompt: Sequence[int], settings: Settings, seed: int, **more: Any) -> Request:  # noqa: ANN401
+        self.tokenizer.check_within(prompt, self.engine.info.vocabulary)
+        rules: Mapping[str, Any] = {
+            "max_tokens": settings.max_new_tokens,
+            "end_tokens": self.export.end_tokens,
+            "temperature": settings.temperature,
+            "top_k": settings.top_k,
+            "top_p": settings.top_p,
+            "min_p": settings.min_p,
+            "repetition_penalty": settings.repetition_penalty,
+            "presence_penalty": settings.presence_penalty,
+            "frequency_penalty": settings.frequency_penalty,
+        }
+        return Request(prompt, seed=seed, **{**rules, **more})
