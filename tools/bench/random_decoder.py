@@ -167,6 +167,26 @@ def write(folder: Path, model: onnx.ModelProto, manifest: Manifest, *, filled: b
     return path
 
 
+def write_texts(folder: Path, config: Mapping[str, Any]) -> None:
+    """What hip-serve needs beside the model: a tokenizer of made-up words, and the context."""
+    sizes = decoder_config(config)
+    words = {f"w{token}": token for token in range(sizes.vocabulary)}
+    model = {"type": "WordLevel", "vocab": words, "unk_token": "w0"}
+    tokenizer = {
+        "version": "1.0",
+        "added_tokens": [],
+        "model": model,
+        "pre_tokenizer": {"type": "Whitespace"},
+    }
+    about = {
+        "context_length": sizes.positions,
+        "decoder": {"filename": "model.onnx"},
+        "eos_token_id": 0,
+    }
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+    (folder / "genai_config.json").write_text(json.dumps({"model": about}))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", help=f"a checkpoint's config.json, or {', '.join(MODELS)}")
@@ -180,6 +200,7 @@ def main() -> None:
     config = MODELS.get(args.model) or json.loads(Path(args.model).read_bytes())
     recipe = Recipe(Format(args.bits, 32, args.zero_points), args.dense_bits, args.type)
     write(args.folder, *build(config, recipe, Files()), filled=args.fill)
+    write_texts(args.folder, config)
 
 
 if __name__ == "__main__":

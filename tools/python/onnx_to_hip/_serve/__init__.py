@@ -1,0 +1,1 @@
+"""hip-serve: an OpenAI-compatible server."""
