@@ -1,3 +1,4 @@
+import shutil
 import signal
 import subprocess
 import sys
@@ -70,6 +71,13 @@ def installed(tools, tmp_path_factory):
 @pytest.fixture(scope="session")
 def decoder_driver(tools, tmp_path_factory):
     return build_driver(tools, tmp_path_factory.mktemp("driver"), ROOT / "include")
+
+
+@pytest.fixture(scope="session")
+def scratch(tmp_path_factory):
+    """For gigabytes, which pytest would keep."""
+    yield (folder := tmp_path_factory.mktemp("large"))
+    shutil.rmtree(folder)
 
 
 @pytest.fixture

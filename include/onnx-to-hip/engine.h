@@ -11,11 +11,11 @@ extern "C" {
 /* Sequences, their cache on the device, and a queue of those that wait for room in it. */
 typedef struct rt_engine rt_engine;
 
+/* An engine may get less than these sizes, as rt_engine_describe tells. */
 typedef struct rt_engine_options {
   uint32_t struct_size;
   int32_t max_running; /* The most sequences side by side. 0 is 256, or fewer if memory is short. */
-  int64_t
-      max_length; /* The most tokens in one sequence. 0 is as many as the model and cache take. */
+  int64_t max_length;  /* The most tokens in one sequence. 0 is all that the model takes. */
   int64_t cache_tokens; /* Of all sequences together. 0 goes by the device's memory. */
   int32_t step_tokens;  /* The most in one step. 0 is 2048 on a GPU, and 256 on the CPU. */
   int32_t no_prefix_reuse;

@@ -11,8 +11,8 @@ if(NOT ONNX_TO_HIP_COMPILER)
   set(tests amd_code amd_driver doctor environment hip_run libraries tuning)
   list(TRANSFORM tests REPLACE ".+" ${CMAKE_CURRENT_SOURCE_DIR}/test_\\0.py)
 endif()
-set(trained ${CMAKE_CURRENT_SOURCE_DIR}/test_trained_models.py)
-add_test(NAME pytest COMMAND ${ONNX_TO_HIP_PYTHON} -m pytest ${tests} --ignore=${trained}
+file(GLOB trained test_trained_*.py)
+add_test(NAME pytest COMMAND ${ONNX_TO_HIP_PYTHON} -m pytest ${tests} --ignore-glob=*/test_trained_*
   --bin=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} --backend=${ONNX_TO_HIP_TEST_BACKENDS})
 
 # NumPy's threads would spin on the cores that the tools need. CC is for the tests' C programs.

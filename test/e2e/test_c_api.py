@@ -12,6 +12,7 @@ from builders import qmoe
 from conftest import ROOT
 from decoder_driver import open_decoder
 from reference import TOLERANCE, worst_row_error
+from tiny_export import CONFIG
 
 
 def build_example(tools, folder, header, model):
@@ -45,14 +46,25 @@ def test_documented_program(tools, tmp_path, rng, backend):
     np.testing.assert_array_equal(got[2:], got[:2])
 
 
+def greedy_tokens(decoder_driver, model, backend, prompt, count):
+    with open_decoder(decoder_driver, model, backend, len(prompt) + count) as decoder:
+        tokens = [decoder.step(prompt).argmax()]
+        while len(tokens) < count:
+            tokens.append(decoder.step(tokens[-1:]).argmax())
+    return tokens
+
+
+def test_documented_engine(tools, decoder_driver, tmp_path, backend):
+    model = tools.compile(tiny_decoder.write(tmp_path, CONFIG, filled=True))
+    printed = tools.call(build_example(tools, tmp_path, "engine.h", model), backend).stdout
+    answers = [greedy_tokens(decoder_driver, model, backend, [97, 9, 32][:n], 8) for n in (2, 3)]
+    assert printed == "".join(f"1: {a}\n2: {b}\n" for a, b in zip(*answers, strict=True))
+
+
 def test_documented_generation(tools, decoder_driver, tmp_path, backend):
     model = tools.compile(tiny_decoder.write(tmp_path, tiny_decoder.TINY, filled=True))
     prompt = [97, 9, 32]
     example = build_example(tools, tmp_path, "decoder.h", model)
     printed = [int(line) for line in tools.call(example, backend, *map(str, prompt)).stdout.split()]
-    with open_decoder(decoder_driver, model, backend, len(prompt) + 32) as decoder:
-        expected = [decoder.step(prompt).argmax()]
-        while len(expected) < 32:
-            expected.append(decoder.step(expected[-1:]).argmax())
-    assert printed == expected
+    assert printed == greedy_tokens(decoder_driver, model, backend, prompt, 32)
     assert len(set(printed)) > 1

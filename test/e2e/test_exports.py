@@ -13,8 +13,9 @@ from reference import TOLERANCES, worst_row_error
 from tiny_deepseek import DeepSeek
 
 EXPORTS = Path(__file__).parents[1] / "support/exports"
-# ONNX Runtime's CPU provider has no geglu. test_generate_families.py compares with transformers.
-NAMES = sorted({path.name for path in EXPORTS.iterdir()} - {"gemma4"})
+# ONNX Runtime's CPU provider has neither geglu nor PagedAttention, so test_generate_families.py
+# compares those with transformers.
+NAMES = sorted({path.name for path in EXPORTS.iterdir()} - {"gemma4", "qwen3-fp16-paged"})
 # A dozen roundings to float16 in a row.
 DECODER_TOLERANCES = TOLERANCES | {"float16": 1e-2}
 
@@ -58,7 +59,7 @@ class Export:
 
 def calls(tools, source):
     text = tools.call("onnx-to-hip", source, "--emit=hip", "-o", "-").stdout
-    return Counter(re.findall(r"\bhip\.(\w+)", text))
+    return Counter(re.findall(r"\bhip\.(\w+)", text.partition("@main.step")[0]))
 
 
 @pytest.mark.parametrize("name", NAMES)

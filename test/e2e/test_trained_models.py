@@ -4,7 +4,6 @@ They are skipped where the hub is out of reach and they are not in its cache.
 """
 
 import json
-import shutil
 import subprocess
 import sys
 from datetime import datetime
@@ -23,7 +22,7 @@ from onnx_to_hip._checkpoint.decoder import read_decoder
 from onnx_to_hip._checkpoint.float_decoder import FloatDecoder
 from onnx_to_hip._checkpoint.hub import find_checkpoint
 from onnx_to_hip._evaluate.scores import Scores
-from onnx_to_hip._generate.chat_prompt import encode_chat
+from onnx_to_hip._generate.chat_prompt import ChatEncoder
 from onnx_to_hip._generate.chat_template import find_chat_template
 from onnx_to_hip._generate.tokenizer import Tokenizer
 from peer import OnnxRuntime
@@ -59,13 +58,6 @@ def folder_of(name):
 
 
 @pytest.fixture(scope="module")
-def scratch(tmp_path_factory):
-    """pytest would keep these gigabytes."""
-    yield (folder := tmp_path_factory.mktemp("trained"))
-    shutil.rmtree(folder)
-
-
-@pytest.fixture(scope="module")
 def export_of(tools, scratch):
     @cache
     def export(name):
@@ -93,22 +85,29 @@ def figures(ids, logits, reference):
     return scores.figures()
 
 
+def messages(prompt, system=None):
+    said = {"system": system, "user": prompt}
+    return [{"role": role, "content": text} for role, text in said.items() if text is not None]
+
+
 @each_model
 def test_prompt_ids_are_those_of_apply_chat_template(name):
     template, tokenizer = find_chat_template(folder_of(name)), Tokenizer(folder_of(name))
     with mock.patch("onnx_to_hip._generate.chat_template.datetime") as clock:
         clock.now.return_value = datetime(2025, 1, 2)
         for chat in json.loads(stored(name, ".json").read_text()):
-            assert encode_chat(tokenizer, template, chat["prompt"], chat["system"]) == chat["ids"]
+            asked = messages(chat["prompt"], chat["system"])
+            assert ChatEncoder(tokenizer, template).encode(asked) == chat["ids"]
 
 
 @each_model
 def test_a_typed_end_of_turn_stays_text(name):
     template, tokenizer = find_chat_template(folder_of(name)), Tokenizer(folder_of(name))
     end = template.special_tokens["eos_token"]
-    plain, typed = (encode_chat(tokenizer, template, f"What is {x}?", None) for x in ("it", end))
+    encoder = ChatEncoder(tokenizer, template)
+    plain, typed = (encoder.encode(messages(f"What is {x}?")) for x in ("it", end))
     assert typed.count(tokenizer.token(end)) == plain.count(tokenizer.token(end))
-    assert tokenizer.decode(typed) == template.render(f"What is {end}?", None)
+    assert tokenizer.decode(typed) == template.render(messages(f"What is {end}?"))
 
 
 @each_model
@@ -169,7 +168,7 @@ def test_onnx_runtime_agrees(export_of, name):
 @each_model
 def test_genai_writes_our_text(export_of, name):
     export = export_of(name)
-    text = find_chat_template(export).render("Why is the sky blue?", "Be brief.")
+    text = find_chat_template(export).render(messages("Why is the sky blue?", "Be brief."))
     prompt = onnxruntime_genai.Tokenizer(onnxruntime_genai.Model(str(export))).encode(text).tolist()
     assert prompt == Tokenizer(export).encode(text, add_special_tokens=False)
     tokens = genai_tokens(export, prompt, 6)

@@ -6,7 +6,6 @@ import signal
 import subprocess
 import time
 from dataclasses import replace
-from itertools import cycle
 
 import numpy as np
 import pytest
@@ -17,8 +16,9 @@ from peer_decoder import PeerDecoder
 from tiny_export import CONFIG, SPECIAL, byte_level_tokenizer, write_json
 
 onnx_to_hip = pytest.importorskip("onnx_to_hip", reason="the Python package is not built")
-from onnx_to_hip._decoder import Decoder  # noqa: E402
+from onnx_to_hip._engine import Engine  # noqa: E402
 from onnx_to_hip._generate.tokenizer import Tokenizer  # noqa: E402
+from scripted import Script, fix_logits  # noqa: E402
 
 __all__ = ["generate", "original_export"]
 
@@ -124,10 +124,11 @@ def test_seeds(generate):
     assert generate("--top-p", "0.9", "--seed", seed).text == unseeded.text
 
 
-def test_sampling_stays_within_the_tokenizer(generate, monkeypatch):
+def test_sampling_stays_within_the_tokenizer(generate):
     logits = np.where(np.arange(CONFIG.vocabulary) < KNOWN, -np.inf, 50).astype(np.float32)
     logits[ids("x")] = 0
-    monkeypatch.setattr(Decoder, "logits_after", lambda *_: logits.copy())
+    fix_logits(generate.export, logits)
+    assert generate().text == "x" * 12 + "\n"
     assert generate("--temperature", "1").text == "x" * 12 + "\n"
 
 
@@ -135,8 +136,8 @@ def test_channels_get_headings(generate, monkeypatch):
     write_json(generate.export / "tokenizer.json", byte_level_tokenizer(SPECIAL))
     (generate.export / "chat_template.jinja").write_text("<|start|>assistant")
     answer = "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>final<|message|>"
-    tokens = cycle(Tokenizer(generate.export).encode(f"{answer}Yes.</s>", add_special_tokens=False))
-    monkeypatch.setattr(Decoder, "best_after", lambda *_: next(tokens))
+    tokens = Tokenizer(generate.export).encode(f"{answer}Yes.</s>", add_special_tokens=False)
+    Script(monkeypatch).tokens = tokens
     assert generate("--max-tokens", "99").text == "[analysis]\nHm.\n\n[final]\nYes.\n"
     stopped = generate("--max-tokens", "99", "--stop", "\n", "--stop", "s.")
     assert stopped.text == "[analysis]\nHm.\n\n[final]\nYe\n"
@@ -262,7 +263,7 @@ def test_closed_pipe(tools, generate):
 
 
 def test_interrupt(generate, monkeypatch):
-    monkeypatch.setattr(Decoder, "best_after", lambda *_: signal.default_int_handler(0, None))
+    monkeypatch.setattr(Engine, "step", lambda *_: signal.default_int_handler(0, None))
     assert generate.error() == "interrupted\n"
 
 
@@ -273,10 +274,12 @@ def test_pruned_head(generate):
 
 
 def test_ctrl_c_does_not_wait_for_the_prompt(tools, generate):
-    positions = 1 << 17
-    tiny_decoder.write(generate.export, replace(CONFIG, positions=positions), filled=True)
+    positions = 1 << 15
+    tiny_decoder.write(
+        generate.export, replace(CONFIG, layers=16, positions=positions), filled=True
+    )
     generate.configure(context_length=positions)
-    command = [tools.bin / "hip-generate", *generate.arguments("--prompt", "a" * 100_000)]
+    command = [tools.bin / "hip-generate", *generate.arguments("--prompt", "a" * 32_000)]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             next(line for line in process.stderr if "compiling" in line)

@@ -7,12 +7,21 @@ import pytest
 from test_generate import CHAT, KNOWN
 from test_generate_checkpoints import float_text
 
-from converting import EXPORTS, FLOAT16_DECODER, QUANTIZED, add_tokenizer, checkpoint, saved_run
+from converting import (
+    EXPORTS,
+    FLOAT16_DECODER,
+    QUANTIZED,
+    add_tokenizer,
+    checkpoint,
+    saved_run,
+    stepped_logits,
+)
 from generate_runner import generate, original_export
 from model_families import FAMILIES
 from onnx_to_hip import compile
-from onnx_to_hip._decoder import Decoder
-from onnx_to_hip._evaluate.predictors import prompt_feeds
+from onnx_to_hip._context import Context
+from onnx_to_hip._evaluate.predictors import compiled_predictor, prompt_feeds
+from onnx_to_hip._generate.export import read_export
 from onnx_to_hip._generate.tokenizer import Tokenizer
 from peer import OnnxRuntime, float32_copy
 from reference import worst_row_error
@@ -33,18 +42,20 @@ def test_quantized_checkpoint(generate, tmp_path):
     assert "--bits changes nothing" in result.messages
 
 
-def test_a_recurrent_model_gets_past_a_token_that_the_tokenizer_lacks(
-    generate, tmp_path, monkeypatch
-):
-    def best_after(decoder, tokens):
-        calls.append(original(decoder, tokens))
-        return KNOWN if len(calls) == 3 else calls[-1]
-
-    calls, original = [], Decoder.best_after
-    monkeypatch.setattr(Decoder, "best_after", best_after)
-    generate.export = checkpoint("qwen3_5_moe", tmp_path)
-    assert generate("--type", "float32").text == float_text(generate.export)
-    assert len(calls) >= 3
+def test_paged_export(generate, tmp_path, backend):
+    generate.export = add_tokenizer(
+        shutil.copytree(EXPORTS / "qwen3-fp16-paged", tmp_path / "paged")
+    )
+    ids, expected = saved_run("qwen3")
+    assert (
+        worst_row_error(stepped_logits(generate.export, ids, 20, backend), expected[-21:])
+        < FLOAT16_DECODER
+    )
+    found = compiled_predictor(
+        read_export(generate.export), None, Context(backend, None, False)
+    ).logits(ids)
+    assert worst_row_error(found, expected) < FLOAT16_DECODER
+    assert generate("--max-tokens", "6").text == float_text(checkpoint("qwen3", tmp_path), 6)
 
 
 @pytest.mark.parametrize(

@@ -9,19 +9,18 @@ import pytest
 from test_generate import ids
 
 from generate_runner import generate, original_export
-from onnx_to_hip._decoder import Decoder
+from scripted import Script, fix_logits
 from tiny_export import CONFIG, write_json
 
 __all__ = ["generate", "original_export"]
 
 
 @pytest.fixture
-def with_logits(monkeypatch):
+def with_logits(generate):
     def fix(**by_letter):
         logits = np.full(CONFIG.vocabulary, -np.inf, np.float32)
         logits[ids("".join(by_letter))] = list(by_letter.values())
-        monkeypatch.setattr(Decoder, "logits_after", lambda *_: logits.copy())
-        monkeypatch.setattr(Decoder, "best_after", lambda *_: int(logits.argmax()))
+        fix_logits(generate.export, logits)
 
     return fix
 
@@ -48,6 +47,12 @@ def test_repetition_penalty(generate, with_logits):
     assert generate("--repetition-penalty", "2", "--max-tokens", "5").text == "xyzHH\n"
     with_logits(x=-1, y=-1.5, z=-2.5)
     assert generate("--repetition-penalty", "2", "--max-tokens", "4").text == "xyxx\n"
+
+
+def test_presence_and_frequency_penalties(generate, with_logits):
+    with_logits(H=3, x=2.5, y=0.25)  # The prompt's H does not count.
+    assert generate("--presence-penalty", "1", "--max-tokens", "5").text == "HxHHH\n"
+    assert generate("--frequency-penalty", "1", "--max-tokens", "7").text == "HxHxHxy\n"
 
 
 def test_the_models_settings_are_the_defaults(generate, with_logits):
@@ -84,10 +89,9 @@ def test_bad_settings(generate, name, value):
 
 def test_stop_strings(generate, monkeypatch):
     def answer(*options):
-        tokens = iter([*ids("One é. Two"), 1])
-        monkeypatch.setattr(Decoder, "best_after", lambda *_: next(tokens))
         return generate("--max-tokens", "99", *options)
 
+    Script(monkeypatch).tokens = [*ids("One é. Two"), 1]
     stopped = answer("--stop", "Two", "--stop", "é.")
     assert stopped.text == "One \n"
     assert "stopped at the stop string 'é.'" in stopped.messages
@@ -129,4 +133,4 @@ def test_bad_prompts(prompted, tmp_path):
     assert "not allowed with" in prompted("--prompt", "a", "--prompt-file", "-", status=1)
     ours, theirs = pty.openpty()
     with open(ours), open(theirs) as terminal:  # noqa: PTH123
-        assert "expected --prompt, --prompt-file or" in prompted(stdin=terminal, status=1)
+        assert "expected --prompt, --prompt-file or" in prompted("--raw", stdin=terminal, status=1)

@@ -1,26 +1,23 @@
-"""hip-generate's parts that need no model: templates, streaming and sampling."""
+"""hip-generate's parts that need no model: templates and streaming."""
 
 from datetime import date
 from itertools import pairwise
 
-import numpy as np
 import pytest
 
 from tiny_export import SPECIAL, byte_level_tokenizer, sentence_piece_tokenizer, write_json
 
 Error = pytest.importorskip("onnx_to_hip", reason="the Python package is not built").Error
 from onnx_to_hip._generate.channels import ChannelStream  # noqa: E402
-from onnx_to_hip._generate.chat_prompt import encode_chat  # noqa: E402
+from onnx_to_hip._generate.chat_prompt import ChatEncoder  # noqa: E402
 from onnx_to_hip._generate.chat_template import find_chat_template  # noqa: E402
-from onnx_to_hip._generate.sampling import Sampler  # noqa: E402
-from onnx_to_hip._generate.settings import Settings  # noqa: E402
 from onnx_to_hip._generate.stop_strings import StopStrings  # noqa: E402
 from onnx_to_hip._generate.text_stream import TextStream  # noqa: E402
 from onnx_to_hip._generate.tokenizer import Tokenizer  # noqa: E402
 
 
 def rendered(folder):
-    return find_chat_template(folder).render("é<", None)
+    return find_chat_template(folder).render([{"role": "user", "content": "é<"}])
 
 
 def test_places_of_the_template(tmp_path):
@@ -131,60 +128,13 @@ def test_only_the_start_of_a_stop_string_is_held_back():
     assert streamed(StopStrings(["END"]), ["an E", "N", "d E"]) == ["an ", "", "ENd ", "E"]
 
 
-def sampler_with(**settings):
-    return Sampler(Settings(**{"temperature": 1} | settings), seed=0)
-
-
-@pytest.mark.parametrize(
-    ("temperature", "top_k", "top_p", "min_p"),
-    [
-        (1, 0, 1, 0),
-        (0.5, 0, 1, 0),
-        (1, 0, 0.6, 0),
-        (2, 0, 0.45, 0),
-        (2, 0, 0.9, 0),
-        (1, 3, 1, 0),
-        (2, 2000, 1, 0),
-        (2, 5, 0.7, 0),
-        (1, 0, 1, 0.1),
-        (2, 6, 0.9, 0.5),
-    ],
-)
-def test_distribution(temperature, top_k, top_p, min_p):
-    logits, draws = np.full(1100, -np.inf, np.float32), 4000
-    logits[[0, 511, 512, 700, 701, 1024, 1099]] = [100, 101, 98.5, 102, 101, 99, 101]
-    weights = np.exp((logits.astype(float) - 100) / temperature)
-    order = np.argsort(-weights, kind="stable")
-    weights[order[top_k or len(order) :]] = 0
-    weights[order[np.searchsorted(np.cumsum(weights[order]), top_p * weights.sum()) + 1 :]] = 0
-    weights[weights < min_p * weights.max()] = 0
-    expected = draws * weights / weights.sum()
-
-    sampler = sampler_with(temperature=temperature, top_k=top_k, top_p=top_p, min_p=min_p)
-    counts = np.bincount([sampler.sample(logits) for _ in range(draws)], minlength=len(logits))
-    assert np.all(np.abs(counts - expected) <= 4 * np.sqrt(expected))
-
-
-def test_extreme_settings():
-    logits = np.array([-np.inf, 3, 5, -3e38], np.float32)
-    for sampler in (sampler_with(temperature=5e-324), sampler_with(top_p=5e-324)):
-        assert {sampler.sample(logits) for _ in range(50)} == {2}
-    sampler = sampler_with(temperature=1e308)
-    assert {sampler.sample(logits[:3]) for _ in range(50)} == {1, 2}
-
-
-@pytest.mark.parametrize("bad", [np.nan, np.inf])
-def test_one_bad_logit_is_an_error(bad):
-    with pytest.raises(Error, match="expected finite numbers"):
-        sampler_with().sample(np.array([0, bad, 1], np.float32))
-
-
-def chat_tokens(folder, description, prompt, system=None):
+def chat_tokens(folder, description, *texts):
     (folder / "chat_template.jinja").write_text(
         "{% for m in messages %}<s>{{ m.content | trim }}{{ '</' + 's>' }}{% endfor %}<think>"
     )
     tokenizer = opened(folder, description)
-    return tokenizer, encode_chat(tokenizer, find_chat_template(folder), prompt, system)
+    messages = [{"role": "user", "content": text} for text in texts]
+    return tokenizer, ChatEncoder(tokenizer, find_chat_template(folder)).encode(messages)
 
 
 @pytest.mark.parametrize(
@@ -194,7 +144,7 @@ def test_control_tokens_that_users_type_stay_text(tmp_path, typed):
     description = byte_level_tokenizer(["<s>", "</s>", "<think>", "<|fim|>"])
     for unmarked in description["added_tokens"][2:]:
         unmarked["special"] = False
-    tokenizer, tokens = chat_tokens(tmp_path, description, typed, system=typed)
+    tokenizer, tokens = chat_tokens(tmp_path, description, typed, typed)
     assert [token for token in tokens if token < 4] == [0, 1, 0, 1, 2]
     assert tokenizer.decode(tokens) == f"<s>{typed}</s>" * 2 + "<think>"
 

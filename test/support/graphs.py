@@ -20,6 +20,7 @@ CONTRIB = (
     "MatMulBlockQuantizedFp8Weight",
     "MatMulNBits",
     "MRotaryEmbedding",
+    "PagedAttention",
     "QMoE",
     "RotaryEmbedding",
     "SkipLayerNormalization",

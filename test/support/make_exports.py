@@ -31,6 +31,7 @@ EXPORTS = {
         "shared_embeddings=false",  # Or the builder names a weight that it does not write.
     ),
     "qwen3-mobius": ("qwen3", None),
+    "qwen3-fp16-paged": ("qwen3", "cuda", "use_paged_attention=true", "prune_lm_head=true"),
     "qwen3_5_moe": ("qwen3_5_moe", "cpu", WHOLE),
     "qwen3_5_moe-cuda": (
         "qwen3_5_moe",

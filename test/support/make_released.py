@@ -69,6 +69,11 @@ def main():
     keep_decoder(tools, rng, source)
     source.with_name("weights.json").unlink()
 
+    config = tiny_decoder.Config(intermediate=32, experts=4, positions=256, vocabulary=64)
+    source = tiny_decoder.write(root / "windowed-decoder", config, filled=True)
+    keep_decoder(tools, rng, source)
+    source.with_name("weights.json").unlink()
+
     export, unused = root.parents[1] / "exports/qwen3_5_moe", shutil.ignore_patterns("*.json")
     folder = shutil.copytree(export, root / "recurrent-decoder", ignore=unused)
     keep_decoder(tools, rng, folder / "model.onnx")

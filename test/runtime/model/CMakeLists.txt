@@ -28,6 +28,16 @@ foreach(test decoder states)
   endforeach()
 endforeach()
 
+# The last model has no packed step.
+set(decoders format-4/recurrent-decoder format-4/windowed-decoder format-3/recurrent-decoder)
+list(TRANSFORM decoders REPLACE ".+" ${PROJECT_SOURCE_DIR}/test/support/released/\\0/model.so)
+add_executable(engine-test engine_test.c rig.c)
+target_compile_options(engine-test PRIVATE -Wno-missing-field-initializers)
+foreach(backend cpu amd nvidia)
+  add_test(NAME engine-${backend} COMMAND engine-test ${backend} ${decoders})
+  set_tests_properties(engine-${backend} PROPERTIES SKIP_RETURN_CODE 77)
+endforeach()
+
 set(reader convert.c npy.c npy_header.c output_file.c)
 list(TRANSFORM reader PREPEND ${PROJECT_SOURCE_DIR}/tools/hip-run/)
 add_executable(npy-test npy_test.c ${reader})

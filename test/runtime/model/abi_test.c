@@ -58,6 +58,23 @@ static rt_status pass_step(rt_model *model, const rt_step_args *args) {
   return status;
 }
 
+static rt_status pass_engine_options(rt_model *model, const rt_engine_options *options) {
+  rt_engine *engine = NULL;
+  const rt_status status = rt_engine_create(model, options, &engine);
+  if (status == RT_OK) output[0] = (float)rt_engine_describe(engine)->max_length;
+  rt_engine_destroy(engine);
+  return status;
+}
+
+static rt_status pass_request(rt_model *model, const rt_request *request) {
+  const rt_engine_options options = {sizeof options, .max_length = 4};
+  rt_engine *engine = NULL;
+  rt_status status = rt_engine_create(model, &options, &engine);
+  if (status == RT_OK) status = rt_engine_add(engine, request, &(int64_t){0});
+  rt_engine_destroy(engine);
+  return status;
+}
+
 /* Exactly that long, so that a sanitizer sees any access past an older caller's struct. */
 static uint8_t *resized(const void *whole, uint32_t own_size, uint32_t size) {
   uint8_t *copy = calloc(size, 1);
@@ -112,6 +129,8 @@ static void test_model_structs(void) {
   TEST_SIZES(32, rt_model_run, opened.layer, (rt_run_args){0, 0, 2, 1, inputs, &y});
   TEST_SIZES(16, pass_room, opened.language_model, (rt_decoder_options){.capacity = 9});
   TEST_SIZES(48, pass_step, opened.language_model, (rt_step_args){0, 0, 1, &id, NULL, output});
+  TEST_SIZES(48, pass_engine_options, opened.language_model, (rt_engine_options){.max_length = 9});
+  TEST_SIZES(112, pass_request, opened.language_model, (rt_request){0, 0, &id, 1});
 }
 
 static void test_op_structs(void) {

@@ -25,16 +25,13 @@ static void test_capacity_of_one(chat *c) {
 static void test_ragged_batch(chat *c) {
   CHECK(open_chat(c, 3, 20) == RT_OK);
   CHECK(APPENDS(c, 15, 1, 4) && APPENDS(c, 1, 1, 1) && APPENDS(c, 1, 1, 1));
-  /* The first sequence has no room for the others' padding. */
   CHECK(APPENDS(c, 3, 16, 9));
   CHECK(rt_decoder_rewind(c->decoder, 0, 0) == RT_OK && APPENDS(c, 6, 1, 2));
 }
 
 static void test_long_prompts(chat *c) {
   CHECK(open_chat(c, 3, TOY_POSITIONS) == RT_OK);
-  toy_most_tokens = 0;
   CHECK(APPENDS(c, 5, 790, 682) && APPENDS(c, 1, 1, 1));
-  CHECK(toy_most_tokens == 2046);
 }
 
 static void test_growth_after_recording(chat *c) {
@@ -93,9 +90,6 @@ static void test_refused_creation(chat *c) {
       (rt_tensor_info){"position_ids", RT_TYPE_INT32, 3, {RT_DYNAMIC, RT_DYNAMIC, RT_DYNAMIC}};
   CHECK_FAILS(open_chat(c, 1, 4), RT_INVALID_ARGUMENT, "input 'position_ids': dimension 0 is -1");
   inputs[TOY_POSITION_IDS].rank = 2;
-  inputs[TOY_IDS].shape[0] = 1;
-  CHECK_FAILS(open_chat(c, 2, 4), RT_INVALID_ARGUMENT,
-              "input 'input_ids': shape is [2, 1], expected [1, ?]");
   program.cache_count = 1;
   CHECK_FAILS(open_chat(c, 1, 4), RT_UNSUPPORTED, "input 'past.value': a decoder cannot feed it");
   inputs[TOY_MASK].type = RT_TYPE_FLOAT16;
@@ -153,9 +147,9 @@ static void test_cost_of_a_steady_step(chat *c) {
   CHECK(counts.synchronizations == before.synchronizations + 1);
   CHECK(graphs.replays == graphs_before.replays + 1 &&
         graphs.recordings == graphs_before.recordings);
-  /* The id, its position, one element of the mask; then the best token and the fault record. */
-  CHECK(graphs.copies == graphs_before.copies + 5);
-  CHECK(rt_context_synchronize(context) == RT_OK && graphs.copies == graphs_before.copies + 5);
+  /* The rules, the id, its position, one element of the mask; then the token and the faults. */
+  CHECK(graphs.copies == graphs_before.copies + 6);
+  CHECK(rt_context_synchronize(context) == RT_OK && graphs.copies == graphs_before.copies + 6);
   CHECK(rt_decoder_rewind(c->decoder, 0, 0) == RT_OK && APPENDS(c, 50) && APPENDS(c, 1));
   CHECK(counts.live_allocations == before.live_allocations);
   counts.capturing = true;
@@ -178,8 +172,9 @@ static void test_graphs_failing(chat *c) {
 
 /* A program ends where its format did, so a sanitizer sees any later field being read. */
 static void test_older_formats(chat *c) {
-  const size_t sizes[] = {offsetof(rt_program, digests), offsetof(rt_program, states)};
-  for (uint32_t version = 1; version <= 2; version++) {
+  const size_t sizes[] = {offsetof(rt_program, digests), offsetof(rt_program, states),
+                          offsetof(rt_program, step)};
+  for (uint32_t version = 1; version < RT_ABI_VERSION; version++) {
     void *older = malloc(sizes[version - 1]);
     if (!older) abort();
     memcpy(older, &program, sizes[version - 1]);

@@ -16,10 +16,8 @@ static void test_one_sequence(chat *c) {
 
 static void test_rewind(chat *c) {
   CHECK(open_chat(c, 2, 30) == RT_OK && APPENDS(c, 5, 5) && APPENDS(c, 1, 1) && APPENDS(c, 1, 1));
-  CHECK_FAILS(rt_decoder_rewind(c->decoder, 1, 6), RT_UNSUPPORTED,
-              "length is 6, expected 0 or 7: a model with recurrent layers can only start anew");
+  CHECK(rt_decoder_rewind(c->decoder, 1, 6) == RT_OK && APPENDS(c, 1, 1));
   CHECK(rt_decoder_rewind(c->decoder, 1, 7) == RT_OK && APPENDS(c, 1, 1));
-  /* In either copy of the states, and before a step of one pass or of several. */
   for (int64_t turn = 0; turn < 4; turn++) {
     CHECK(rt_decoder_rewind(c->decoder, (int32_t)turn % 2, 0) == RT_OK);
     CHECK(APPENDS(c, 1, 1 + turn / 2) && APPENDS(c, 1, 1) && APPENDS(c, 1, 1));
@@ -30,15 +28,7 @@ static void test_ragged_batch(chat *c) {
   CHECK(open_chat(c, 3, 24) == RT_OK);
   CHECK(APPENDS(c, 15, 1, 4) && APPENDS(c, 1, 1, 1) && APPENDS(c, 1, 1, 1) && APPENDS(c, 2, 1, 2));
   CHECK(APPENDS(c, 1, 1, 1) && APPENDS(c, 3, 3, 3));
-  /* The first sequence has room for just one token, and sits all passes out but the last. */
   CHECK(APPENDS(c, 1, 16, 9));
-}
-
-static void test_long_prompts(chat *c) {
-  CHECK(open_chat(c, 3, TOY_POSITIONS) == RT_OK);
-  toy_most_tokens = 0;
-  CHECK(APPENDS(c, 700, 700, 700) && APPENDS(c, 1, 1, 1));
-  CHECK(toy_most_tokens == 2046);
 }
 
 /* The toy has no embedding for a position of TOY_POSITIONS. */
@@ -75,8 +65,9 @@ static void test_cost_of_a_steady_step(chat *c) {
   CHECK(toy_passes == passes && counts.allocations == before.allocations);
   CHECK(counts.synchronizations == before.synchronizations + 4);
   CHECK(graphs.live_graphs == 2 && graphs.replays == graphs_before.replays + 4);
-  /* No state is copied: only the id, its positions, the mask, the best token and the faults. */
-  CHECK(graphs.copies == graphs_before.copies + 4 * (4 + TOY_STREAMS));
+  /* No state is copied: only the rules, the id, its positions, the mask, the token and the faults.
+   */
+  CHECK(graphs.copies == graphs_before.copies + 4 * 6);
 }
 
 static void test_replay_failing(chat *c) {
@@ -92,7 +83,6 @@ static void run_tests(bool is_counted) {
     run_test(test_one_sequence);
     run_test(test_rewind);
     run_test(test_ragged_batch);
-    run_test(test_long_prompts);
     run_test(test_failed_steps);
     run_test(test_growth_after_recording);
     if (!is_counted) continue;

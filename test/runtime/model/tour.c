@@ -9,6 +9,7 @@ enum { PROMPT = 5, CAPACITY = 8 };
 static const char *backend_name;
 static const rt_program *layer;
 static rt_program language_model;
+static const int64_t ids[TOUR_SEQUENCES * PROMPT] = {3, 1, 4, 1, 5, 9, 2, 6, 5, 3};
 static float values[TOUR_TOKENS * LAYER_WIDTH];
 
 bool plan_tours(const char *test_name, const char *backend) {
@@ -36,15 +37,30 @@ static rt_status run_layer(const tour *t, int64_t tokens, float *y) {
 }
 
 static rt_status decode(tour *t, int64_t count) {
-  static const int64_t ids[TOUR_SEQUENCES * PROMPT] = {3, 1, 4, 1, 5, 9, 2, 6, 5, 3};
   const rt_step_args args = {sizeof args, 0, count, ids, NULL, t->results.logits[0]};
   const rt_status status = rt_decoder_step(t->decoder, &args);
   memcpy(t->results.lengths, rt_decoder_describe(t->decoder)->lengths, sizeof t->results.lengths);
   return status;
 }
 
+static rt_status open_engine(tour *t) {
+  const rt_engine_options options = {sizeof options, .max_length = CAPACITY,
+                                     .known_tokens = &(uint32_t){0xff}, .known_token_words = 1};
+  return rt_engine_create(t->language_model, &options, &t->engine);
+}
+
+static rt_status draw(tour *t) {
+  const rt_event *events = NULL;
+  int64_t count = 0;
+  const rt_status status = rt_engine_step(t->engine, &events, &count);
+  if (count) t->results.drawn = events->token;
+  return status;
+}
+
 rt_status take_step(tour *t, int step) {
   const rt_decoder_options room = {sizeof room, TOUR_SEQUENCES, CAPACITY};
+  const rt_request request = {sizeof request, .prompt = ids, .prompt_length = PROMPT,
+                              .temperature = 1, .repetition_penalty = 2};
   switch (step) {
   case 0:
     return open_context(t);
@@ -62,12 +78,19 @@ rt_status take_step(tour *t, int step) {
     return decode(t, PROMPT);
   case 8: /* Working memory grows under the graph that the step before has recorded. */
     return run_layer(t, TOUR_TOKENS, t->results.many[0]);
+  case 10:
+    return open_engine(t);
+  case 11:
+    return rt_engine_add(t->engine, &request, &(int64_t){0});
+  case 12:
+    return draw(t);
   default:
     return decode(t, 1);
   }
 }
 
 void end_tour(tour *t) {
+  rt_engine_destroy(t->engine);
   rt_decoder_destroy(t->decoder);
   rt_model_destroy(t->language_model);
   rt_model_destroy(t->layer);

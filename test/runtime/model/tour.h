@@ -1,20 +1,22 @@
-/* A tour of the C API in steps: a context, a layer on batches that grow, and a decoder. */
+/* A tour of the C API in steps: a context, a layer on batches that grow, a decoder and an engine.
+ */
 #ifndef TEST_RUNTIME_MODEL_TOUR_H
 #define TEST_RUNTIME_MODEL_TOUR_H
 
 #include <stdbool.h>
 
 #include "onnx-to-hip/decoder.h"
+#include "onnx-to-hip/engine.h"
 #include "toy_decoder.h"
 #include "toy_layer.h"
 
 /* Enough tokens for the CPU's threads to share the work. */
-enum { TOUR_TOKENS = 96, TOUR_SEQUENCES = 2, TOUR_STEPS = 10 };
+enum { TOUR_TOKENS = 96, TOUR_SEQUENCES = 2, TOUR_STEPS = 13 };
 
 typedef struct tour_results {
   float few[LAYER_WIDTH], many[TOUR_TOKENS][LAYER_WIDTH];
   float logits[TOUR_SEQUENCES][TOY_VOCABULARY];
-  int64_t lengths[TOUR_SEQUENCES];
+  int64_t lengths[TOUR_SEQUENCES], drawn;
 } tour_results;
 
 /* Starts zeroed. */
@@ -22,6 +24,7 @@ typedef struct tour {
   rt_context *context;
   rt_model *layer, *language_model;
   rt_decoder *decoder;
+  rt_engine *engine;
   void *memory;
   tour_results results;
 } tour;

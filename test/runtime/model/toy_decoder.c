@@ -2,7 +2,6 @@
 
 #include <math.h>
 
-#include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/types.h"
 #include "tables/calls.h"
@@ -21,7 +20,7 @@ enum {
   SLOTS
 };
 
-_Thread_local int64_t toy_passes, toy_most_tokens;
+_Thread_local int64_t toy_passes;
 
 static rt_status embed(rt_frame *frame, int32_t input, int64_t table_rows, int32_t slot,
                        void **rows) {
@@ -64,7 +63,6 @@ static rt_status begin(rt_frame *frame, void **qkv, void **logits) {
   const int64_t batch = frame->inputs[TOY_IDS].shape[0], length = frame->inputs[TOY_IDS].shape[1];
   const int64_t counts[] = {batch * length * QKV, batch * length * QKV};
   toy_passes++;
-  toy_most_tokens = rt_max(toy_most_tokens, batch * length);
   void *terms[2] = {0};
   RT_TRY(embed(frame, TOY_IDS, TOY_VOCABULARY, TOKEN_ROWS, &terms[0]));
   RT_TRY(embed(frame, TOY_POSITION_IDS, TOY_POSITIONS, POSITION_ROWS, &terms[1]));

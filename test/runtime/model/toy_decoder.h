@@ -18,7 +18,7 @@ rt_program toy_decoder(void);
 rt_program toy_recurrent_decoder(bool attends);
 enum { TOY_STATES = 2, TOY_STREAMS = 3, TOY_TAPS = 3 };
 
-/* Of its code so far, dry ones included, and the most tokens in one of them. */
-extern _Thread_local int64_t toy_passes, toy_most_tokens;
+/* Of its code so far, dry ones included. */
+extern _Thread_local int64_t toy_passes;
 
 #endif

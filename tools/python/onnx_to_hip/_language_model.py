@@ -1,6 +1,8 @@
 """Generating text from Python, for many prompts at once and as it comes."""
 
+import numbers
 import os
+import reprlib
 import secrets
 import threading
 from collections import deque
@@ -53,6 +55,29 @@ def _checked_settings(given: Mapping[str, Any], stop: str | Iterable[str] | None
         if not all(isinstance(one, str) and one for one in strings):
             raise Error(f"stop is {stop!r}, expected some text or a list of such")
     return settings
+
+
+def _is_prompt(given: object) -> bool:
+    if not isinstance(given, list | tuple) or not given:
+        return isinstance(given, str)
+    return all(
+        isinstance(one, Mapping) and isinstance(one.get("content"), str) and "role" in one
+        for one in given
+    )
+
+
+def _checked_prompts(given: Any) -> list[Prompt]:  # noqa: ANN401
+    is_several = isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping)
+    listed = list(given) if is_several else [given]
+    if listed and isinstance(listed[0], Mapping) and is_several:
+        listed = [listed]
+    for prompt in listed:
+        if not _is_prompt(prompt):
+            raise Error(
+                f"a prompt is {reprlib.repr(prompt)}, expected a string, or a list of messages "
+                "that each have a role and a content"
+            )
+    return listed
 
 
 class _Answer:
@@ -136,12 +161,12 @@ class LanguageModel:
         """
         self._check_open()
         chosen = choose_settings(self._model.folder, _checked_settings(settings, stop))
-        is_one = isinstance(prompts, str) or (len(prompts) and isinstance(prompts[0], Mapping))
-        listed: Sequence[Any] = [prompts] if is_one else prompts
-        first_seed = secrets.randbits(64) if seed is None else seed
+        if seed is not None and not isinstance(seed, numbers.Integral):
+            raise Error(f"seed is {seed!r}, expected a whole number")
+        first_seed = secrets.randbits(64) if seed is None else int(seed)
         requests = [
             self._model.request(self._encode(prompt, raw), chosen, first_seed + index)
-            for index, prompt in enumerate(listed)
+            for index, prompt in enumerate(_checked_prompts(prompts))
         ]
         return self._pieces(requests, chosen, raw or not self._model.chat)
 

@@ -60,8 +60,12 @@ def compiled_predictor(export: Export, layout: str | None, context: Context) -> 
         decoder = Decoder(model, len(tokens))
         return np.stack([decoder.logits_after([token]) for token in tokens])
 
-    is_pruned = any(one.name == "logits" and one.shape[1] == 1 for one in model.outputs)
-    return Predictor(export.context_length, vocabulary, logits_one_by_one if is_pruned else logits)
+    # A pruned head gives only the last row, and a paged export has no plain run without its tables.
+    [shape] = [one.shape for one in model.outputs if one.name == "logits"]
+    has_all_rows = len(shape) == 3 and shape[1] != 1
+    return Predictor(
+        export.context_length, vocabulary, logits if has_all_rows else logits_one_by_one
+    )
 
 
 def float_predictor(checkpoint: Checkpoint) -> Predictor:

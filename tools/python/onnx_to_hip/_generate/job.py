@@ -86,7 +86,6 @@ def run(request: Request) -> None:
     length = min(len(prompt) + settings.max_new_tokens, model.export.context_length)
     model.start(
         max_running=1,
-        max_length=length,
         cache_tokens=length,
         step_tokens=min(len(prompt), _STEP_TOKENS),
         no_prefix_reuse=True,

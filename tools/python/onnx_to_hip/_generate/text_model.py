@@ -51,15 +51,21 @@ class TextModel:
             )
 
     def start(self, **sizes: Any) -> None:  # noqa: ANN401
-        """Takes the fields of EngineOptions."""
-        export = self.export
-        length = min(sizes.pop("max_length", 0) or export.context_length, export.context_length)
-        options = EngineOptions(max_length=min(length, 2**62), **sizes)
+        """Takes the fields of EngineOptions. A max_length that is given must be met."""
+        export, asked = self.export, sizes.pop("max_length", 0)
+        if asked > export.context_length:
+            raise Error(
+                f"the max length is {asked}, expected at most the model's {export.context_length}"
+            )
+        options = EngineOptions(max_length=min(asked or export.context_length, 2**62), **sizes)
         self._model = Loader(export, self._options.weights_layout, self._context).load()
         try:
             self.engine = Engine(self._model, options, self.tokenizer.tokens())
         except Error as failure:
-            raise Error(f"{export.model}: cannot decode {counted(length)}: {failure}") from None
+            raise Error(f"{export.model}: cannot make room to decode: {failure}") from None
+        if (granted := self.engine.info.max_length) < asked:
+            self.close()
+            raise Error(f"the max length is {asked}, expected at most the {granted} that fit")
 
     def close(self) -> None:
         self.engine.close()

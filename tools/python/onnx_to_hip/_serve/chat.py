@@ -104,8 +104,15 @@ class ChatChoice(Choice):
             "finish_reason": self.finish_reason,
         }
 
-    def news(self) -> Json | None:
-        return self._taken("delta") if self._message or self.finish_reason else None
+    def news(self) -> list[Json]:
+        chunks: list[Json] = []
+        # The official client would count whatever else a first chunk holds twice.
+        if role := self._message.pop("role", None):
+            opening = {"delta": {"role": role, "content": ""}, "logprobs": None}
+            chunks.append({"index": self.index, **opening, "finish_reason": None})
+        if any(self._message.values()) or self.finish_reason:
+            chunks.append(self._taken("delta"))
+        return chunks
 
     def whole(self) -> Json:
         for call in self._message.get("tool_calls", ()):

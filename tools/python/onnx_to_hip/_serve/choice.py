@@ -55,8 +55,8 @@ class Choice(ABC):
     def _add(self, parts: Sequence[Part]) -> None: ...
 
     @abstractmethod
-    def news(self) -> Json | None:
-        """For a stream: what has come since the last call, if anything."""
+    def news(self) -> list[Json]:
+        """For a stream: the chunks of what has come since the last call."""
 
     @abstractmethod
     def whole(self) -> Json: ...

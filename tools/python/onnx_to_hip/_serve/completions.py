@@ -72,8 +72,8 @@ class TextChoice(Choice):
     def _add(self, parts: Sequence[Part]) -> None:
         self._text += "".join(part.text for part in parts)
 
-    def news(self) -> Json | None:
-        return self.whole() if self._has_begun and (self._text or self.finish_reason) else None
+    def news(self) -> list[Json]:
+        return [self.whole()] if self._has_begun and (self._text or self.finish_reason) else []
 
     def whole(self) -> Json:
         text, self._text = self._text, ""

@@ -106,7 +106,11 @@ class _Writer:
         elif prompt is not None:
             reasoning, calls = self._reasoning(prompt), self._calls()
         branches = filter(None, ("" if wanted.must_call else content, calls))
-        rules = [f"start: {reasoning} ({' | '.join(branches)})", f"TEXT: {self._text()}", r"GAP: /\n{1,2}/"]
+        rules = [
+            f"start: {reasoning} ({' | '.join(branches)})",
+            f"TEXT: {self._text()}",
+            r"GAP: /\n{1,2}/",
+        ]
         if wanted.schema is not None:
             rules.append(_json_rule("content", wanted.schema, True))
         for number, tool in enumerate(wanted.tools):

@@ -115,7 +115,7 @@ class Responder:
         try:
             async with aclosing(self._changes()) as changes:
                 async for changed in changes:
-                    news = filter(None, (choice.news() for choice in changed))
+                    news = (chunk for choice in changed for chunk in choice.news())
                     if text := "".join(_event(head | {"choices": [one]}) for one in news):
                         await send(text)
             last = (
