@@ -1,6 +1,7 @@
 // A decoder's step is its one-token call, with every packed token as a batch entry of its own. So
 // only the layers that look back have to change: they learn which tokens belong together.
 #include "StepRows.h"
+#include "TokenMixing.h"
 
 #include "Dialect/Onnx/Inference.h"
 #include "onnx-to-hip/Conversion/Decoders.h"
@@ -62,14 +63,6 @@ bool areLastPositions(Value positions, Value mask) {
          holdsOnly(map.getInputs()[1], subtracts ? 1 : -1);
 }
 
-/// The size along which a call combines elements, or null.
-Value combinedSize(Operation *op) {
-  return TypeSwitch<Operation *, Value>(op)
-      .Case<hip::AxisOp, hip::TopKOp, hip::GatherOp>([](auto call) { return call.getLength(); })
-      .Case([](hip::DenseOp call) { return call.getK(); })
-      .Default(Value());
-}
-
 class StepMaker {
 public:
   explicit StepMaker(func::FuncOp step)
@@ -83,6 +76,8 @@ public:
           chosenRows = isPaged ? inputNamed(step, "logits_indices") : nullptr;
     if (!isPaged && (!hasDynamicBatch(ids) || (positions && !hasDynamicBatch(positions))))
       return "its batch size is fixed";
+    if (Operation *op = isPaged ? nullptr : findLookAlongSequence(lastCarrier(), {ids, positions}))
+      return "'" + nodeName(op).str() + "' combines a sequence's tokens";
     outputs.push_back(outputNamed(step, "logits"));
     int64_t mostPositions = findMostPositions(positions);
 
@@ -104,7 +99,8 @@ public:
 
     if (std::string reason = packCarriers(); !reason.empty()) return reason;
     if (std::string reason = dropOldInputs(); !reason.empty()) return reason;
-    if (std::string reason = findMixedTokens(); !reason.empty()) return reason;
+    if (Operation *op = findMixedTokens(body, tokens, rows))
+      return "'" + nodeName(op).str() + "' combines the batch's entries";
     if (!chosenRows && failed(keepOnlyRows(lastCarrier(), tokens, rows)))
       return "its logits are not one row for each token";
     simplify(step);
@@ -314,17 +310,6 @@ private:
     for (auto dim : llvm::make_early_inc_range(body.getOps<tensor::DimOp>()))
       if (dim.getSource() == body.getArgument(0) && dim.getResult() != tokens)
         dim.replaceAllUsesWith(tokens);
-    return "";
-  }
-
-  /// One sequence must never see another's tokens.
-  std::string findMixedTokens() {
-    DenseSet<Value> byTokens = sizesThatFollow(body, tokens);
-    for (Operation &op : body) {
-      auto gather = dyn_cast<hip::GatherOp>(op);
-      if (byTokens.contains(combinedSize(&op)) && !(gather && gather.getIndices() == rows))
-        return "'" + nodeName(&op).str() + "' combines the batch's entries";
-    }
     return "";
   }
 

@@ -14,16 +14,6 @@ namespace {
 
 bool computesSize(Operation *op) { return isa<arith::ArithDialect>(op->getDialect()); }
 
-/// Those of its dynamic dimensions, where the op that makes it states them.
-std::optional<ValueRange> dynamicSizesOf(Value tensor) {
-  if (auto call = tensor.getDefiningOp<DestinationStyleOpInterface>())
-    tensor = call.getTiedOpOperand(cast<OpResult>(tensor))->get();
-  if (auto empty = tensor.getDefiningOp<tensor::EmptyOp>()) return empty.getDynamicSizes();
-  if (auto view = tensor.getDefiningOp<hip::ViewOp>()) return view.getSizes();
-  if (auto shortcut = tensor.getDefiningOp<hip::ShortcutOp>()) return shortcut.getSizes();
-  return std::nullopt;
-}
-
 class RowCut {
 public:
   RowCut(Block &block, Value tokens)
@@ -107,6 +97,15 @@ private:
 };
 
 } // namespace
+
+std::optional<ValueRange> dynamicSizesOf(Value tensor) {
+  if (auto call = tensor.getDefiningOp<DestinationStyleOpInterface>())
+    tensor = call.getTiedOpOperand(cast<OpResult>(tensor))->get();
+  if (auto empty = tensor.getDefiningOp<tensor::EmptyOp>()) return empty.getDynamicSizes();
+  if (auto view = tensor.getDefiningOp<hip::ViewOp>()) return view.getSizes();
+  if (auto shortcut = tensor.getDefiningOp<hip::ShortcutOp>()) return shortcut.getSizes();
+  return std::nullopt;
+}
 
 DenseSet<Value> sizesThatFollow(Block &block, ArrayRef<Value> sizes) {
   DenseSet<Value> found(sizes.begin(), sizes.end());

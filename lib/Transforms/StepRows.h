@@ -2,8 +2,12 @@
 #define ONNX_TO_HIP_LIB_TRANSFORMS_STEPROWS_H
 
 #include "mlir/IR/Block.h"
+#include "mlir/IR/ValueRange.h"
 
 namespace onnx_to_hip {
+
+/// Those of its dynamic dimensions, where the op that makes it states them.
+std::optional<mlir::ValueRange> dynamicSizesOf(mlir::Value tensor);
 
 /// The values that are computed from these by arithmetic on sizes, and these themselves.
 llvm::DenseSet<mlir::Value> sizesThatFollow(mlir::Block &block, llvm::ArrayRef<mlir::Value> sizes);

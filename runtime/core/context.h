@@ -13,6 +13,7 @@ struct rt_context {
   rt_faults faults;
   /* While set, operators check their arguments and reserve scratch, but enqueue nothing. */
   bool dry_run;
+  int64_t most_positions; /* Each attention with rotary tables lowers it to their length. */
   /* While set, a capture is libruntime's own, and pins no buffer: it is made anew after a growth.
    */
   bool recording;

@@ -13,8 +13,7 @@ typedef struct rt_answer {
   rt_request request; /* Only its numbers. */
   int64_t most_tokens;
   int64_t reused_tokens; /* -1 until it first runs. */
-  /* The first token whose logits have yet to be used. That is its last, unless it scores a prompt.
-   */
+  /* The first token whose logits are still to be used: its last, unless it scores a prompt. */
   int64_t next_row;
   int64_t *end_tokens;
   uint32_t *allowed;

@@ -112,10 +112,11 @@ void rt_reuse_prefix(rt_cache *cache, rt_sequence *sequence, int64_t most_tokens
   extend_keys(cache, sequence);
   int64_t seen;
   const int64_t end = find_prefix(cache, sequence, most_tokens / RT_PAGE_TOKENS, &seen);
-  sequence->checkpoints[0] = seen * RT_PAGE_TOKENS;
-  sequence->checkpoints[1] =
+  sequence->checkpoints[0] = sequence->computed = end * RT_PAGE_TOKENS;
+  sequence->checkpoints[1] = seen * RT_PAGE_TOKENS;
+  sequence->checkpoints[2] =
       (sequence->length - UNSETTLED_TOKENS) / RT_PAGE_TOKENS * RT_PAGE_TOKENS;
-  sequence->computed = end * RT_PAGE_TOKENS;
+  sequence->latest_snapshot = 0;
   if (end) sequence->state = hold_kept(&cache->states, sequence->keys[end - 1]);
   for (int32_t group = 0; group < cache->layout->group_count; group++) {
     sequence->groups[group].first = first_page_seen(cache, group, sequence->computed);
@@ -171,10 +172,25 @@ static void release_state(rt_cache *cache, int32_t *state, bool is_worth_keeping
   *state = RT_NO_BLOCK;
 }
 
+static void rank_snapshot(rt_cache *cache, const rt_sequence *sequence, int64_t pages,
+                          bool is_worth_keeping) {
+  int32_t state = pages ? hold_kept(&cache->states, sequence->keys[pages - 1]) : RT_NO_BLOCK;
+  release_state(cache, &state, is_worth_keeping);
+}
+
+/* A state at a page's end stays as a snapshot, in place of the one before. */
+static void leave_state(rt_cache *cache, rt_sequence *sequence) {
+  release_state(cache, &sequence->state, true);
+  if (!sequence->keys || sequence->computed % RT_PAGE_TOKENS) return;
+  rank_snapshot(cache, sequence, sequence->latest_snapshot, false);
+  sequence->latest_snapshot = sequence->computed / RT_PAGE_TOKENS;
+  for (int32_t i = 0; i < RT_CHECKPOINTS; i++)
+    if (sequence->computed == sequence->checkpoints[i]) sequence->latest_snapshot = 0;
+}
+
 void rt_commit_pass(rt_cache *cache, rt_sequence *sequence, int64_t count) {
+  leave_state(cache, sequence);
   const int64_t before = sequence->computed, after = sequence->computed += count;
-  release_state(cache, &sequence->state,
-                before == sequence->checkpoints[0] || before == sequence->checkpoints[1]);
   sequence->state = sequence->next_state;
   sequence->next_state = RT_NO_BLOCK;
   if (cache->room->reuses_prefixes) extend_keys(cache, sequence);
@@ -201,11 +217,7 @@ static void release_pages_from(rt_cache *cache, rt_sequence *sequence, int64_t f
 }
 
 void rt_release_sequence(rt_cache *cache, rt_sequence *sequence) {
-  const int64_t whole_pages = sequence->computed / RT_PAGE_TOKENS;
-  if (sequence->keys && whole_pages) {
-    int32_t latest = hold_kept(&cache->states, sequence->keys[whole_pages - 1]);
-    release_state(cache, &latest, true);
-  }
+  if (sequence->keys) rank_snapshot(cache, sequence, sequence->computed / RT_PAGE_TOKENS, true);
   release_state(cache, &sequence->state, true);
   release_state(cache, &sequence->next_state, false);
   release_pages_from(cache, sequence, 0);

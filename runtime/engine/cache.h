@@ -9,7 +9,7 @@
 #include "blocks.h"
 #include "room.h"
 
-enum { RT_CHECKPOINTS = 2, RT_SECRET_BYTES = 192 };
+enum { RT_CHECKPOINTS = 3, RT_SECRET_BYTES = 192 };
 
 typedef struct rt_sequence {
   int32_t *tokens;
@@ -23,8 +23,10 @@ typedef struct rt_sequence {
   int32_t state, next_state; /* The second is held from reserving a pass until its end. */
   rt_prefix_key *keys;       /* For each whole page. */
   int64_t key_count;
-  /* Where it parts from an earlier sequence, and where a next turn may part from its prompt. */
+  /* Where it starts, where it parts from an earlier one, and where a next turn may part from it. */
   int64_t checkpoints[RT_CHECKPOINTS];
+  int64_t
+      latest_snapshot; /* In pages, or 0. It only matters if the sequence ends before another. */
 } rt_sequence;
 
 typedef struct rt_cache {

@@ -96,6 +96,9 @@ static rt_status set_up(rt_engine *engine, rt_model *model, const rt_engine_opti
   RT_TRY(rt_begin_machinery(own, model));
   own->room = wanted_room(own, &options);
   RT_TRY(rt_open_runner(&own->runner, &own->layout, &own->room));
+  own->layout.most_positions =
+      rt_min(own->layout.most_positions, own->layout.model->most_positions);
+  own->room = wanted_room(own, &options);
   RT_TRY(rt_prepare_largest_pass(&own->runner));
   RT_TRY(allocate_cache(own, model, &options));
   RT_TRY(rt_finish_machinery(own));

@@ -1,6 +1,5 @@
 /* Feeds a decoder as it was exported, one sequence at a time. Each past and its present are that
- * sequence's one page, and a mask as wide as the page tells the program how much of it is in use.
- */
+ * sequence's one page, and a mask as wide as the page says how much of it is in use. */
 #include "base/arithmetic.h"
 #include "base/types.h"
 #include "runner.h"

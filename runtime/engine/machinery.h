@@ -1,5 +1,4 @@
-/* What an engine and a decoder are both made of. Its parts point at each other, so it never moves.
- */
+/* What engines and decoders are made of. Its parts point at each other, so it never moves. */
 #ifndef RUNTIME_ENGINE_MACHINERY_H
 #define RUNTIME_ENGINE_MACHINERY_H
 

@@ -3,7 +3,7 @@
 #include "base/arithmetic.h"
 
 /* The host's memory has other users, and a CPU is too slow for what more would hold. */
-#define HOST_BUDGET (UINT64_C(1) << 30)
+#define HOST_BUDGET (INT64_C(1) << 30)
 /* The rest is for the driver, a desktop, and working memory that has yet to grow. */
 #define SHARE_OF_A_CARD 0.85
 
@@ -29,7 +29,7 @@ void rt_lay_out_room(const rt_layout *layout, rt_room *room) {
   room->page_tokens = layout->is_packed ? RT_PAGE_TOKENS : room->max_length;
   /* A pass reads one state and writes another. Any more are snapshots of prefixes. */
   const int64_t written = layout->is_packed ? rt_min(room->sequences, room->pass_tokens) : 1;
-  const int64_t snapshots = room->reuses_prefixes ? room->sequences / 2 + 4 : 0;
+  const int64_t snapshots = room->reuses_prefixes ? room->sequences + 4 : 0;
   room->states = layout->has_states ? room->sequences + written + snapshots : 0;
   room->bytes = add_product(0, room->states, layout->state_bytes);
   for (int32_t group = 0; group < layout->group_count; group++) {
@@ -84,8 +84,10 @@ uint64_t rt_cache_budget(const rt_model *model) {
     used += (double)running->slots[i].buffer.bytes;
   for (int32_t i = 0; i < running->program->output_count; i++)
     used += (double)running->output_storage[i].buffer.bytes;
-  /* A model that nearly fills its card gets half of what is left. An APU shares the host's. */
   const double left = (double)card->memory_bytes - used;
+  /* An APU shares the host's memory, and may report only the part that is set aside for it. */
+  if (left <= 0 || card->integrated) return (uint64_t)rt_max((int64_t)left / 2, HOST_BUDGET);
+  /* A model that nearly fills its card gets half of what is left. */
   const double share = left - (1 - SHARE_OF_A_CARD) * (double)card->memory_bytes;
-  return left < 0 ? 0 : (uint64_t)(card->integrated || share < left / 2 ? left / 2 : share);
+  return (uint64_t)(share < left / 2 ? left / 2 : share);
 }

@@ -130,10 +130,10 @@ rt_status rt_allocate_pools(rt_runner *runner) {
   rt_context *context = runner->context;
   const rt_room *room = runner->room;
   free_pools(runner);
-  uint64_t feed_bytes, largest_state = 0;
-  RT_TRY(shape_inputs(runner, largest_shape(room), &feed_bytes));
-  RT_TRY(rt_device_alloc(context, feed_bytes, (void **)&runner->feed));
-  if (!(runner->host_feed = calloc(feed_bytes + 1, 1)))
+  uint64_t largest_state = 0;
+  RT_TRY(shape_inputs(runner, largest_shape(room), &runner->feed_bytes));
+  RT_TRY(rt_device_alloc(context, runner->feed_bytes, (void **)&runner->feed));
+  if (!(runner->host_feed = calloc(runner->feed_bytes + 1, 1)))
     return rt_out_of_host_memory(&context->error);
   for (int32_t i = 0; i < program_of(runner)->input_count; i++) {
     const rt_input_layout *own = &runner->layout->inputs[i];
@@ -183,7 +183,15 @@ static void give_up_graphs(rt_runner *runner, const rt_error *earlier) {
   runner->context->error = *earlier;
 }
 
-static rt_status run_program(void *model) { return rt_make_pass(model); }
+static rt_status run_program(void *argument) {
+  const rt_runner *runner = argument;
+  rt_device *device = runner->context->device;
+  device->fed = (uintptr_t)runner->feed;
+  device->fed_end = device->fed + runner->feed_bytes;
+  const rt_status status = rt_make_pass(runner->layout->model);
+  device->fed_end = 0;
+  return status;
+}
 
 static void record(rt_runner *runner, rt_graph_key key, const void *logits) {
   rt_context *context = runner->context;
@@ -195,8 +203,8 @@ static void record(rt_runner *runner, rt_graph_key key, const void *logits) {
   runner->graphs[index].key = key;
   runner->graphs[index].logits = logits;
   context->recording = true;
-  const rt_status status = context->backend->record(
-      context->device, run_program, runner->layout->model, &runner->graphs[index].graph);
+  const rt_status status =
+      context->backend->record(context->device, run_program, runner, &runner->graphs[index].graph);
   context->recording = false;
   if (status != RT_OK) give_up_graphs(runner, &earlier);
 }
@@ -238,7 +246,7 @@ rt_status rt_enqueue_pass(rt_runner *runner, const rt_pass *pass, const void **l
       layout->is_packed || layout->only_last_logits ? 0 : pass->tokens - pass->rows;
   *logits = (char *)layout->model->outputs[layout->logits].data +
             rt_bytes_of(runner->logit_type, skipped * runner->vocabulary);
-  RT_TRY(rt_make_pass(layout->model));
+  RT_TRY(run_program(runner));
   record(runner, key, *logits);
   return RT_OK;
 }

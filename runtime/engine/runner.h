@@ -40,6 +40,7 @@ typedef struct rt_runner {
   char **pools; /* For each input that is pages or states. */
   /* All other inputs, side by side, so that one copy brings them. */
   char *feed, *host_feed;
+  uint64_t feed_bytes;
   int64_t mask_ones; /* In an unpacked program's mask, or -1 before the first pass. */
   void *zeros;       /* As many as its largest state has. */
 
@@ -71,8 +72,7 @@ typedef struct rt_pass_shape {
 
 /* What differs between a packed program and one that is not. */
 typedef struct rt_feeder {
-  /* Gives an input that is neither pages nor states its shape, or one of those its dynamic sizes.
-   */
+  /* Gives an input its dynamic sizes. */
   void (*shape)(const rt_runner *runner, rt_pass_shape shape, int32_t index, rt_tensor *input);
   /* Uploads the inputs, whose shapes and places in the feed are set, and points the others. */
   rt_status (*feed)(rt_runner *runner, const rt_pass *pass, rt_graph_key *key);

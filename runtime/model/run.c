@@ -3,6 +3,7 @@
 
 #include "base/sized_struct.h"
 #include "core/checks.h"
+#include "onnx-to-hip/limits.h"
 #include "state.h"
 #include "tensors.h"
 
@@ -81,7 +82,9 @@ static rt_status make_dry_pass(rt_model *model) {
   for (int32_t i = 0; i < program->buffer_count; i++) model->slots[i].needed = 0;
   for (int32_t i = 0; i < program->output_count; i++) model->outputs[i].type = RT_TYPE_NONE;
   context->dry_run = true;
+  context->most_positions = RT_MAX_SEQUENCE;
   const rt_status status = rt_make_pass(model);
+  model->most_positions = context->most_positions;
   context->dry_run = false;
   RT_TRY(status);
   for (int32_t i = 0; i < program->output_count; i++)

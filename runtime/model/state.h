@@ -27,8 +27,9 @@ struct rt_model {
   rt_tensor *inputs, *outputs;
   rt_storage *input_storage, *output_storage, *slots;
   uintptr_t *sorted_constants;
-  rt_hint *hints; /* One for each input. */
-  bool planned;   /* A dry pass has accepted the inputs' shapes. */
+  rt_hint *hints;         /* One for each input. */
+  int64_t most_positions; /* As the last dry pass found them. */
+  bool planned;           /* A dry pass has accepted the inputs' shapes. */
 };
 
 /* Stands for every tensor in a dry pass, and for an empty one in any pass. Nothing reads it. */

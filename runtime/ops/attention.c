@@ -209,6 +209,8 @@ rt_status rt_enqueue_attention(rt_context *context, rt_attention_args *args) {
   place_cache(args);
   RT_TRY(check_attention(&context->error, args));
   if (!args->cosines) args->rotary_positions = args->rotary_width = 0;
+  if (args->cosines)
+    context->most_positions = rt_min(context->most_positions, args->rotary_positions);
   if (args->window > RT_MAX_SEQUENCE) args->window = 0;
   if (args->scale == 0) args->scale = 1 / sqrtf((float)args->head_size);
 

@@ -85,7 +85,8 @@ RT_PORTABLE int64_t rt_cache_row(const rt_attention_job *job, int64_t sequence, 
                                  int32_t position) {
   const rt_attention_args *args = &job->args;
   if (!args->starts) return (sequence * args->kv_heads + kv_head) * job->cache_length + position;
-  return rt_place_in_page(job, *rt_page_entry(job, sequence, position), position) * args->kv_heads +
+  return rt_place_in_page(job, loadListed(rt_page_entry(job, sequence, position)), position) *
+             args->kv_heads +
          kv_head;
 }
 

@@ -39,16 +39,14 @@ enum {
 
   RT_DRAW_THREADS = 512,
 
-  RT_WAVE_ROWS = 16,
-  RT_WAVE_KEYS = 32,
-  RT_ATTENTION_ROWS = RT_SLAB_WAVES * RT_WAVE_ROWS,
+  RT_ATTENTION_ROWS = RT_SLAB_WAVES * 16,
   RT_ATTENTION_KEYS = 64,
   RT_MOST_TILED_HEAD = 128,
 };
 
 /* A tile of keys, and one of values transposed. A unit of padding spreads rows over the banks. */
-#define RT_ATTENTION_LDS_BYTES(head, keys) ((keys) * ((head) * 2 + 16) + (head) * ((keys) * 2 + 16))
-#define RT_TILE_LDS_BYTES(head) RT_ATTENTION_LDS_BYTES(head, RT_ATTENTION_KEYS)
+#define RT_ATTENTION_LDS_BYTES(head)                                                               \
+  (RT_ATTENTION_KEYS * ((head) * 2 + 16) + (head) * (RT_ATTENTION_KEYS * 2 + 16))
 
 typedef struct rt_few_map_launch {
   rt_map_job job;
@@ -73,15 +71,12 @@ typedef struct rt_attention_launch {
   float *log_sums;   /* and the base-2 logarithm of its sum: [rows, splits]. */
   int64_t row_tiles; /* Of one key head, in all sequences. */
   int32_t splits;
-  int32_t key_waves; /* Those that share the keys of a tile of few rows, or 0 to take none apart. */
-  int32_t group;     /* The query heads of one key head. */
-  int32_t
-      cache_rows; /* The positions that appending visits in each head's cache, or in all pages. */
+  int32_t group;      /* The query heads of one key head. */
+  int32_t cache_rows; /* The positions that appending visits in a head's cache, or in all pages. */
   int32_t head_lane_bits;       /* Two to this power of lanes append one head. */
   int64_t items, copying_waves; /* The heads to append, and the waves that those fill. */
-  /* Tiles of keys start at multiples of their size, so that sums do not depend on the other rows.
-   */
-  bool aligns_keys;
+  bool aligns_keys;       /* Tiles start at multiples of their size, whatever the other rows are. */
+  bool has_settled_lists; /* No kernel writes them, so they may be read at any time. */
 } rt_attention_launch;
 
 /* What a scan needs of one head's chunk. kernels/recurrent/chunks.h has the formulas. */
@@ -144,12 +139,12 @@ typedef struct rt_portable_job { // NOLINT(bugprone-tagged-union-member-count): 
   X(append, rt_attention_launch, RT_OP_THREADS, 16, 0, true)                                       \
   X(append_units, rt_attention_launch, RT_OP_THREADS, 16, 0, true)                                 \
   X(attend_general, rt_attention_launch, RT_OP_THREADS, 16, 0, false)                              \
-  X(attend_64, rt_attention_launch, RT_OP_THREADS, 12, RT_TILE_LDS_BYTES(64), true)                \
-  X(attend_64_bf16, rt_attention_launch, RT_OP_THREADS, 12, RT_TILE_LDS_BYTES(64), true)           \
-  X(attend_128, rt_attention_launch, RT_OP_THREADS, 9, RT_TILE_LDS_BYTES(128), true)               \
-  X(attend_128_bf16, rt_attention_launch, RT_OP_THREADS, 9, RT_TILE_LDS_BYTES(128), true)          \
-  X(attend_any, rt_attention_launch, RT_OP_THREADS, 8, RT_TILE_LDS_BYTES(128), true)               \
-  X(attend_any_bf16, rt_attention_launch, RT_OP_THREADS, 8, RT_TILE_LDS_BYTES(128), true)          \
+  X(attend_64, rt_attention_launch, RT_OP_THREADS, 12, RT_ATTENTION_LDS_BYTES(64), true)           \
+  X(attend_64_bf16, rt_attention_launch, RT_OP_THREADS, 12, RT_ATTENTION_LDS_BYTES(64), true)      \
+  X(attend_128, rt_attention_launch, RT_OP_THREADS, 9, RT_ATTENTION_LDS_BYTES(128), true)          \
+  X(attend_128_bf16, rt_attention_launch, RT_OP_THREADS, 9, RT_ATTENTION_LDS_BYTES(128), true)     \
+  X(attend_any, rt_attention_launch, RT_OP_THREADS, 8, RT_ATTENTION_LDS_BYTES(128), true)          \
+  X(attend_any_bf16, rt_attention_launch, RT_OP_THREADS, 8, RT_ATTENTION_LDS_BYTES(128), true)     \
   X(merge, rt_attention_launch, RT_OP_THREADS, 16, 0, true)
 
 /* A kernel's argument is its job and the size of its grid. */

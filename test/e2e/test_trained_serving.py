@@ -61,6 +61,32 @@ def test_a_tool_call_and_its_result(server):
     assert answer.usage.prompt_tokens_details.cached_tokens > answer.usage.prompt_tokens / 2
 
 
+def test_calls_under_default_settings_are_well_formed(server):
+    parameters = {
+        "type": "object",
+        "properties": {"city": {"type": "string"}},
+        "required": ["city"],
+    }
+    function = {"name": "get_weather", "description": "Get the weather", "parameters": parameters}
+    for city in ("Paris", "Berlin", "Tokyo", "Lima"):
+        messages = [{"role": "user", "content": f"What is the weather in {city}?"}]
+        answer = server.chat(
+            messages, tools=[{"type": "function", "function": function}], max_tokens=40
+        )
+        [call] = answer.choices[0].message.tool_calls
+        assert json.loads(call.function.arguments) == {"city": city}
+
+
+def test_a_grammar_leaves_the_model_its_own_layout(server):
+    question = "Reply in JSON with the keys city and country: the capital of France"
+    answer = server.chat(
+        [{"role": "user", "content": question}],
+        max_tokens=40,
+        response_format={"type": "json_object"},
+    )
+    assert json.loads(answer.choices[0].message.content) == {"city": "Paris", "country": "France"}
+
+
 def test_structured_output(server):
     def parsed(question, **options):
         messages = [{"role": "user", "content": question}]

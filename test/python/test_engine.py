@@ -4,6 +4,7 @@ from collections import defaultdict
 from contextlib import closing
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -151,6 +152,7 @@ def test_a_next_turn_reuses_the_last_one(model, rng):
             assert bits([events]) == alone(model, [request])
             return events[0].reused_tokens
 
+        run_all(engine, conversations(rng, 40))  # So that no state is empty any more.
         [events] = run_all(engine, [first])
         assert reused([*first.prompt, *(event.token for event in events), 1, 2]) == 6 * PAGE
         # A template drops the answer's reasoning, and rewrites the prompt's last tokens.
@@ -171,6 +173,14 @@ def test_answers_flow_while_a_long_prompt_comes_in(model):
             steps.append([event.sequence for event in engine.step()])
     assert len(steps) == 200 // (32 // 4)
     assert all(short in sequences for sequences in steps)
+
+
+def test_a_model_of_the_first_release_ends_at_its_last_position():
+    path = Path(__file__).parents[1] / "support/released/format-1/decoder/model.so"
+    with onnx_to_hip.load(path, backend="cpu") as model, opened(model) as engine:
+        assert [
+            len(events) for events in run_all(engine, [Request([1, 2, 3]), Request([1], 2)])
+        ] == [29, 2]
 
 
 def test_a_windowed_layer_keeps_only_its_window(tmp_path):

@@ -186,6 +186,11 @@ def test_ctrl_c_ends_only_the_answer(generate, chat):
         assert process.stdout.read(1) == "x"
         process.send_signal(signal.SIGINT)
         assert set(process.stdout.readline()) <= {"x", "\n"}
+    said = ""
+    while said.count("> ") < 3:
+        said += process.stderr.read(1)
+    assert said.count("stopped at Ctrl-C") == 2
+    process.send_signal(signal.SIGINT)
+    assert process.stderr.read(3) == "\n> "
     type_in("\x04")
-    assert process.stderr.read().count("stopped at Ctrl-C") == 2
     assert process.wait() == 0

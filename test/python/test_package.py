@@ -341,7 +341,8 @@ def test_a_forked_child_must_load_its_own_model(echo):
 
 
 def test_structs_match_the_headers(tmp_path):
-    api, lines = onnx_to_hip._c_api, ["#include <onnx-to-hip/decoder.h>", "#include <stddef.h>"]
+    headers = ("onnx-to-hip/decoder.h", "onnx-to-hip/engine.h", "stddef.h")
+    api, lines = onnx_to_hip._c_api, [f"#include <{header}>" for header in headers]
     for struct in [*Structure.__subclasses__(), *api.Sized.__subclasses__()]:
         if struct.__module__ == api.__name__ and struct is not api.Sized:
             name = "rt" + "".join(f"_{c.lower()}" if c.isupper() else c for c in struct.__name__)

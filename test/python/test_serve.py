@@ -167,12 +167,31 @@ def test_a_random_model_follows_a_schema(server):
         "additionalProperties": False,
     }
     form = {"type": "json_schema", "json_schema": {"name": "paint", "schema": schema}}
-    answer = server.chat(response_format=form, temperature=2, n=16, seed=0, max_tokens=99)
+    answer = server.chat(response_format=form, temperature=2, n=16, seed=0, max_tokens=300)
     found = [json.loads(choice.message.content) for choice in answer.choices]
     assert {choice.finish_reason for choice in answer.choices} == {"stop"}
     assert set(colors) >= {one["color"] for one in found} > {"grün"}
     assert {size for one in found for size in one["sizes"]} <= set(range(5, 100))
     assert content(server.chat(response_format={"type": "json_object"})).startswith("{")
+
+
+def test_the_deepest_schema(server):
+    def chain(length):
+        links = {f"d{i}": {"$ref": f"#/$defs/d{i + 1}"} for i in range(length)}
+        return {"$defs": links | {f"d{length}": {"const": 7}}, "$ref": "#/$defs/d0"}
+
+    assert content(server.chat(**_schema(chain(9_997)))) == "7"
+    with pytest.raises(openai.BadRequestError, match="up to 10000 objects"):
+        server.chat(**_schema(chain(9_998)))
+
+
+def test_labels_change_no_answer(server):
+    part = {"type": "text", "text": "Hi", "cache_control": {"type": "ephemeral"}}
+    labels = {"user": "me", "metadata": {"a": "b"}, "prompt_cache_retention": "in_memory"}
+    labelled = server.chat(
+        [{"role": "user", "content": [part]}], extra_body=labels, reasoning_effort="none"
+    )
+    assert content(labelled) == content(server.chat())
 
 
 def test_models_and_health(server):
@@ -247,6 +266,7 @@ def _schema(schema):
         ({"logit_bias": {"384": 1}}, "token ids below 384"),
         ({"logit_bias": {"3": 101}}, "from -100 to 100"),
         (_schema({"type": "array", "uniqueItems": True}), "uniqueItems"),
+        (_schema({"type": "string", "pattern": "(?=a)"}), "look-around"),
         (_schema({"$ref": "other.json"}), "cannot be enforced"),
         (_schema({"type": "integer", "minimum": 2, "maximum": 1}), "cannot be enforced"),
         ({"prompt": "Hi", "suffix": "!"}, "suffix is"),

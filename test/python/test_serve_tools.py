@@ -3,6 +3,7 @@
 import json
 from contextlib import ExitStack
 
+import openai
 import pytest
 
 from generate_runner import generate, original_export
@@ -133,6 +134,7 @@ def test_calls(start, family):
     server.says(call)
     assert answers(server, tools=TOOLS) == (None, "", [("weather", ARGUMENTS)], "tool_calls")
     assert server.prompt().startswith("weather,tide")
+    assert server.chat(tools=TOOLS, max_tokens=300, logprobs=True).choices[0].logprobs.content == []
 
 
 @each_family
@@ -157,7 +159,7 @@ def test_text_and_several_calls(start):
 
 
 def test_what_is_no_call_stays_content(start):
-    server = start(TAGS, "<tool_call>")
+    server = start(TAGS, "<function=")
     server.says("<tool_call>{broken</tool_call>")
     assert answers(server, tools=TOOLS) == (None, "{broken", [], "stop")
     server.says("<tool", f"_call>{CALL}")
@@ -165,6 +167,18 @@ def test_what_is_no_call_stays_content(start):
     server.says(call := FAMILIES["qwen3"][2])
     assert answers(server, tools=TOOLS, tool_choice="none") == (None, call, [], "stop")
     assert "weather" not in server.prompt()
+
+
+def test_a_schema_binds_only_as_far_as_it_was_asked_to(start):
+    server, turned = start(TAGS, "<tool_call>"), {"days": 9, "city": "Rome"}
+    server.says(f"<tool_call>\n{json.dumps({'name': 'tide', 'arguments': turned})}\n</tool_call>")
+    assert answers(server, tools=TOOLS)[2] == [("tide", turned)]
+    parameters = {"properties": {"city": {"type": "string", "pattern": "(?=R)"}}}
+    tool = {"type": "function", "function": {"name": "tide", "parameters": parameters}}
+    assert answers(server, tools=[tool], tool_choice="required")[2] == [("tide", turned)]
+    tool["function"]["strict"] = True
+    with pytest.raises(openai.BadRequestError, match="look-around"):
+        server.chat(tools=[tool])
 
 
 def test_a_call_and_its_result_go_back_to_the_model(start):

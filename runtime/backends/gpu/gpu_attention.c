@@ -3,6 +3,8 @@
 #include "base/types.h"
 #include "gpu.h"
 
+#include <stdlib.h>
+#define K(n, d) (getenv(n) ? atoi(getenv(n)) : (d))
 enum { WORKGROUPS_PER_UNIT = 3, MOST_SPLITS = 64, ALIGNMENT = 256, PAIR_OF_UNITS = 2 * RT_RUN };
 /* One long sequence among short ones is split too, while the splits' results stay this few. */
 enum { LONG_SPLIT_KEYS = 4096, MOST_PARTIAL_FLOATS = 1 << 24 };
@@ -26,25 +28,6 @@ static int64_t value_slices(const rt_attention_args *args) {
   return rt_ceil_div(args->value_size, RT_MOST_TILED_HEAD);
 }
 
-/* The head size of the kernel for plain causal attention, or 0 if that cannot take it. */
-static int32_t causal_head(const rt_attention_args *args) {
-  const int64_t widest = rt_max(args->head_size, args->value_size);
-  const bool is_causal = !args->bias && !args->lookahead && !args->key_counts &&
-                         (args->last_positions || args->starts || !args->extra_keys);
-  return !is_causal || widest > RT_MOST_TILED_HEAD ? 0 : widest <= 64 ? 64 : RT_MOST_TILED_HEAD;
-}
-
-/* As many as leave room in LDS for other workgroups, if a sequence may have only few rows. */
-static int32_t key_waves_of(const rt_gpu *gpu, const rt_attention_args *args) {
-  const int64_t head = causal_head(args),
-                shortest = args->starts && args->batch > 1 ? 1 : args->length;
-  if (!head || gpu->device.batch_invariant ||
-      shortest * (args->heads / args->kv_heads) > RT_WAVE_ROWS)
-    return 0;
-  const int64_t waves = gpu->lds_bytes * 5 / 8 / RT_ATTENTION_LDS_BYTES(head, RT_WAVE_KEYS);
-  return (int32_t)rt_min(waves, RT_SLAB_WAVES);
-}
-
 /* Goes by the room in the cache, not by what it holds, so that a graph stays valid as it fills. */
 static int32_t splits_of(const rt_gpu *gpu, const rt_attention_job *job) {
   const rt_attention_args *args = &job->args;
@@ -52,14 +35,13 @@ static int32_t splits_of(const rt_gpu *gpu, const rt_attention_job *job) {
   const int64_t total = job->cache_length;
   const int64_t keys =
       args->window ? rt_min(total, args->window + args->lookahead + args->length - 1) : total;
-  const int64_t at_once =
-      rt_max(RT_ATTENTION_KEYS, (int64_t)key_waves_of(gpu, args) * RT_WAVE_KEYS);
-  int64_t room = (int64_t)WORKGROUPS_PER_UNIT * gpu->compute_units /
+  int64_t room = (int64_t)K("WPU", WORKGROUPS_PER_UNIT) * gpu->compute_units /
                  (row_tiles(args) * args->kv_heads * value_slices(args));
   if (args->starts && args->batch > 1)
     room = rt_max(room, rt_min(keys / LONG_SPLIT_KEYS,
                                MOST_PARTIAL_FLOATS / (row_count(args) * args->value_size)));
-  return (int32_t)rt_max(1, rt_min(rt_min(room, MOST_SPLITS), rt_ceil_div(keys, at_once)));
+  return (int32_t)rt_max(1,
+                         rt_min(rt_min(room, MOST_SPLITS), rt_ceil_div(keys, RT_ATTENTION_KEYS)));
 }
 
 static int64_t query_bytes(const rt_attention_args *args) {
@@ -77,16 +59,14 @@ static rt_status attend_in_tiles(rt_device *device, const rt_attention_launch *l
   const rt_attention_args *args = &launch->job.args;
   const int64_t groups = launch->row_tiles * args->kv_heads * launch->splits * value_slices(args);
   const int32_t threads = RT_SLAB_WAVES * ((const rt_gpu *)device)->lanes;
-  const int32_t head = causal_head(args);
-  const bool is_bfloat16 = args->type == RT_TYPE_BFLOAT16;
-  if (!head) return RT_LAUNCH_HALF_OP(device, args->type, attend_any, launch, groups, threads);
-  const int32_t kernel = head == 64 ? (is_bfloat16 ? RT_OP_attend_64_bf16 : RT_OP_attend_64)
-                                    : (is_bfloat16 ? RT_OP_attend_128_bf16 : RT_OP_attend_128);
-  const int32_t lds_bytes =
-      (int32_t)rt_max(RT_TILE_LDS_BYTES(head),
-                      (int64_t)launch->key_waves * RT_ATTENTION_LDS_BYTES(head, RT_WAVE_KEYS));
-  return rt_gpu_launch((const rt_gpu *)device, kernel, RT_OP_GROUPS(groups), 1, threads, lds_bytes,
-                       &(rt_attend_64_call){*launch, {RT_OP_GROUPS(groups), threads}});
+  const int64_t widest = rt_max(args->head_size, args->value_size);
+  const bool is_causal = !args->bias && !args->lookahead && !args->key_counts &&
+                         (args->last_positions || args->starts || !args->extra_keys);
+  if (!is_causal || widest > RT_MOST_TILED_HEAD)
+    return RT_LAUNCH_HALF_OP(device, args->type, attend_any, launch, groups, threads);
+  if (widest <= 64)
+    return RT_LAUNCH_HALF_OP(device, args->type, attend_64, launch, groups, threads);
+  return RT_LAUNCH_HALF_OP(device, args->type, attend_128, launch, groups, threads);
 }
 
 static bool appends_in_units(const rt_attention_job *job) {
@@ -97,6 +77,11 @@ static bool appends_in_units(const rt_attention_job *job) {
       (uintptr_t)args->present_value | (uintptr_t)args->cosines | (uintptr_t)args->sines;
   return has_tiled_shape(args) && args->rotary_width % PAIR_OF_UNITS == 0 &&
          addresses % RT_UNIT_BYTES == 0;
+}
+
+static bool has_settled_lists(const rt_device *device, const rt_attention_args *args) {
+  return args->starts && !args->key_places && rt_is_settled(device, args->starts) &&
+         rt_is_settled(device, args->past_lengths) && rt_is_settled(device, args->page_table);
 }
 
 static rt_status append(rt_device *device, rt_attention_launch *launch) {
@@ -125,7 +110,7 @@ rt_status rt_gpu_attention(rt_device *device, const rt_attention_job *job) {
                                 .partial = (float *)((char *)job->workspace + query_bytes(args)),
                                 .row_tiles = row_tiles(args),
                                 .aligns_keys = device->batch_invariant,
-                                .key_waves = key_waves_of(gpu, args),
+                                .has_settled_lists = has_settled_lists(device, args),
                                 .splits = splits_of(gpu, job),
                                 .group = (int32_t)(args->heads / args->kv_heads),
                                 .cache_rows = in_place ? job->new_keys : job->cache_length};

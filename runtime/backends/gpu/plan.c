@@ -60,8 +60,7 @@ static int32_t tuned_row(const rt_device *device, const rt_problem *problem) {
   return row;
 }
 
-/* One matrix has few tiles, each with all of k to go through, so smaller ones may fill the device.
- */
+/* One matrix has few tiles, each with all of k to go through, so smaller ones may fill a GPU. */
 static int32_t filling_row(const rt_gpu *gpu, const rt_problem *problem, int32_t chosen) {
   const rt_matrix *matrix = problem->matrices[0];
   const rt_matmul_kernel *kernels = gpu->device.family->kernels;

@@ -109,6 +109,7 @@ RT_DEVICE void merge(const rt_attention_launch &launch, const Grid &grid) {
     const Elements output = row.output(args);
     const float *logits = launch.log_sums + index * launch.splits,
                 *values = launch.partial + index * launch.splits * size + least(element, size - 1);
+    warmSink(args, row.head);
     takeTurn();
     RunningSoftmax softmax;
     float sum = 0;

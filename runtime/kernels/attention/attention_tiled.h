@@ -9,37 +9,28 @@
 /* A head that is smaller than kHead is padded: queries with zeros, the others with their last unit.
  *
  * With kAny it takes a bias, keys ahead, and larger heads. It then goes through a key in chunks of
- * kHead, and a workgroup takes just one such slice of the values.
- *
- * With kFew there are rows for only one wave, as in decoding. Several waves then take them all,
- * each with other keys and its own part of LDS, and in the end the first one sums up. */
-template <int kHead, class Half, bool kAny, bool kFew>
+ * kHead, and a workgroup takes just one such slice of the values. */
+template <int kHead, class Half, bool kAny>
 class Attention {
 public:
   RT_DEVICE void run(const rt_attention_launch &launch, const rt_piece &rows, int kvHead, int slice,
                      int split) {
     Attention wave(launch, rows, kvHead, slice);
     wave.attend(split);
-    if (kFew) wave.sumUpWaves();
-    if (!kFew || arch::wave() == 0) wave.store(split);
+    wave.store(split);
   }
 
 private:
   using Slab = arch::Slab;
-  static constexpr int kRows = RT_ATTENTION_ROWS, kSide = 32,
-                       kKeys = kFew ? RT_WAVE_KEYS : RT_ATTENTION_KEYS;
+  static constexpr int kRows = RT_ATTENTION_ROWS, kKeys = RT_ATTENTION_KEYS, kSide = 32;
   static constexpr int kOwn = Slab::kOwnRows, kHeld = Slab::kRuns * RT_RUN;
   static constexpr int kHeadSlabs = kHead / kSide, kKeySlabs = kKeys / kSide;
   static constexpr int kKeyPitch = kHead * 2 + 16, kValuePitch = kKeys * 2 + 16;
   static constexpr bool kLoadsAhead = kHead <= 64; /* Larger heads leave no registers for it. */
+  static constexpr bool kFindsPagesAhead = !kAny && !Slab::kHasFewRegisters;
   /* A thread copies one unit of two neighboring keys, since values are transposed in pairs. */
-  static constexpr int kThreads = (kFew ? 1 : RT_SLAB_WAVES) * arch::kLanes,
-                       kHeadUnits = kHead / RT_RUN;
-  /* The registers hold four copies, so any more take another round. */
-  static constexpr int kAllCopies = kKeys / 2 * kHeadUnits / kThreads,
-                       kCopies = kAllCopies < 4 ? kAllCopies : 4, kRounds = kAllCopies / kCopies;
-  static constexpr int kLdsBytes = RT_ATTENTION_LDS_BYTES(kHead, kKeys);
-  static_assert(!kLoadsAhead || kRounds == 1);
+  static constexpr int kThreads = RT_SLAB_WAVES * arch::kLanes, kHeadUnits = kHead / RT_RUN;
+  static constexpr int kCopies = kKeys / 2 * kHeadUnits / kThreads;
 
   const rt_attention_launch &launch;
   const rt_attention_args &args = launch.job.args;
@@ -48,9 +39,7 @@ private:
   uint32_t member; /* Which of its heads in this group the first row is. */
   const int units = static_cast<int>(args.head_size / RT_RUN),
             valueUnits = static_cast<int>(args.value_size / RT_RUN);
-  char *const keyLds = arch::lds() + (kFew ? arch::wave() * kLdsBytes : 0), *const valueLds =
-                                                                                keyLds +
-                                                                                kKeys * kKeyPitch;
+  char *const keyLds = arch::lds(), *const valueLds = keyLds + kKeys * kKeyPitch;
 
   rt_places places;
   int firstPosition, lastPosition, positions[kOwn];
@@ -58,12 +47,15 @@ private:
   Slab::Sums outputs[kHeadSlabs] = {};
   RunningSoftmax softmax[kOwn];
   Words nextKeys[kCopies][2] = {}, nextValues[kCopies][2] = {};
+  int pages[2] = {}; /* Of the pair of keys that this thread copies next. */
 
-  /* Among the threads that share a tile of keys. */
-  RT_DEVICE int copier() { return kFew ? arch::lane() : arch::thread(); }
-  RT_DEVICE void awaitCopiers() { kFew ? arch::waveBarrier() : arch::barrier(); }
+  /* Some kernels have no registers to keep what follows from it. */
+  RT_DEVICE int freshThread() {
+    return kAny || (Slab::kHasFewRegisters && !kLoadsAhead) ? arch::settled(arch::thread())
+                                                            : arch::thread();
+  }
   RT_DEVICE int ownRow(int i) {
-    return copier() / arch::kLanes * 16 + Slab::ownRow(arch::lane(), i);
+    return arch::thread() / arch::kLanes * 16 + Slab::ownRow(arch::lane(), i);
   }
   RT_DEVICE int heldAt(int i) {
     return Slab::runOf(arch::lane(), i / RT_RUN) * RT_RUN + i % RT_RUN;
@@ -128,32 +120,28 @@ private:
     const int first = rt_first_seen(&args, firstPosition) & (launch.aligns_keys ? -kKeys : -1),
               last = lastSeen(lastPosition);
     const int each = (most(last - first, 0) / kKeys + launch.splits) / launch.splits * kKeys;
-    const int start = first + split * each, end = least(start + each, last + 1);
-    const int stride = kFew ? launch.key_waves * kKeys : kKeys;
-    const int begin = !kFew                             ? start
-                      : arch::wave() < launch.key_waves ? start + arch::wave() * kKeys
-                                                        : end;
-    const bool hasRows = kFew || arch::wave() * 16 < rowCount;
-    if (begin < end) warm(begin);
+    const int begin = first + split * each, end = least(begin + each, last + 1);
+    const bool hasRows = arch::wave() * 16 < rowCount;
+    if (begin < end) {
+      findPages(begin);
+      warm(begin);
+    }
+    if (launch.splits == 1) warmSink(args, headOf(0));
     takeTurn();
     if (!kAny) loadQueries(0);
     if (kLoadsAhead && begin < end) load(begin, 0, true);
     RT_NO_UNROLL
-    for (int key = begin; key < end; key += stride) {
+    for (int key = begin; key < end; key += kKeys) {
       Slab::Sums logits[kKeySlabs] = {};
       /* The values come with the first chunk, and wait in LDS. */
       const auto takeChunk = [&](int firstUnit, bool withValues) RT_LAMBDA {
-        RT_UNROLL
-        for (int round = 0; round < kRounds; round++) {
-          if (!kLoadsAhead) load(key, firstUnit, withValues, round);
-          if (withValues && isMasked(key)) moveBadValuesToKeys();
-          if (!round) awaitCopiers();
-          publish(withValues, round);
-          if (round + 1 < kRounds) arch::keepOrder();
-        }
+        if (!kLoadsAhead) load(key, firstUnit, withValues);
+        if (withValues && isMasked(key)) moveBadValuesToKeys();
+        arch::barrier();
+        publish(withValues);
         if (kAny) loadQueries(firstUnit);
-        awaitCopiers();
-        if (kLoadsAhead && key + stride < end) load(key + stride, 0, true);
+        arch::barrier();
+        if (kLoadsAhead && key + kKeys < end) load(key + kKeys, 0, true);
         if (hasRows) multiplyByKeys(logits);
       };
       takeChunk(0, true);
@@ -163,14 +151,26 @@ private:
     }
   }
 
-  /* A key's row, from firstCacheRow on. The cache may hold anything before the first key that is
-   * seen and after the last, so those two are read again instead. */
-  template <class Load>
-  RT_METHOD uint32_t cacheRowOf(int key, Load loadPage) const {
-    key = most(least(most(key, rt_first_seen(&args, firstPosition)), lastSeen(lastPosition)), 0);
+  /* One of the thread's pair. The cache may hold anything before the first key that is seen and
+   * after the last, so those two are read again instead. */
+  RT_METHOD int ownKey(int firstKey, int i) const {
+    const int key = firstKey + (freshThread() % kKeys & ~1) + i;
+    return most(least(most(key, rt_first_seen(&args, firstPosition)), lastSeen(lastPosition)), 0);
+  }
+
+  RT_METHOD void findPages(int firstKey) {
+    RT_UNROLL
+    for (int i = 0; i < 2; i++)
+      if (args.starts)
+        pages[i] = loadListed(rt_page_entry(&launch.job, sequence, ownKey(firstKey, i)));
+  }
+
+  /* From firstCacheRow on. */
+  RT_METHOD uint32_t cacheRowOf(int firstKey, int i) const {
+    const int key = ownKey(firstKey, i);
     if (!args.starts) return key;
-    const int page = loadPage(rt_page_entry(&launch.job, sequence, key));
-    return rt_place_in_page(&launch.job, page, key) * static_cast<uint32_t>(args.kv_heads);
+    return rt_place_in_page(&launch.job, i ? pages[1] : pages[0], key) *
+           static_cast<uint32_t>(args.kv_heads);
   }
 
   RT_METHOD int64_t firstCacheRow() const {
@@ -179,12 +179,11 @@ private:
 
   RT_METHOD void warm(int firstKey) const {
     constexpr int kLineUnits = 4;
-    const int64_t row = firstCacheRow() + cacheRowOf(firstKey + copier() % kKeys,
-                                                     [](const int32_t *entry)
-                                                         RT_LAMBDA { return loadListed(entry); });
+    const int64_t row = firstCacheRow() + cacheRowOf(firstKey, arch::thread() % 2);
     const auto warmHead = [&](const void *tensor, int pitch) RT_LAMBDA {
       RT_NO_UNROLL
-      for (int at = copier() / kKeys * kLineUnits; at < pitch; at += kThreads / kKeys * kLineUnits)
+      for (int at = arch::thread() / kKeys * kLineUnits; at < pitch;
+           at += kThreads / kKeys * kLineUnits)
         arch::warm(static_cast<const Words *>(tensor) + row * pitch + at);
     };
     warmHead(args.present_key, units);
@@ -193,29 +192,24 @@ private:
 
   /* Calls visit(copy, pair of keys, unit). Neighboring lanes take two units of 16 pairs. */
   template <class Visit>
-  RT_DEVICE void forEachCopy(int round, Visit visit) {
-    /* Some kernels have no registers to keep what follows from it. */
-    const int thread = kAny || (Slab::kHasFewRegisters && (kFew || !kLoadsAhead))
-                           ? arch::settled(copier())
-                           : copier();
+  RT_DEVICE void forEachCopy(Visit visit) {
+    const int thread = freshThread();
     RT_UNROLL
     for (int i = 0; i < kCopies; i++) {
-      const int item = (round * kCopies + i) * kThreads + thread;
+      const int item = i * kThreads + thread;
       visit(i, item / 2 % (kKeys / 2), item / kKeys * 2 + item % 2);
     }
   }
 
-  RT_METHOD void load(int firstKey, int firstUnit, bool withValues, int round = 0) {
+  RT_METHOD void load(int firstKey, int firstUnit, bool withValues) {
     const Words *keys = static_cast<const Words *>(args.present_key) + firstCacheRow() * units;
     const Words *values =
         static_cast<const Words *>(args.present_value) + firstCacheRow() * valueUnits;
-    uint32_t rows[2]; /* A thread's copies are all of one pair. */
-    forEachCopy(round, [&](int copy, int pair, int unit) RT_LAMBDA {
+    if (!kFindsPagesAhead) findPages(firstKey);
+    const uint32_t rows[] = {cacheRowOf(firstKey, 0), cacheRowOf(firstKey, 1)};
+    forEachCopy([&](int copy, int, int unit) RT_LAMBDA {
       RT_UNROLL
       for (int i = 0; i < 2; i++) {
-        if (!copy)
-          rows[i] = cacheRowOf(firstKey + 2 * pair + i,
-                               [](const int32_t *entry) RT_LAMBDA { return *entry; });
         const uint32_t key = rows[i];
         nextKeys[copy][i] =
             arch::loadUnit(keys + (key * units + least(firstUnit + unit, units - 1)));
@@ -224,6 +218,7 @@ private:
               values + (key * valueUnits + least(firstValueUnit + unit, valueUnits - 1)));
       }
     });
+    if (kFindsPagesAhead) findPages(firstKey + kKeys);
   }
 
   RT_METHOD bool isMasked(int firstKey) const {
@@ -247,8 +242,8 @@ private:
     }
   }
 
-  RT_METHOD void publish(bool withValues, int round) const {
-    forEachCopy(round, [&](int copy, int pair, int unit) RT_LAMBDA {
+  RT_METHOD void publish(bool withValues) const {
+    forEachCopy([&](int copy, int pair, int unit) RT_LAMBDA {
       RT_UNROLL
       for (int i = 0; i < 2; i++)
         reinterpret_cast<Words *>(keyLds + (2 * pair + i) * kKeyPitch)[unit] = nextKeys[copy][i];
@@ -326,41 +321,6 @@ private:
     }
   }
 
-  /* All waves have the same layout, so each lane takes over what the others' same lanes hold. */
-  RT_METHOD void sumUpWaves() {
-    constexpr int kEach = kHeadSlabs * kHeld + 2;
-    static_assert(kOwn * kEach * arch::kLanes * sizeof(float) <= kLdsBytes);
-    const auto at = [&](int wave, int own, int i) RT_LAMBDA -> float & {
-      return reinterpret_cast<float *>(
-          arch::lds() + wave * kLdsBytes)[(own * kEach + i) * arch::kLanes + arch::lane()];
-    };
-    arch::waveBarrier();
-    RT_UNROLL
-    for (int own = 0; own < kOwn; own++) {
-      if (!arch::wave() || arch::wave() >= launch.key_waves) continue;
-      at(arch::wave(), own, kEach - 2) = softmax[own].top;
-      at(arch::wave(), own, kEach - 1) = softmax[own].sum;
-      RT_UNROLL
-      for (int i = 0; i < kEach - 2; i++)
-        at(arch::wave(), own, i) = outputs[i / kHeld].at[own][i % kHeld];
-    }
-    arch::barrier();
-    RT_NO_UNROLL
-    for (int wave = 1; !arch::wave() && wave < launch.key_waves; wave++) {
-      RT_UNROLL
-      for (int own = 0; own < kOwn; own++) {
-        const float top = at(wave, own, kEach - 2), factor = softmax[own].raiseTo(top),
-                    theirs = arch::powerOfTwo(top - softmax[own].top);
-        softmax[own].sum += theirs * at(wave, own, kEach - 1);
-        RT_UNROLL
-        for (int i = 0; i < kEach - 2; i++) {
-          float &sum = outputs[i / kHeld].at[own][i % kHeld];
-          sum = sum * factor + at(wave, own, i) * theirs;
-        }
-      }
-    }
-  }
-
   RT_METHOD void store(int split) {
     RT_UNROLL
     for (int own = 0; own < kOwn; own++) {
@@ -405,13 +365,7 @@ RT_DEVICE void attendInTiles(const rt_attention_launch &launch, const Grid &grid
     const rt_piece rows = rt_piece_at(RT_PACKING(&args), {launch.group, RT_ATTENTION_ROWS},
                                       launch.row_tiles - 1 - tile);
     if (!rows.rows) continue;
-    if (item >= grid.groups) arch::barrier();
-    if constexpr (!kAny)
-      if (launch.key_waves && rows.rows <= RT_WAVE_ROWS) {
-        Attention<kHead, Half, false, true>::run(launch, rows, kvHead, slice, split);
-        continue;
-      }
-    Attention<kHead, Half, kAny, false>::run(launch, rows, kvHead, slice, split);
+    Attention<kHead, Half, kAny>::run(launch, rows, kvHead, slice, split);
   }
 }
 

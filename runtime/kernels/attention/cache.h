@@ -66,13 +66,18 @@ RT_DEVICE void appendBy(const rt_attention_launch &launch, const Grid &grid, Mov
   for (int64_t wave = grid.firstWave(); wave < launch.copying_waves + args.batch;
        wave += grid.allWaves()) {
     const int64_t item = (wave * arch::kLanes + arch::lane()) >> launch.head_lane_bits;
-    takeTurn();
-    if (wave >= launch.copying_waves)
+    if (wave >= launch.copying_waves) {
+      takeTurn();
       checkSequence(launch.job, wave - launch.copying_waves);
-    else
-      move(item < queries        ? copyOfQuery(launch, item)
-           : item < launch.items ? copyIntoCache(launch, item - queries)
-                                 : HeadCopy{nullptr, 0, {nullptr, args.type}, 0, {}});
+      continue;
+    }
+    if (!launch.has_settled_lists) arch::awaitPreviousKernel();
+    const HeadCopy copy = item < queries        ? copyOfQuery(launch, item)
+                          : item < launch.items ? copyIntoCache(launch, item - queries)
+                                                : HeadCopy{nullptr, 0, {nullptr, args.type}, 0, {}};
+    if (launch.has_settled_lists) warmFor(args, copy, 1 << launch.head_lane_bits);
+    takeTurn();
+    move(copy);
   }
 }
 

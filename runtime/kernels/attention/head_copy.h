@@ -25,6 +25,18 @@ RT_DEVICE int64_t firstAngle(const rt_attention_args &args, const HeadChange &ch
   return least<int64_t>(most(change.position, 0), args.rotary_positions - 1) * (change.width / 2);
 }
 
+/* Each of the head's lanes takes two units. */
+RT_DEVICE void warmFor(const rt_attention_args &args, const HeadCopy &copy, int lanes) {
+  const HeadChange &change = copy.change;
+  const int first = (arch::lane() & (lanes - 1)) * 2 * RT_RUN;
+  if (first >= copy.size) return;
+  arch::warm(copy.to.from(first).bytes);
+  if (change.gains) arch::warm(Elements(change.gains, args.gain_type, first).bytes);
+  if (first >= change.width / 2) return;
+  arch::warm(Elements(args.cosines, args.type, firstAngle(args, change) + first).bytes);
+  arch::warm(Elements(args.sines, args.type, firstAngle(args, change) + first).bytes);
+}
+
 /* A lane takes the two elements that turn together, or past the width two others. All its loads go
  * out before the first is needed, since a step of one token waits for nothing else. */
 template <int kPairs>

@@ -15,6 +15,10 @@ RT_DEVICE float cappedLogitOf(const rt_attention_args &args, float product) {
   return args.softcap * kLog2E * rt_tanh(product * (args.scale * arch::reciprocal(args.softcap)));
 }
 
+RT_DEVICE void warmSink(const rt_attention_args &args, int64_t head) {
+  if (args.sinks) arch::warm(Elements(args.sinks, args.type, head).bytes);
+}
+
 /* The sum of 2^(logit - top) so far. The top starts finite, so that masked logits give no NaN. */
 struct RunningSoftmax {
   float top = -0x1p127F, sum = 0;

@@ -30,6 +30,11 @@
 // SHIFTED: hip.unpacked = "'gqa' does not take its positions from the mask's sums"
 // RUN: %{edit} 's/axis = 2/axis = 0/' | %{unpacked} MIXED
 // MIXED: hip.unpacked = "'softmax' combines the batch's entries"
+// RUN: %{edit} 's/axis = 2/axis = 1/' | %{unpacked} ALONG
+// ALONG: hip.unpacked = "'softmax' combines a sequence's tokens"
+// RUN: %{edit} 's/Add A[(]%%rows : !query[)] B[(]%%rows/Add A(%%rows : !query) B(%%first/' \
+// RUN:   | %{unpacked} SLICED
+// SLICED: hip.unpacked = "'slice' combines the batch's entries"
 
 !ids = tensor<?x?xi64>
 !query = tensor<?x?x48xf16>
@@ -53,7 +58,11 @@ func.func @main(%ids: !ids {onnx.name = "input_ids"}, %mask: !ids {onnx.name = "
   %sums = onnx.ReduceSum data(%mask : !ids) axes(%axes : !long) {keepdims = 0} -> !sums
   %last = onnx.Sub A(%sums : !sums) B(%one : !long) -> !sums
   %lasts = onnx.Cast input(%last : !sums) {to = 6} -> !lasts
-  %q = onnx.Gather data(%table : !table) indices(%ids : !ids) -> !query
+  %rows = onnx.Gather data(%table : !table) indices(%ids : !ids) -> !query
+  %zero = onnx.Constant "zero" {value = dense<0> : !long} : !long
+  %first = onnx.Slice data(%rows : !query) starts(%zero : !long) ends(%axes : !long)
+    -> !query loc("slice")
+  %q = onnx.Add A(%rows : !query) B(%rows : !query) -> !query
   %y, %k, %v, %qk = onnx.GroupQueryAttention query(%q : !query)
     past_key(%pk : !cache) past_value(%pv : !cache)
     seqlens_k(%lasts : !lasts) total_sequence_length(%total : !int)

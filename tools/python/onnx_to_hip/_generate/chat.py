@@ -18,16 +18,27 @@ from .text_model import TextModel
 _CLEAR = "/clear"
 
 
+class _DroppedLineError(Exception):
+    pass
+
+
+def _drop_line(*_: object) -> None:
+    raise _DroppedLineError
+
+
 def _read_turn() -> str | None:
-    """None at the end of the input."""
+    """None at the end of the input. Ctrl-C drops the line."""
+    earlier = signal.signal(signal.SIGINT, _drop_line)
     try:
         if sys.stdout.isatty():
             return input("> ")
         print("> ", end="", file=sys.stderr, flush=True)
         return input()
-    except EOFError:
+    except (EOFError, _DroppedLineError) as ending:
         print(file=sys.stderr)
-        return None
+        return None if isinstance(ending, EOFError) else ""
+    finally:
+        signal.signal(signal.SIGINT, earlier)
 
 
 def _content(

@@ -77,7 +77,7 @@ class AnswerReader:
         self.took_text = False
         """Whether the last token was text of that kind."""
         self._text, self._held = TextStream(tokenizer), ""
-        self._has_content = self._in_title = self._trims = False
+        self.has_content = self._in_title = self._trims = False
         self._spelled = calls.spelled if calls else ""
         self._header: list[int] | None = None
         for token in prompt[-LONGEST_HEADER:] if self._has_channels else ():
@@ -102,7 +102,7 @@ class AnswerReader:
         if self._trims:
             text = text.lstrip()
             self._trims = not text
-        if self.kind == "content" and not self._has_content and (spelled := self._spelled):
+        if self.kind == "content" and not self.has_content and (spelled := self._spelled):
             text, self._held = self._held + text, ""
             if text.lstrip().startswith(spelled):
                 self.kind, self._held = "call", text
@@ -111,7 +111,7 @@ class AnswerReader:
                 self._held = text
                 return []
         if self.kind == "content":
-            self._has_content |= bool(text.strip())
+            self.has_content |= bool(text.strip())
             text = self._stops.push(text)
         return [Part(self.kind, text)] if text else []
 
@@ -132,7 +132,7 @@ class AnswerReader:
         piece, reasoning, calls = self._tokenizer.piece(token), self._reasoning, self._calls
         if reasoning and self.kind == "reasoning" and piece == reasoning.closer:
             return self._begin("content")
-        at_start = self.kind == "content" and not self._has_content
+        at_start = self.kind == "content" and not self.has_content
         if reasoning and at_start and piece in (reasoning.opener, reasoning.closer):
             return self._begin("reasoning" if piece == reasoning.opener else "content")
         if calls and piece == calls.opener:

@@ -9,8 +9,9 @@ from typing import Any
 from llguidance import LLMatcher
 
 from .._engine import END_TOKEN, Event, Request
+from .._generate.channels import has_channels
 from .._generate.chat_template import ChatTemplate
-from .._generate.sections import AnswerReader, Part
+from .._generate.sections import AnswerReader, Part, reasoning_marks
 from .._generate.settings import RULES
 from .._generate.stop_strings import StopStrings
 from .choice import Choice, Json, Plan, finite
@@ -53,6 +54,8 @@ class ChatChoice(Choice):
 
     def _note_token(self, event: Event) -> None:
         table, reader = self._table, self._reader
+        if reader.kind == "call" and not reader.has_content:
+            self._logprobs.clear()  # Its start has passed for content until now.
         if (
             not table
             or event.finish == END_TOKEN
@@ -142,12 +145,12 @@ def _read_wanted(body: Fields, served: Served, common: Common, tools: Sequence[T
             "tools is set, but this model has no way of calling them that we know", "tools"
         )
     wanted = Wanted(common.schema, () if given == "none" else tools, must_call, several)
-    if wanted.needs_grammar and "end_tokens" in common.overrides:
-        refuse("ignore_eos", True, "false with these tools")
+    if wanted.tools and "end_tokens" in common.overrides:
+        refuse("ignore_eos", True, "false with tools")
     return wanted
 
 
-def _read_variables(body: Fields, template: ChatTemplate) -> dict[str, Any]:
+def _read_variables(body: Fields, template: ChatTemplate, may_reason: bool) -> dict[str, Any]:
     name = "chat_template_kwargs"
     variables: dict[str, Any] = (
         body.take(name, "an object", lambda value: isinstance(value, dict)) or {}
@@ -158,11 +161,13 @@ def _read_variables(body: Fields, template: ChatTemplate) -> dict[str, Any]:
     effort = body.choice("reasoning_effort", _EFFORTS)
     if effort == "none" and "enable_thinking" in template.variables:
         return variables | {"enable_thinking": False}
+    if effort == "none" and not may_reason:
+        return variables
     if effort is not None and "reasoning_effort" not in template.variables:
         refuse(
             "reasoning_effort",
             effort,
-            "none at all, since the model's chat template has no such setting",
+            "it to be left out, since the model's chat template has no such setting",
         )
     return variables if effort is None else variables | {"reasoning_effort": effort}
 
@@ -192,7 +197,11 @@ def plan_chat(body: Fields, served: Served) -> Plan:
     tools, described = read_tools(body)
     wanted = _read_wanted(body, served, common, tools)
     messages = read_messages(body, chat.template, served.dialect)
-    variables, alternatives = _read_variables(body, chat.template), _read_alternatives(body)
+    may_reason = has_channels(served.tokenizer) or bool(reasoning_marks(served.tokenizer))
+    variables, alternatives = (
+        _read_variables(body, chat.template, may_reason),
+        _read_alternatives(body),
+    )
     body.choice("store", (False,))
     body.choice("modalities", (["text"],))
     body.choice("service_tier", ("auto", "default"))

@@ -109,6 +109,10 @@ class Dialect:
     edge: str = ""
     """Between the marks and a call."""
 
+    @property
+    def is_json(self) -> bool:
+        return self.read is _from_json
+
     def calls_in(self, text: str, schemas: Schemas) -> list[Call]:
         """None, unless all of the text is calls."""
         text = text.lstrip().removeprefix(self.marks.spelled)

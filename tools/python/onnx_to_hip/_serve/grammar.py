@@ -12,8 +12,8 @@ from .._generate.sections import reasoning_marks, starts_in_reasoning
 from .fields import RefusalError
 from .served import Served
 
-# Free whitespace lets a small model fill its answer with nothing else.
-_LAYOUT = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+# With more whitespace a small model may write nothing else, and with less it garbles its keys.
+_LAYOUT = {"whitespace_pattern": r" |\n[ \t]{0,40}"}
 _LOOSELY = {"lenient": True, "coerce_one_of": True}
 
 
@@ -34,16 +34,25 @@ class Wanted:
     may_call_several: bool = True
 
     @property
-    def needs_grammar(self) -> bool:
-        is_bound = (
+    def is_binding(self) -> bool:
+        """Whether the request asks for what only a grammar can promise."""
+        binds_calls = (
             self.must_call or not self.may_call_several or any(one.is_strict for one in self.tools)
         )
-        return self.schema is not None or (bool(self.tools) and is_bound)
+        return self.schema is not None or (bool(self.tools) and binds_calls)
 
 
 def _json_rule(name: str, schema: Mapping[str, Any], is_strict: bool) -> str:
     options = _LAYOUT if is_strict else _LAYOUT | _LOOSELY
     return f"{name}: %json {json.dumps({**schema, 'x-guidance': options})}"
+
+
+def _arguments_rule(name: str, tool: Tool, must_call: bool) -> str:
+    """A schema also fixes the order of its keys, so a call that is free gets only a strict one."""
+    rule = _json_rule(name, {"type": "object", **tool.parameters}, tool.is_strict)
+    if tool.is_strict or (must_call and not LLMatcher.validate_grammar(f"start: {name}\n{rule}")):
+        return rule
+    return _json_rule(name, {"type": "object"}, True)
 
 
 class _Writer:
@@ -114,8 +123,7 @@ class _Writer:
         if wanted.schema is not None:
             rules.append(_json_rule("content", wanted.schema, True))
         for number, tool in enumerate(wanted.tools):
-            parameters = {"type": "object", **tool.parameters}
-            rules.append(_json_rule(f"arguments{number}", parameters, tool.is_strict))
+            rules.append(_arguments_rule(f"arguments{number}", tool, wanted.must_call))
         return "\n".join(rules)
 
 
@@ -123,7 +131,8 @@ def make_matcher(
     served: Served, wanted: Wanted, chat_prompt: Sequence[int] | None
 ) -> LLMatcher | None:
     """Only an answer in a chat may reason first, or call tools."""
-    if not wanted.needs_grammar:
+    # Left to themselves, small models often misplace a brace. Other forms of call have no grammar.
+    if not (wanted.is_binding or (wanted.tools and served.dialect and served.dialect.is_json)):
         return None
     grammar = LLMatcher.grammar_from_lark(_Writer(served, wanted).write(chat_prompt))
     limits = LLParserLimits(verbose_errors=False)
@@ -131,6 +140,9 @@ def make_matcher(
     matcher.compute_bitmask()  # Some faults show only now.
     if not matcher.is_error():
         return matcher
-    reason = matcher.get_error().partition("\n")[0].rpartition("JSON schema: ")[2]
+    first, *more = matcher.get_error().splitlines()
+    reason = " ".join(
+        [first.rpartition("JSON schema: ")[2], *(one for one in more if one.startswith("error: "))]
+    )
     param = "tools" if wanted.schema is None else "response_format"
     raise RefusalError(f"a schema cannot be enforced: {reason}", param)

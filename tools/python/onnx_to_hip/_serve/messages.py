@@ -58,6 +58,7 @@ def _read_content(message: Fields, may_lack: bool) -> str:
         part = Fields(given, f"{name}[{at}]")
         part.choice("type", ("text",), required=True)
         texts.append(part.text("text", required=True))
+        part.inner("cache_control")  # Every prefix is kept anyway.
         part.finish()
     return "\n".join(texts)
 

@@ -12,6 +12,7 @@ from .served import Served
 
 MOST_ALTERNATIVES, MOST_CHOICES = 20, 128
 _MOST_STOPS, _LONGEST_STOP, _MOST_BIASES = 32, 256, 4096
+_MOST_SCHEMA_OBJECTS = 10_000
 _NUMBERS = {name: rule for name, rule in RULES.items() if name != "max_new_tokens"} | {
     "top_k": Rule(int, "a whole number from -1", lambda count: count >= -1),
     "top_p": RULES["min_p"],  # OpenAI takes a top_p of 0 too.
@@ -66,10 +67,20 @@ def _read_biases(body: Fields, vocabulary: int) -> dict[int, float]:
     return {int(token): bias for token, bias in given.items()}
 
 
+def _is_schema(value: object) -> bool:
+    objects, waiting = 0, [value]
+    while waiting and objects <= _MOST_SCHEMA_OBJECTS:
+        part = waiting.pop()
+        objects += isinstance(part, dict)
+        waiting += (
+            part.values() if isinstance(part, dict) else part if isinstance(part, list) else ()
+        )
+    return isinstance(value, dict) and objects <= _MOST_SCHEMA_OBJECTS
+
+
 def read_schema(owner: Fields, name: str) -> Mapping[str, Any] | None:
-    schema: Mapping[str, Any] | None = owner.take(
-        name, "a JSON schema", lambda value: isinstance(value, dict)
-    )
+    expected = f"a JSON schema of up to {_MOST_SCHEMA_OBJECTS} objects"
+    schema: Mapping[str, Any] | None = owner.take(name, expected, _is_schema)
     return schema
 
 
@@ -101,6 +112,8 @@ def read_common(body: Fields, served: Served, max_tokens: int | None) -> Common:
         overrides["end_tokens"] = ()
     for name in _LABELS:
         body.text(name)
+    body.inner("metadata")
+    body.choice("prompt_cache_retention", ("in_memory", "in-memory"))
 
     streams, options = body.flag("stream"), body.inner("stream_options")
     reports_usage = options.flag("include_usage")

@@ -7,6 +7,7 @@ import resource
 import signal
 import socket
 import sys
+import threading
 from contextlib import suppress
 
 from aiohttp import web
@@ -22,6 +23,8 @@ from .served import Served
 _BACKLOG = 4096
 # The device idles while the engine's thread waits for Python's lock, by default for up to 5 ms.
 _SWITCH_SECONDS = 2e-4
+# llguidance recurses through a schema, by about 4 kB for each object that refers to the next.
+_STACK_BYTES = 256 << 20
 
 
 def _cannot_listen(options: ServerOptions, failure: Exception) -> Error:
@@ -93,5 +96,6 @@ def serve(options: ServerOptions) -> None:
         # It would print a traceback, with some of the request, for each that is not HTTP.
         logging.getLogger("aiohttp.server").disabled = True
         sys.setswitchinterval(_SWITCH_SECONDS)
+        threading.stack_size(_STACK_BYTES)
         gc.freeze()  # Or each full collection would stall the streams to go through all of this.
         asyncio.run(_run(served, options, listener))
