@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 
 import pytest
 
@@ -29,16 +30,27 @@ class Card:
         return [line.split() for line in self.file.read_text().splitlines()[2:]]
 
 
-@pytest.fixture
-def simulated(tools, tmp_path):
+def simulated_card(tools, folder):
     if not (tools.bin / f"../lib/libruntime-{SIMULATED}.so").exists():
         pytest.skip("the simulator is not built")
-    return Card(tools, tmp_path, SIMULATED, {})
+    return Card(tools, folder, SIMULATED, {})
 
 
 @pytest.fixture
-def tuned(simulated):
-    simulated.bench("--tune", "--tokens=3")
+def simulated(tools, tmp_path):
+    return simulated_card(tools, tmp_path)
+
+
+@pytest.fixture(scope="module")
+def tuned_once(tools, tmp_path_factory):
+    card = simulated_card(tools, tmp_path_factory.mktemp("tuned"))
+    card.bench("--tune", "--tokens=3")
+    return card.folder
+
+
+@pytest.fixture
+def tuned(simulated, tuned_once):
+    shutil.copytree(tuned_once, simulated.folder)
     return simulated
 
 

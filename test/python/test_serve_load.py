@@ -8,6 +8,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import aiohttp
+import numpy as np
 import pytest
 from test_engine import conversations
 
@@ -112,12 +113,10 @@ def test_ten_times_the_queue_with_clients_that_drop(small, rng):
         small.await_metrics(running_sequences=0, waiting_sequences=0, cache_use_ratio=0)
         return small.metrics()
 
-    warm, later = after_a_crowd(20), after_a_crowd(60)
-    # 7,200 requests, so this is 300 bytes for each.
-    assert later["process_resident_memory_bytes"] - warm["process_resident_memory_bytes"] < 2 << 20
-    small.await_metrics(
-        process_open_fds=min(warm["process_open_fds"], small.metrics()["process_open_fds"])
-    )
+    memory = [after_a_crowd(40)["process_resident_memory_bytes"] for _ in range(4)]
+    # The heap reaches its peak in a few jumps, but a leak would grow with each 4,800 requests.
+    assert min(np.diff(memory)) < 4800 * 100
+    assert small.metrics()["process_open_fds"] < 20
     assert small.complete("Hi", n=RUNNING + QUEUE)["usage"]["completion_tokens"] > 0
 
 

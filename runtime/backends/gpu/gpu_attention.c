@@ -3,8 +3,6 @@
 #include "base/types.h"
 #include "gpu.h"
 
-#include <stdlib.h>
-#define K(n, d) (getenv(n) ? atoi(getenv(n)) : (d))
 enum { WORKGROUPS_PER_UNIT = 3, MOST_SPLITS = 64, ALIGNMENT = 256, PAIR_OF_UNITS = 2 * RT_RUN };
 /* One long sequence among short ones is split too, while the splits' results stay this few. */
 enum { LONG_SPLIT_KEYS = 4096, MOST_PARTIAL_FLOATS = 1 << 24 };
@@ -35,7 +33,7 @@ static int32_t splits_of(const rt_gpu *gpu, const rt_attention_job *job) {
   const int64_t total = job->cache_length;
   const int64_t keys =
       args->window ? rt_min(total, args->window + args->lookahead + args->length - 1) : total;
-  int64_t room = (int64_t)K("WPU", WORKGROUPS_PER_UNIT) * gpu->compute_units /
+  int64_t room = (int64_t)WORKGROUPS_PER_UNIT * gpu->compute_units /
                  (row_tiles(args) * args->kv_heads * value_slices(args));
   if (args->starts && args->batch > 1)
     room = rt_max(room, rt_min(keys / LONG_SPLIT_KEYS,
