@@ -23,7 +23,7 @@ typedef struct rt_answer {
 } rt_answer;
 
 /* Checks the request. An answer is the caller's to close, even after a failure. */
-rt_status rt_open_answer(rt_machinery *own, const rt_request *request, rt_answer *answer);
+rt_status rt_open_answer(rt_machinery *own, const rt_request *given, rt_answer *answer);
 void rt_close_answer(rt_machinery *own, rt_answer *answer);
 
 /* For the logits after the token at a position. */

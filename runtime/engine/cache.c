@@ -140,7 +140,7 @@ int64_t rt_tokens_to_checkpoint(const rt_cache *cache, const rt_sequence *sequen
 }
 
 bool rt_reserve_pass(rt_cache *cache, rt_sequence *sequence, int64_t count) {
-  int64_t ends[RT_MOST_GROUPS];
+  int64_t ends[RT_MOST_GROUPS] = {0};
   /* Taking a block forgets what it kept, so nothing is taken in vain. */
   for (int32_t group = 0; group < cache->layout->group_count; group++) {
     const rt_blocks *pool = &cache->pages[group];
@@ -149,9 +149,10 @@ bool rt_reserve_pass(rt_cache *cache, rt_sequence *sequence, int64_t count) {
                     cache->room->page_tokens);
     if (ends[group] - sequence->groups[group].end > pool->count - pool->held) return false;
   }
-  if (cache->layout->has_states && sequence->next_state == RT_NO_BLOCK &&
-      (sequence->next_state = rt_take_block(&cache->states)) == RT_NO_BLOCK)
-    return false;
+  if (cache->layout->has_states) {
+    if (sequence->next_state == RT_NO_BLOCK) sequence->next_state = rt_take_block(&cache->states);
+    if (sequence->next_state == RT_NO_BLOCK) return false;
+  }
   for (int32_t group = 0; group < cache->layout->group_count; group++)
     for (int64_t *end = &sequence->groups[group].end; *end < ends[group]; ++*end)
       sequence->groups[group].pages[*end] = rt_take_block(&cache->pages[group]);

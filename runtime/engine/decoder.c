@@ -157,13 +157,13 @@ static rt_status run_passes(rt_decoder *decoder, const rt_step_args *args) {
   return RT_OK;
 }
 
-rt_status rt_decoder_step(rt_decoder *decoder, const rt_step_args *theirs) {
+rt_status rt_decoder_step(rt_decoder *decoder, const rt_step_args *args) {
   if (!decoder) return RT_INVALID_ARGUMENT;
-  rt_step_args args;
-  RT_TRY(rt_read_sized(&decoder->own.context->error, "rt_step_args", theirs,
-                       RT_SIZE_THROUGH(rt_step_args, best_tokens), &args, sizeof args));
-  rt_status status = append_to_all(decoder, &args);
-  if (status == RT_OK) status = run_passes(decoder, &args);
+  rt_step_args own;
+  RT_TRY(rt_read_sized(&decoder->own.context->error, "rt_step_args", args,
+                       RT_SIZE_THROUGH(rt_step_args, best_tokens), &own, sizeof own));
+  rt_status status = append_to_all(decoder, &own);
+  if (status == RT_OK) status = run_passes(decoder, &own);
   for (int64_t i = 0; i < decoder->info.batch; i++)
     if (status == RT_OK)
       decoder->lengths[i] = decoder->sequences[i].length;

@@ -80,8 +80,8 @@ static rt_status keep_known_tokens(rt_engine *engine, const rt_engine_options *o
   rt_machinery *own = &engine->own;
   const size_t bytes = rt_mask_bytes(&own->runner);
   if (!options->known_tokens) return RT_OK;
-  if (!(engine->known_tokens = calloc(bytes, 1)))
-    return rt_out_of_host_memory(&own->context->error);
+  engine->known_tokens = calloc(bytes, 1);
+  if (!engine->known_tokens) return rt_out_of_host_memory(&own->context->error);
   memcpy(engine->known_tokens, options->known_tokens,
          (size_t)rt_min(options->known_token_words, (int64_t)(bytes / sizeof(uint32_t))) *
              sizeof(uint32_t));
@@ -147,16 +147,16 @@ static void end_answer(rt_engine *engine, rt_answer *answer) {
   free_answer(engine, answer);
 }
 
-rt_status rt_engine_add(rt_engine *engine, const rt_request *theirs, int64_t *sequence) {
+rt_status rt_engine_add(rt_engine *engine, const rt_request *request, int64_t *sequence) {
   if (!engine) return RT_INVALID_ARGUMENT;
   rt_error *error = &engine->own.context->error;
   if (!sequence) return rt_fail(error, RT_INVALID_ARGUMENT, "sequence is NULL");
-  rt_request request;
-  RT_TRY(rt_read_sized(error, "rt_request", theirs, RT_SIZE_THROUGH(rt_request, bias_count),
-                       &request, sizeof request));
+  rt_request own;
+  RT_TRY(rt_read_sized(error, "rt_request", request, RT_SIZE_THROUGH(rt_request, bias_count), &own,
+                       sizeof own));
   rt_answer *answer = calloc(1, sizeof *answer);
   if (!answer) return rt_out_of_host_memory(error);
-  const rt_status status = rt_open_answer(&engine->own, &request, answer);
+  const rt_status status = rt_open_answer(&engine->own, &own, answer);
   if (status != RT_OK) {
     free_answer(engine, answer);
     return status;
@@ -179,7 +179,8 @@ rt_status rt_engine_allow(rt_engine *engine, int64_t sequence, const uint32_t *t
     return RT_OK;
   }
   const size_t bytes = rt_mask_bytes(&engine->own.runner);
-  if (!answer->allowed && !(answer->allowed = malloc(bytes))) return rt_out_of_host_memory(error);
+  if (!answer->allowed) answer->allowed = malloc(bytes);
+  if (!answer->allowed) return rt_out_of_host_memory(error);
   for (size_t i = 0; i < bytes / sizeof *tokens; i++)
     answer->allowed[i] = tokens[i] & (engine->known_tokens ? engine->known_tokens[i] : UINT32_MAX);
   return RT_OK;

@@ -44,7 +44,8 @@ static rt_status feed_mask(rt_runner *runner, const rt_tensor *mask, int64_t one
 
 static rt_status feed_tokens(const rt_runner *runner, const rt_tensor *input, const rt_entry *entry,
                              bool as_positions) {
-  const int64_t count = (int64_t)(input->bytes / rt_type_size(input->type));
+  int64_t count = 1;
+  for (int32_t axis = 0; axis < input->rank; axis++) count *= input->shape[axis];
   for (int64_t i = 0; i < count; i++) {
     const int64_t position = entry->sequence->computed + i % entry->count;
     rt_store_integer(rt_on_host(runner, input), input->type, i,

@@ -24,7 +24,7 @@ static rt_status add_state(rt_error *error, rt_layout *layout, rt_program_cache 
   const rt_tensor_info *declared = &program->inputs[pair.input];
   rt_input_layout *input = &layout->inputs[pair.input];
   if (layout->is_packed) RT_TRY(rt_check_equal(error, "a state's role", input->role, role));
-  int64_t shape[RT_MAX_RANK];
+  int64_t shape[RT_MAX_RANK] = {0};
   for (int32_t axis = 0; axis < declared->rank; axis++)
     shape[axis] = rt_batch_copies(declared->shape[axis]);
   if (role == RT_STEP_PAGES) {
@@ -41,7 +41,7 @@ static rt_status add_state(rt_error *error, rt_layout *layout, rt_program_cache 
   }
   if (!layout->is_packed) RT_TRY(join_group(error, layout, 0, &input->group));
   layout->token_bytes[input->group] += input->bytes;
-  if (layout->is_packed && input->bytes)
+  if (layout->is_packed && shape[2] > 0 && shape[3] > 0)
     layout->most_tokens = rt_min(layout->most_tokens, rt_most_pages(1, shape[2], shape[3]));
   return RT_OK;
 }

@@ -133,8 +133,8 @@ rt_status rt_allocate_pools(rt_runner *runner) {
   uint64_t largest_state = 0;
   RT_TRY(shape_inputs(runner, largest_shape(room), &runner->feed_bytes));
   RT_TRY(rt_device_alloc(context, runner->feed_bytes, (void **)&runner->feed));
-  if (!(runner->host_feed = calloc(runner->feed_bytes + 1, 1)))
-    return rt_out_of_host_memory(&context->error);
+  runner->host_feed = calloc(runner->feed_bytes + 1, 1);
+  if (!runner->host_feed) return rt_out_of_host_memory(&context->error);
   for (int32_t i = 0; i < program_of(runner)->input_count; i++) {
     const rt_input_layout *own = &runner->layout->inputs[i];
     if (!rt_is_pool(own)) continue;

@@ -29,7 +29,8 @@ static rt_status make_room(rt_sampler *sampler, size_t bytes) {
   if (bytes > sampler->staged_bytes) {
     free(sampler->staged);
     sampler->staged_bytes = 0;
-    if (!(sampler->staged = malloc(2 * bytes))) return rt_out_of_host_memory(&context->error);
+    sampler->staged = malloc(2 * bytes);
+    if (!sampler->staged) return rt_out_of_host_memory(&context->error);
     sampler->staged_bytes = 2 * bytes;
   }
   const size_t drawn_bytes = (size_t)sampler->runner->room->pass_rows * sizeof(rt_drawn);

@@ -56,7 +56,8 @@ static bool make_frame(rt_model *model) {
 
 static bool make_step(rt_model *model) {
   if (model->program->abi_version < FORMAT_WITH_STEPS || !model->program->step) return true;
-  if (!(model->step = malloc(sizeof *model->step))) return false;
+  model->step = malloc(sizeof *model->step);
+  if (!model->step) return false;
   *model->step = (rt_model){.frame.context = model->frame.context,
                             .program = model->program->step,
                             .constants = model->constants,

@@ -147,6 +147,11 @@ RT_PORTABLE int32_t rt_first_adjustment_from(const rt_row_rules *draw, int32_t t
   return low;
 }
 
+/* -1 past the last. */
+RT_PORTABLE int32_t rt_adjusted_token(const rt_row_rules *draw, int32_t place) {
+  return draw->adjustments && place < draw->adjustment_count ? draw->adjustments[place].token : -1;
+}
+
 /* A tally while its tokens come in order. It compares floats, which is quicker than ranks. */
 typedef struct rt_leader {
   float score;
@@ -172,15 +177,15 @@ RT_PORTABLE rt_tally rt_tally_block(const rt_scores *scores, int32_t block, uint
       (const char *)job->logits + rt_bytes_of(job->type, scores->row * job->width + first);
   const float sharpness = rules->temperature == 0 ? 0 : reciprocal(rules->temperature);
   int32_t next = rt_first_adjustment_from(rules, first);
-  int32_t adjusted = next < rules->adjustment_count ? rules->adjustments[next].token : -1;
+  int32_t adjusted = rt_adjusted_token(rules, next);
   rt_leader best = {0, -1}, worst = best, winner = best;
   rt_tally tally = {0, 0, 0, 0, 0, 0, 0, 0};
   for (int32_t i = 0, token = first; allowed && i < count; i++, token++) {
     float score = rt_load_float(logits, job->type, i);
-    if (token == adjusted) {
+    if (rules->adjustments && token == adjusted) {
       const rt_adjustment by = rules->adjustments[next++];
       score = (score < 0 ? score * by.penalty : score / by.penalty) + by.shift;
-      adjusted = next < rules->adjustment_count ? rules->adjustments[next].token : -1;
+      adjusted = rt_adjusted_token(rules, next);
     }
     if (!(allowed >> i & 1)) continue;
     tally.has_nan |= score != score;

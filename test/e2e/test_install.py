@@ -20,6 +20,7 @@ TOOLS = [
     "hip-generate",
     "hip-opt",
     "hip-run",
+    "hip-serve",
     "onnx-to-hip",
     "qmoe-quantize",
 ]

@@ -185,10 +185,12 @@ def test_a_model_of_the_first_release_ends_at_its_last_position():
 
 def test_a_windowed_layer_keeps_only_its_window(tmp_path):
     source = tiny_decoder.write(tmp_path, replace(CONFIG, positions=1 << 14), filled=True)
-    with onnx_to_hip.compile(source, backend="cpu") as model:
-        with opened(model, max_running=2, no_prefix_reuse=True) as engine:
-            whole_layer = engine.info.cache_tokens * 2 * CONFIG.kv_heads * CONFIG.head_size * 4
-            assert whole_layer < engine.info.cache_bytes < 1.02 * whole_layer
+    with (
+        onnx_to_hip.compile(source, backend="cpu") as model,
+        opened(model, max_running=2, no_prefix_reuse=True) as engine,
+    ):
+        whole_layer = engine.info.cache_tokens * 2 * CONFIG.kv_heads * CONFIG.head_size * 4
+        assert whole_layer < engine.info.cache_bytes < 1.02 * whole_layer
 
 
 @pytest.fixture

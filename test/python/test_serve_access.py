@@ -120,6 +120,10 @@ def test_refused_starts(tools, options, expected):
     assert expected in tools.call("hip-serve", "unread", *options, status=1).stderr
 
 
+def test_help(tools):
+    assert "--max-queue N" in tools.call("hip-serve", "--help").stdout
+
+
 def test_a_taken_port_is_found_before_the_model_loads(tools, server):
     message = tools.call("hip-serve", "unread", "--port", str(server.port), status=1).stderr
     assert f"port {server.port}: Address already in use" in message

@@ -202,7 +202,8 @@ def test_a_call_and_its_result_go_back_to_the_model(start):
         (
             SPECIAL[2:],
             "",
-            "<|channel|>analysis<|message|>Hm. No.<|end|><|start|>assistant<|channel|>final<|message|>{}",
+            "<|channel|>analysis<|message|>Hm. No.<|end|>"
+            "<|start|>assistant<|channel|>final<|message|>{}",
         ),
     ],
     ids=["qwen3", "opened-by-the-template", "gemma4", "gpt-oss"],

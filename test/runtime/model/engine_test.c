@@ -71,7 +71,8 @@ static rt_status step(void) {
     talk *t = talks;
     while (t->sequence != event->sequence)
       if (++t == talks + REQUESTS) abort();
-    CHECK(event->position == t->next_position && event->token == t->tokens[t->next_position++]);
+    CHECK(event->position == t->next_position && event->token == t->tokens[t->next_position]);
+    t->next_position++;
     CHECK(event->finish == (t->next_position == t->length ? RT_FINISH_LENGTH : RT_GOES_ON));
     CHECK(event->alternatives[0] == event->token && event->logprob < 0);
     if (event->finish) t->sequence = 0;

@@ -27,7 +27,7 @@ class PlainReader:
     """For the continuation of a text, all of which is content."""
 
     kind: Kind = "content"
-    took_text = True
+    took_text = has_content = True
 
     def __init__(self, tokenizer: Tokenizer, stops: StopStrings) -> None:
         self._stream = StoppedStream(tokenizer, stops, continues=True)
