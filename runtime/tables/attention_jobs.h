@@ -132,7 +132,8 @@ RT_PORTABLE bool rt_may_see_nothing(const rt_attention_args *args) {
   return args->bias || !(args->last_positions || args->starts);
 }
 
-/* Of a sequence's pages and places, it looks at every so-manyth from its own on. */
+/* Of a sequence's pages and places, it looks at every so-manyth from its own on, or at none for a
+ * stride of 0. */
 RT_PORTABLE rt_fault rt_check_paged(const rt_attention_job *job, int64_t sequence, int32_t own,
                                     int32_t stride) {
   const rt_attention_args *args = &job->args;
@@ -147,6 +148,7 @@ RT_PORTABLE rt_fault rt_check_paged(const rt_attention_job *job, int64_t sequenc
     return rt_fault_of(RT_FAULT_PAST, args->name, past, job->cache_length - count);
   if (args->cosines && past + count > args->rotary_positions)
     return rt_fault_of(RT_FAULT_ROTARY, args->name, past + count - 1, args->rotary_positions);
+  if (!stride) return RT_ALL_WELL;
   const int32_t *last = rt_page_entry(job, sequence, past + count - 1),
                 *entries = rt_page_entry(job, sequence, rt_first_seen(args, past));
   for (int32_t i = own; i <= last - entries; i += stride)

@@ -75,8 +75,8 @@ typedef struct rt_attention_launch {
   int32_t cache_rows; /* The positions that appending visits in a head's cache, or in all pages. */
   int32_t head_lane_bits;       /* Two to this power of lanes append one head. */
   int64_t items, copying_waves; /* The heads to append, and the waves that those fill. */
-  bool aligns_keys;       /* Tiles start at multiples of their size, whatever the other rows are. */
-  bool has_settled_lists; /* No kernel writes them, so they may be read at any time. */
+  bool aligns_keys;   /* Tiles start at multiples of their size, whatever the other rows are. */
+  bool has_fed_lists; /* They may then be read at any time, and name only pages that exist. */
 } rt_attention_launch;
 
 /* What a scan needs of one head's chunk. kernels/recurrent/chunks.h has the formulas. */
@@ -141,8 +141,8 @@ typedef struct rt_portable_job { // NOLINT(bugprone-tagged-union-member-count): 
   X(attend_general, rt_attention_launch, RT_OP_THREADS, 16, 0, false)                              \
   X(attend_64, rt_attention_launch, RT_OP_THREADS, 12, RT_ATTENTION_LDS_BYTES(64), true)           \
   X(attend_64_bf16, rt_attention_launch, RT_OP_THREADS, 12, RT_ATTENTION_LDS_BYTES(64), true)      \
-  X(attend_128, rt_attention_launch, RT_OP_THREADS, 9, RT_ATTENTION_LDS_BYTES(128), true)          \
-  X(attend_128_bf16, rt_attention_launch, RT_OP_THREADS, 9, RT_ATTENTION_LDS_BYTES(128), true)     \
+  X(attend_128, rt_attention_launch, RT_OP_THREADS, 8, RT_ATTENTION_LDS_BYTES(128), true)          \
+  X(attend_128_bf16, rt_attention_launch, RT_OP_THREADS, 8, RT_ATTENTION_LDS_BYTES(128), true)     \
   X(attend_any, rt_attention_launch, RT_OP_THREADS, 8, RT_ATTENTION_LDS_BYTES(128), true)          \
   X(attend_any_bf16, rt_attention_launch, RT_OP_THREADS, 8, RT_ATTENTION_LDS_BYTES(128), true)     \
   X(merge, rt_attention_launch, RT_OP_THREADS, 16, 0, true)

@@ -77,9 +77,9 @@ static bool appends_in_units(const rt_attention_job *job) {
          addresses % RT_UNIT_BYTES == 0;
 }
 
-static bool has_settled_lists(const rt_device *device, const rt_attention_args *args) {
-  return args->starts && !args->key_places && rt_is_settled(device, args->starts) &&
-         rt_is_settled(device, args->past_lengths) && rt_is_settled(device, args->page_table);
+static bool has_fed_lists(const rt_device *device, const rt_attention_args *args) {
+  return !args->key_places && rt_is_fed(device, args->starts) &&
+         rt_is_fed(device, args->past_lengths) && rt_is_fed(device, args->page_table);
 }
 
 static rt_status append(rt_device *device, rt_attention_launch *launch) {
@@ -108,7 +108,7 @@ rt_status rt_gpu_attention(rt_device *device, const rt_attention_job *job) {
                                 .partial = (float *)((char *)job->workspace + query_bytes(args)),
                                 .row_tiles = row_tiles(args),
                                 .aligns_keys = device->batch_invariant,
-                                .has_settled_lists = has_settled_lists(device, args),
+                                .has_fed_lists = has_fed_lists(device, args),
                                 .splits = splits_of(gpu, job),
                                 .group = (int32_t)(args->heads / args->kv_heads),
                                 .cache_rows = in_place ? job->new_keys : job->cache_length};

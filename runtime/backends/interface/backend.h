@@ -51,7 +51,7 @@ typedef struct rt_device {
   /* While a model makes a pass: where its constants start, by rt_compare_addresses. */
   const uintptr_t *constants;
   int32_t constant_count;
-  uintptr_t fed, fed_end; /* Inputs that were copied there before that pass, if any. */
+  uintptr_t fed, fed_end; /* What an engine has made and copied there for that pass. */
 } rt_device;
 
 static inline int rt_compare_addresses(const void *a, const void *b) {
@@ -59,13 +59,16 @@ static inline int rt_compare_addresses(const void *a, const void *b) {
   return (left > right) - (left < right);
 }
 
-/* Whether no kernel can still be writing a tensor: it is absent, fed, or a model's constant. */
+static inline bool rt_is_fed(const rt_device *device, const void *tensor) {
+  return (uintptr_t)tensor >= device->fed && (uintptr_t)tensor < device->fed_end;
+}
+
+/* Whether no kernel can still be writing a tensor: it is absent, or a model's constant. */
 static inline bool rt_is_settled(const rt_device *device, const void *tensor) {
   const uintptr_t address = (uintptr_t)tensor;
-  if (!tensor || (address >= device->fed && address < device->fed_end)) return true;
-  return device->constant_count &&
-         bsearch(&address, device->constants, (size_t)device->constant_count, sizeof address,
-                 rt_compare_addresses);
+  return !tensor || (device->constant_count &&
+                     bsearch(&address, device->constants, (size_t)device->constant_count,
+                             sizeof address, rt_compare_addresses));
 }
 
 /* One chunk of an operator's tokens. */

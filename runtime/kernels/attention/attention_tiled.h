@@ -31,6 +31,8 @@ private:
   /* A thread copies one unit of two neighboring keys, since values are transposed in pairs. */
   static constexpr int kThreads = RT_SLAB_WAVES * arch::kLanes, kHeadUnits = kHead / RT_RUN;
   static constexpr int kCopies = kKeys / 2 * kHeadUnits / kThreads;
+  /* So many neighboring lanes take one pair's next units, which are a line of 64 bytes. */
+  static constexpr int kNeighbors = 4, kPairThreads = kKeys / 2 * kNeighbors;
 
   const rt_attention_launch &launch;
   const rt_attention_args &args = launch.job.args;
@@ -154,7 +156,7 @@ private:
   /* One of the thread's pair. The cache may hold anything before the first key that is seen and
    * after the last, so those two are read again instead. */
   RT_METHOD int ownKey(int firstKey, int i) const {
-    const int key = firstKey + (freshThread() % kKeys & ~1) + i;
+    const int key = firstKey + freshThread() / kNeighbors % (kKeys / 2) * 2 + i;
     return most(least(most(key, rt_first_seen(&args, firstPosition)), lastSeen(lastPosition)), 0);
   }
 
@@ -178,26 +180,25 @@ private:
   }
 
   RT_METHOD void warm(int firstKey) const {
-    constexpr int kLineUnits = 4;
     const int64_t row = firstCacheRow() + cacheRowOf(firstKey, arch::thread() % 2);
     const auto warmHead = [&](const void *tensor, int pitch) RT_LAMBDA {
       RT_NO_UNROLL
-      for (int at = arch::thread() / kKeys * kLineUnits; at < pitch;
-           at += kThreads / kKeys * kLineUnits)
+      for (int at = arch::thread() / 2 % 2 * kNeighbors; at < pitch; at += 2 * kNeighbors)
         arch::warm(static_cast<const Words *>(tensor) + row * pitch + at);
     };
     warmHead(args.present_key, units);
     warmHead(args.present_value, valueUnits);
   }
 
-  /* Calls visit(copy, pair of keys, unit). Neighboring lanes take two units of 16 pairs. */
+  /* Calls visit(copy, pair of keys, unit). */
   template <class Visit>
   RT_DEVICE void forEachCopy(Visit visit) {
     const int thread = freshThread();
     RT_UNROLL
     for (int i = 0; i < kCopies; i++) {
       const int item = i * kThreads + thread;
-      visit(i, item / 2 % (kKeys / 2), item / kKeys * 2 + item % 2);
+      visit(i, item / kNeighbors % (kKeys / 2),
+            item / kPairThreads * kNeighbors + item % kNeighbors);
     }
   }
 

@@ -68,14 +68,14 @@ RT_DEVICE void appendBy(const rt_attention_launch &launch, const Grid &grid, Mov
     const int64_t item = (wave * arch::kLanes + arch::lane()) >> launch.head_lane_bits;
     if (wave >= launch.copying_waves) {
       takeTurn();
-      checkSequence(launch.job, wave - launch.copying_waves);
+      checkSequence(launch.job, wave - launch.copying_waves, !launch.has_fed_lists);
       continue;
     }
-    if (!launch.has_settled_lists) arch::awaitPreviousKernel();
+    if (!launch.has_fed_lists) arch::awaitPreviousKernel();
     const HeadCopy copy = item < queries        ? copyOfQuery(launch, item)
                           : item < launch.items ? copyIntoCache(launch, item - queries)
                                                 : HeadCopy{nullptr, 0, {nullptr, args.type}, 0, {}};
-    if (launch.has_settled_lists) warmFor(args, copy, 1 << launch.head_lane_bits);
+    if (launch.has_fed_lists) warmFor(args, copy, 1 << launch.head_lane_bits);
     takeTurn();
     move(copy);
   }

@@ -38,9 +38,11 @@ RT_DEVICE void checkMask(const rt_attention_job &job, int64_t sequence) {
     raiseFault(job.fault, RT_FAULT_MASK, args.name, sequence, firstGap);
 }
 
-RT_DEVICE void checkSequence(const rt_attention_job &job, int64_t sequence) {
+/* Going through the pages of 8192 tokens takes longer than all the rest of appending. */
+RT_DEVICE void checkSequence(const rt_attention_job &job, int64_t sequence, bool withPages) {
   if (job.args.mask && sequence < job.args.mask_rows) checkMask(job, sequence);
-  const rt_fault fault = rt_check_sequence(&job, sequence, arch::lane(), arch::kLanes);
+  const rt_fault fault =
+      rt_check_sequence(&job, sequence, arch::lane(), withPages ? arch::kLanes : 0);
   if (fault.kind) raiseFault(job.fault, fault.kind, fault.name, fault.found, fault.limit);
 }
 
