@@ -139,11 +139,11 @@ RT_DEVICE void convolution_step(const rt_convolution_args &job, const Grid &grid
     for (int tap = 0; tap < RT_MOST_STEP_TAPS; tap++) {
       const int time = now - state + tap;
       if (tap >= taps) continue;
+      weights[tap] = loadBits(Elements(job.weights, job.type, channel * taps).bytes, tap, job.type);
       if (time < 0 && slots.past < 0) continue;
       const Elements from =
           time < 0 ? inState(job.past, slots.past, time + state) : inTokens(job.input, time);
       inputs[tap] = loadBits(from.bytes, 0, job.type);
-      weights[tap] = loadBits(Elements(job.weights, job.type, channel * taps).bytes, tap, job.type);
     }
     float sum = job.bias ? Elements(job.bias, job.type, channel).load() : 0;
     RT_UNROLL
