@@ -13,7 +13,7 @@ namespace onnx_to_hip {
 inline bool isNode(mlir::Operation *op) { return llvm::isa<onnx::Operator, onnx::ConstantOp>(op); }
 
 /// An operand or attribute of a hip op, by its name. A null one is absent, and a bool is a unit.
-struct Argument {
+struct Argument { // NOLINT(bugprone-exception-escape): its variant always holds a value.
   std::string name;
   std::variant<mlir::Value, llvm::SmallVector<mlir::Value>, int64_t, bool, llvm::APFloat,
                mlir::Attribute>

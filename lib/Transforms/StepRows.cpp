@@ -82,7 +82,7 @@ private:
     Value count = sizes.front() = forRows.lookup(tokens);
     Value takesAll = arith::CmpIOp::create(builder, loc, arith::CmpIPredicate::eq, count, tokens);
     Value copied = arith::SelectOp::create(builder, loc, takesAll, index(0), count);
-    Value one = index(1), inner = index(*elementsPerToken(tensor));
+    Value one = index(1), inner = index(elementsPerToken(tensor).value_or(0));
     Value empty = tensor::EmptyOp::create(builder, loc, tensor.getType(), sizes);
     auto gather = hip::GatherOp::create(builder, loc, tensor.getType(), one, tokens, inner, copied,
                                         tensor, rows, Value(), Value(), empty);

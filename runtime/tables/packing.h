@@ -121,7 +121,7 @@ RT_PORTABLE rt_slots rt_slots_of(const int32_t *listed, int64_t count, bool has_
                                  int64_t sequence) {
   rt_slots slots = {has_past ? sequence : -1, sequence};
   if (!listed) return slots;
-  slots.past = rt_min(loadListed(listed + 2 * sequence), count - 1);
+  if (has_past) slots.past = rt_min(loadListed(listed + 2 * sequence), count - 1);
   slots.present = rt_min(rt_max(loadListed(listed + 2 * sequence + 1), 0), count - 1);
   return slots;
 }

@@ -261,8 +261,8 @@ private:
 
 LogicalResult buildProgramTables(func::FuncOp model, func::FuncOp step, StringRef symbol,
                                  ProgramState &state) {
-  std::optional<Ports> ports = portsOf(model), stepPorts;
-  if (!ports || (step && !(stepPorts = portsOf(step)))) return failure();
+  std::optional<Ports> ports = portsOf(model), stepPorts = step ? portsOf(step) : std::nullopt;
+  if (!ports || (step && !stepPorts)) return failure();
   Location loc = state.module.getLoc();
   auto builder = OpBuilder::atBlockEnd(state.module.getBody());
   TableBuilder(builder, state).build(*ports, stepPorts);

@@ -75,7 +75,7 @@ static void run_task(const void *argument, int64_t task) {
   const rt_slots slots = RT_SLOTS(args, task / args->value_heads);
   state_part part = {task % args->value_heads, first,
                      .count = rt_min(COLUMNS, args->value_size - first)};
-  for (int64_t i = 0; args->past && slots.past >= 0 && i < args->key_size; i++)
+  for (int64_t i = 0; slots.past >= 0 && i < args->key_size; i++)
     rt_load_floats(args->past, args->state_type, state_row(args, &part, slots.past, i), stride,
                    part.at[i], part.count);
   for (int64_t token = tokens.first; token < tokens.first + tokens.count; token++) {

@@ -72,9 +72,10 @@ RT_DEVICE void appendBy(const rt_attention_launch &launch, const Grid &grid, Mov
       continue;
     }
     if (!launch.has_fed_lists) arch::awaitPreviousKernel();
-    const HeadCopy copy = item < queries        ? copyOfQuery(launch, item)
-                          : item < launch.items ? copyIntoCache(launch, item - queries)
-                                                : HeadCopy{nullptr, 0, {nullptr, args.type}, 0, {}};
+    const HeadCopy copy = item < queries ? copyOfQuery(launch, item)
+                          : item < launch.items
+                              ? copyIntoCache(launch, item - queries)
+                              : HeadCopy{nullptr, 0, {launch.queries, args.type}, 0, {}};
     if (launch.has_fed_lists) warmFor(args, copy, 1 << launch.head_lane_bits);
     takeTurn();
     move(copy);

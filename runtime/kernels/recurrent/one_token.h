@@ -15,7 +15,7 @@ public:
                    column = item % (valueSize / kSide) * kSide;
     const uint32_t sequence = least<uint32_t>(state / heads, args.batch - 1), head = state % heads;
     const rt_tokens tokens = rt_tokens_of(RT_PACKING(&args), sequence);
-    const rt_slots slots = RT_SLOTS(&args, sequence);
+    const rt_slots slots = rt_slots_of(args.slots, args.slot_count, true, sequence);
     const bool isOurs = state / heads < args.batch && tokens.count == 1;
     const uint32_t token = tokens.first, row = token * heads + head;
     const bool exists = static_cast<uint32_t>(arch::lane()) * kSide < keySize;
