@@ -127,11 +127,14 @@ RT_PORTABLE int32_t rt_tally_count(int32_t width) {
 }
 
 RT_PORTABLE rt_scores rt_view_of(const rt_sampling *job, int64_t row, bool as_they_are) {
-  const rt_row_rules plain = {0, NULL, NULL, 0, 1, 1, 0, 0, -1, -1};
-  const rt_scores scores = {job, row, as_they_are ? plain : job->draws[row],
-                            job->tallies +
-                                (row * job->views + as_they_are) * rt_tally_count(job->width),
-                            !as_they_are && job->draws[row].temperature != 0};
+  rt_scores scores = {job,
+                      row,
+                      {0, NULL, NULL, 0, 1, 1, 0, 0, -1, -1},
+                      job->tallies + (row * job->views + as_they_are) * rt_tally_count(job->width),
+                      false};
+  if (as_they_are) return scores;
+  scores.draw = job->draws[row];
+  scores.races = scores.draw.temperature != 0;
   return scores;
 }
 

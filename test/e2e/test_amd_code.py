@@ -108,7 +108,7 @@ def test_inner_loops_load_16_bytes_at_a_time(kernels):
 
 @pytest.mark.parametrize("field", ["private_segment_fixed_size", "vgpr_spill_count"])
 def test_fast_kernels_spill_nothing(kernels, field):
-    tuned = re.compile("attend|dense|scan|summarize|recur|convolution|norm|map")
+    tuned = re.compile("attend|dense|scan|summarize|recur|convolution|norm|map|append|draw|each")
     hot = [*of_kinds(kernels, "gemv", "wmma"), *(f for f in kernels if tuned.search(f.name))]
     spilling = offenders(hot, lambda f: f.kernel.metadata[field])
     assert not spilling, spilling

@@ -261,7 +261,8 @@ private:
 
 LogicalResult buildProgramTables(func::FuncOp model, func::FuncOp step, StringRef symbol,
                                  ProgramState &state) {
-  std::optional<Ports> ports = portsOf(model), stepPorts = step ? portsOf(step) : std::nullopt;
+  std::optional<Ports> ports = portsOf(model), stepPorts;
+  if (step) stepPorts = portsOf(step);
   if (!ports || (step && !stepPorts)) return failure();
   Location loc = state.module.getLoc();
   auto builder = OpBuilder::atBlockEnd(state.module.getBody());
