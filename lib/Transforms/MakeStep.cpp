@@ -151,6 +151,7 @@ private:
         hip::ViewOp::create(builder, step.getLoc(), feed.getType(), packed, sizes));
   }
 
+  /// Of the tables that position_ids index. The runtime finds an attention's own by itself.
   int64_t findMostPositions(Value positions) {
     int64_t most = RT_MAX_SEQUENCE;
     auto isPositions = [&](Value tensor) {
@@ -158,7 +159,6 @@ private:
     };
     for (Operation &op : body) {
       Value size = TypeSwitch<Operation *, Value>(&op)
-                       .Case([](hip::AttentionOp call) { return call.getRotaryPositions(); })
                        .Case([&](hip::RotaryOp call) {
                          return isPositions(call.getPositions()) ? call.getTableRows() : Value();
                        })

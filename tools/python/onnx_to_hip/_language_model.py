@@ -160,7 +160,7 @@ class LanguageModel:
         logits are not finite, the others are finished before that is raised.
         """
         self._check_open()
-        chosen = choose_settings(self._model.folder, _checked_settings(settings, stop))
+        chosen = choose_settings(self._model.stated, _checked_settings(settings, stop))
         if seed is not None and not isinstance(seed, numbers.Integral):
             raise Error(f"seed is {seed!r}, expected a whole number")
         first_seed = secrets.randbits(64) if seed is None else int(seed)

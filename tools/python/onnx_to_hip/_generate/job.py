@@ -63,7 +63,7 @@ def _chat(request: Request, model: TextModel) -> None:
         raise Error(
             f"{request.model.model} has no chat template, which a chat needs; give a --prompt"
         )
-    settings = choose_settings(model.folder, request.settings)
+    settings = choose_settings(model.stated, request.settings)
     model.start(max_running=1)
     converse(
         model, model.chat, request.first_messages, settings, _announced_seed(settings, request)
@@ -81,7 +81,7 @@ def run(request: Request) -> None:
         _chat(request, model)
         return
     prompt = _encode_prompt(request, request.prompt, model)
-    settings = choose_settings(model.folder, request.settings)
+    settings = choose_settings(model.stated, request.settings)
     model.check_length(prompt)
     length = min(len(prompt) + settings.max_new_tokens, model.export.context_length)
     model.start(

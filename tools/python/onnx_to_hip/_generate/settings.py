@@ -111,8 +111,8 @@ def stated_by_model(folder: Path) -> dict[str, Any]:
     return own
 
 
-def choose_settings(folder: Path, given: Mapping[str, Any]) -> Settings:
-    settings = Settings(**stated_by_model(folder))
+def choose_settings(stated: Mapping[str, Any], given: Mapping[str, Any]) -> Settings:
+    settings = Settings(**stated)
     if not settings.temperature and any(name in given for name in _FILTERS):
         settings = replace(settings, temperature=1)
     return replace(settings, **given)

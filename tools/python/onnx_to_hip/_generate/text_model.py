@@ -13,7 +13,7 @@ from .chat_template import find_chat_template
 from .export import CONFIG, Export
 from .loading import Loader, open_context
 from .model_source import ModelSource
-from .settings import Settings
+from .settings import Settings, stated_by_model
 from .tokenizer import Tokenizer
 
 
@@ -32,6 +32,11 @@ class TextModel:
     def chat(self) -> ChatEncoder | None:
         template = find_chat_template(self.folder)
         return ChatEncoder(self.tokenizer, template) if template else None
+
+    @cached_property
+    def stated(self) -> Mapping[str, Any]:
+        """Its own settings for choosing tokens."""
+        return stated_by_model(self.folder)
 
     @cached_property
     def export(self) -> Export:

@@ -7,7 +7,7 @@ from typing import Any
 
 from llguidance import LLTokenizer
 
-from .._generate.settings import Settings, stated_by_model
+from .._generate.settings import Settings
 from .._generate.text_model import TextModel
 from .._text_files import read_text
 from .dialects import Dialect, find_dialect
@@ -23,7 +23,7 @@ class Served:
         if self.chat:
             self.chat.encode([{"role": "user", "content": "Hi"}])  # A broken template shows now.
             self.dialect = find_dialect(self.tokenizer, self.chat.template.source)
-        self.stated: dict[str, Any] = stated_by_model(self.model.folder)
+        self._defaults = {"temperature": 1, **self.model.stated}
         given = options.model.model
         # Clients need not learn where a folder lies.
         self.name = options.name or (Path(given).resolve().name if Path(given).is_dir() else given)
@@ -49,8 +49,7 @@ class Served:
 
     def settings(self, **given: Any) -> Settings:  # noqa: ANN401
         """The request's, then the model's own, and then OpenAI's."""
-        usual = {"temperature": 1, "max_new_tokens": self.info.max_length}
-        return Settings(**usual | self.stated | given)
+        return Settings(**{"max_new_tokens": self.info.max_length} | self._defaults | given)
 
     def check_answers(self, param: str, count: int) -> None:
         if count > self.places:
