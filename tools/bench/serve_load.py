@@ -66,9 +66,8 @@ async def _measure(args: argparse.Namespace, streams: int, rounds: int) -> str:
         start = time.perf_counter()
         await asyncio.gather(*(stream() for _ in range(streams)))
         rate = timings.tokens / (time.perf_counter() - start)
-    times = 1e3 * np.concatenate(
-        [np.percentile(one, [50, 99]) for one in (timings.first, timings.between)]
-    )
+    between = timings.between or [0]  # A tiny model's whole answer may come in one chunk.
+    times = 1e3 * np.concatenate([np.percentile(one, [50, 99]) for one in (timings.first, between)])
     return ",".join([f"{streams},{streams * rounds},{rate:.0f}", *(f"{one:.2f}" for one in times)])
 
 
