@@ -21,6 +21,7 @@ from onnx_to_hip._checkpoint.decoder import arrange
 from onnx_to_hip._checkpoint.safetensors_files import SafetensorsFiles
 from onnx_to_hip._checkpoint.tensors import FileRange
 from onnx_to_hip._quantize.decoder_graph import DecoderGraph
+from onnx_to_hip._quantize.genai_config import genai_config
 from onnx_to_hip._quantize.recipe import Format, Recipe
 from onnx_to_hip._quantize.weights import Weights, tensor_bytes
 from onnx_to_hip._types import ACTIVATION_TYPES, DType, named_type
@@ -168,8 +169,8 @@ def write(folder: Path, model: onnx.ModelProto, manifest: Manifest, *, filled: b
     return path
 
 
-def write_texts(folder: Path, config: Mapping[str, Any]) -> None:
-    """What hip-serve needs beside the model: a tokenizer of made-up words, and the context."""
+def write_texts(folder: Path, config: Mapping[str, Any], recipe: Recipe) -> None:
+    """What hip-serve and onnxruntime-genai need beside it. The tokenizer's words are made up."""
     sizes = decoder_config(config)
     words = {f"w{token}": token for token in range(sizes.vocabulary)}
     model = {"type": "WordLevel", "vocab": words, "unk_token": "w0"}
@@ -179,13 +180,10 @@ def write_texts(folder: Path, config: Mapping[str, Any]) -> None:
         "model": model,
         "pre_tokenizer": {"type": "Whitespace"},
     }
-    about = {
-        "context_length": sizes.positions,
-        "decoder": {"filename": "model.onnx"},
-        "eos_token_id": 0,
-    }
+    about = genai_config(folder, sizes, DecoderGraph(arrange(_AnyTensors(), sizes), recipe))
+    about["model"]["eos_token_id"] = 0
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
-    (folder / "genai_config.json").write_text(json.dumps({"model": about}))
+    (folder / "genai_config.json").write_text(json.dumps(about))
 
 
 def main() -> None:
@@ -201,7 +199,7 @@ def main() -> None:
     config = MODELS.get(args.model) or json.loads(Path(args.model).read_bytes())
     recipe = Recipe(Format(args.bits, 32, args.zero_points), args.dense_bits, args.type)
     write(args.folder, *build(config, recipe, Files()), filled=args.fill)
-    write_texts(args.folder, config)
+    write_texts(args.folder, config, recipe)
 
 
 if __name__ == "__main__":
