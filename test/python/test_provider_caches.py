@@ -10,7 +10,7 @@ import stand_in
 from converting import EXPORTS, checkpoint, convert
 from graphs import Graph
 from peer import OnnxRuntime, float32_copy
-from provider import run
+from provider import registered, run
 from reference import TOLERANCES, worst_row_error
 
 DROP_IN = "AMDGPUExecutionProvider"
@@ -36,6 +36,24 @@ def test_output_may_be_bound_anywhere(provider, backend, rng, tmp_path, target):
     assert (x.device_name() == "cpu") == (backend == "cpu")
     run_bound(session, {"x": x}, {"y": y})
     np.testing.assert_array_equal(y.numpy(), run(session, feeds)["y"])
+
+
+@pytest.fixture
+def hollow(tools, tmp_path, monkeypatch):
+    """The provider over the stand-in, which logs "launches" and "copies" in tmp_path."""
+    env = stand_in.StandIn(tools, tmp_path).env | {"STAND_IN_COPIES": str(tmp_path / "copies")}
+    for item in env.items():
+        monkeypatch.setenv(*item)
+    with registered(stand_in.BACKEND) as provider:
+        yield provider
+
+
+def test_what_onnx_runtime_makes_is_copied_to_the_gpu(hollow, rng, tmp_path):
+    """Its own MemcpyFromHost leaves that on the host."""
+    graph = Graph(rng, "float32")
+    graph.case("y", "Tanh", graph.node("Sin", [graph.input("x", ["rows", 37])]))
+    run(hollow.session(graph.save(tmp_path)), graph.feeds(rows=3))
+    assert (tmp_path / "copies").read_text().split().count(str(3 * 37 * 4)) == 2
 
 
 def attention(rng, dtype, total_type="int32", **attributes):
@@ -98,6 +116,16 @@ def test_past_and_present_share_a_buffer(provider, rng, tmp_path, dtype, room, p
             }
             expected = peer.run_widened(alone)["y"][0, -length:]
             assert worst_row_error(y.numpy()[row, :length], expected) <= TOLERANCES[dtype]
+
+
+def test_a_step_in_place_is_one_launch(hollow, rng, tmp_path):
+    graph = attention(rng, "float16")
+    feeds = graph.feeds(batch=2, length=1, past=40) | {"total": np.int32(9)}
+    inputs = {name: hollow.tensor(value) for name, value in feeds.items()}
+    outputs = {"new_keys": inputs["keys"], "new_values": inputs["values"]}
+    outputs["y"] = hollow.tensor(np.zeros((2, 1, HEADS * SIZE), np.float16))
+    run_bound(hollow.session(graph.save(tmp_path)), inputs, outputs)
+    assert (tmp_path / "launches").read_text().split() == ["rt_attend_64"]
 
 
 @pytest.mark.parametrize("room", [WINDOW, WINDOW + 3])

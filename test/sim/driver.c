@@ -1,16 +1,15 @@
-/* The GPU back end's driver for the simulator. Device memory is host memory of exactly the size
- * asked for, so AddressSanitizer sees every stray access, and it starts out as NaNs. */
+/* The GPU back end's driver for the simulator. */
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "kernels.h"
+#include "memory.h"
 #include "platform/own_folder.h"
 #include "streams.h"
 
 enum { COMPUTE_UNITS = 8, INVALID_LAUNCH = 9 };
 
 static const char *describe(int code) {
+  if (code == SIM_WRONG_DIRECTION) return "the memory is not where the direction says";
   return code == INVALID_LAUNCH ? "invalid launch" : "out of memory";
 }
 
@@ -26,17 +25,6 @@ static int first_device(int *index) {
   return RT_HIP_SUCCESS;
 }
 
-static int allocate(void **memory, size_t bytes) {
-  if (posix_memalign(memory, 256, bytes) != 0) return RT_HIP_OUT_OF_MEMORY;
-  memset(*memory, 0xFF, bytes);
-  return RT_HIP_SUCCESS;
-}
-
-static int release(void *memory) {
-  free(memory);
-  return RT_HIP_SUCCESS;
-}
-
 static int plenty(size_t *left, size_t *all) {
   *left = *all = (size_t)1 << 40;
   return RT_HIP_SUCCESS;
@@ -48,8 +36,8 @@ rt_status rt_driver_load(rt_gpu *gpu, const rt_environment *environment) {
                             .GetLastError = nothing,
                             .GetDeviceCount = one_device,
                             .GetDevice = first_device,
-                            .Malloc = allocate,
-                            .Free = release,
+                            .Malloc = sim_allocate,
+                            .Free = sim_release,
                             .MemGetInfo = plenty};
   sim_add_stream_calls(&gpu->hip);
   return RT_OK;

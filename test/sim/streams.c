@@ -7,6 +7,8 @@
 #include <string.h>
 #include <time.h>
 
+#include "memory.h"
+
 typedef struct late_copy {
   void *to;
   const void *from;
@@ -31,7 +33,9 @@ static void catch_up(stream *own, size_t count) {
 }
 
 static int copy(void *to, const void *from, size_t bytes, int kind, void *handle) {
-  (void)kind;
+  if (bytes && (sim_is_on_device(to) == (kind == RT_HIP_DEVICE_TO_HOST) ||
+                sim_is_on_device(from) == (kind == RT_HIP_HOST_TO_DEVICE)))
+    return SIM_WRONG_DIRECTION;
   stream *own = handle;
   if (!own || !own->is_late) {
     memcpy(to, from, bytes);

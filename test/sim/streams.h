@@ -3,6 +3,8 @@
 
 #include "backends/gpu/hip_calls.h"
 
+enum { SIM_WRONG_DIRECTION = 21 };
+
 /* Sets the calls for copies, streams and events. */
 void sim_add_stream_calls(rt_hip_calls *calls);
 

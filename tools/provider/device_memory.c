@@ -133,6 +133,24 @@ static bool can_copy(const OrtDataTransferImpl *given, const OrtMemoryDevice *fr
                                : is_hosts(memory, from) && is_ours(memory, to);
 }
 
+int32_t memory_holding(const device_memory *memory, const OrtValue *value) {
+  return is_hosts(memory, memory->api->GetEpApi()->Value_GetMemoryDevice(value)) ? RT_MEMORY_HOST
+                                                                                 : RT_MEMORY_DEVICE;
+}
+
+void copy_tensor(task *own, rt_context *context, const rt_tensor *to, const rt_tensor *from) {
+  const uint64_t bytes = from->bytes;
+  if (to->data == from->data) return;
+  if (from->memory == RT_MEMORY_HOST && to->memory == RT_MEMORY_HOST)
+    memcpy(to->data, from->data, bytes);
+  else if (from->memory == RT_MEMORY_HOST)
+    check_runtime(own, context, rt_copy_to_device(context, to->data, from->data, bytes));
+  else if (to->memory == RT_MEMORY_HOST)
+    check_runtime(own, context, rt_copy_to_host(context, to->data, from->data, bytes));
+  else
+    check_runtime(own, context, rt_private_copy_on_device(context, to->data, from->data, bytes));
+}
+
 typedef struct copying {
   device_memory *memory;
   const OrtValue **sources;
@@ -142,25 +160,18 @@ typedef struct copying {
 
 static void copy_locked(task *own, void *argument) {
   const copying *job = argument;
-  const OrtEpApi *api = own->api->GetEpApi();
-  rt_context *context = job->memory->context;
   for (size_t i = 0; i < job->count; i++) {
-    const void *from = NULL;
-    void *to = NULL;
+    rt_tensor from = {.memory = memory_holding(job->memory, job->sources[i])},
+              to = {.memory = memory_holding(job->memory, job->targets[i])};
     size_t bytes = 0, room = 0;
     ORT(own, GetTensorSizeInBytes, job->sources[i], &bytes);
     ORT(own, GetTensorSizeInBytes, job->targets[i], &room);
     if (bytes > room)
       fail(own, ORT_INVALID_ARGUMENT, "cannot copy %zu bytes into a tensor of %zu", bytes, room);
-    ORT(own, GetTensorData, job->sources[i], &from);
-    ORT(own, GetTensorMutableData, job->targets[i], &to);
-    if (from == to) continue;
-    const bool is_from_device = is_ours(job->memory, api->Value_GetMemoryDevice(job->sources[i])),
-               is_to_device = is_ours(job->memory, api->Value_GetMemoryDevice(job->targets[i]));
-    check_runtime(own, context,
-                  !is_from_device ? rt_copy_to_device(context, to, from, bytes)
-                  : is_to_device  ? rt_private_copy_on_device(context, to, from, bytes)
-                                  : rt_copy_to_host(context, to, from, bytes));
+    ORT(own, GetTensorData, job->sources[i], (const void **)&from.data);
+    ORT(own, GetTensorMutableData, job->targets[i], &to.data);
+    from.bytes = bytes;
+    copy_tensor(own, job->memory->context, &to, &from);
   }
 }
 

@@ -11,11 +11,14 @@ typedef struct run {
   bool assumes_sharing;
 } run;
 
-static rt_tensor describe(task *own, const OrtValue *value, const char *name) {
-  rt_tensor tensor = {.memory = RT_MEMORY_DEVICE};
+/* What a node of ONNX Runtime's own has made comes in host memory, even after its MemcpyFromHost.
+ */
+static rt_tensor describe(task *own, const run *call, const OrtValue *value, const char *name) {
+  const device_memory *memory = call->part->owner->memory;
   OrtTensorTypeAndShapeInfo *shape = NULL;
   size_t rank = 0, bytes = 0;
   if (!value) fail(own, ORT_INVALID_ARGUMENT, "the tensor '%s' is missing", name);
+  rt_tensor tensor = {.memory = memory ? memory_holding(memory, value) : RT_MEMORY_DEVICE};
   ORT(own, GetTensorTypeAndShape, value, &shape);
   DEFER_RELEASE(own, TensorTypeAndShapeInfo, shape);
   ORT(own, GetDimensionsCount, shape, &rank);
@@ -35,14 +38,13 @@ static void take_input(task *own, const run *call, int32_t index) {
   const OrtValue *value = NULL;
   rt_tensor *input = &call->part->inputs[index];
   ORT(own, KernelContext_GetInput, call->tensors, call->part->input_places[index], &value);
-  *input = describe(own, value, call->part->info.inputs[index].name);
+  *input = describe(own, call, value, call->part->info.inputs[index].name);
   if (input->type != RT_TYPE_INT32 || input->bytes != sizeof(int32_t)) return;
   /* It may decide a shape, so the host must see it. */
-  void *seen = borrow(own, 1, sizeof(int32_t));
-  check_runtime(own, call->context,
-                rt_copy_to_host(call->context, seen, input->data, input->bytes));
-  input->data = seen;
+  const rt_tensor given = *input;
+  input->data = borrow(own, 1, sizeof(int32_t));
   input->memory = RT_MEMORY_HOST;
+  copy_tensor(own, call->context, input, &given);
 }
 
 static void take_output(task *own, const run *call, int32_t index) {
@@ -51,7 +53,7 @@ static void take_output(task *own, const run *call, int32_t index) {
   const char *name = call->part->info.outputs[index].name;
   ORT(own, KernelContext_GetOutput, call->tensors, call->part->output_places[index], output->shape,
       (size_t)output->rank, &value);
-  const rt_tensor given = describe(own, value, name);
+  const rt_tensor given = describe(own, call, value, name);
   if (given.type != output->type)
     fail(own, ORT_INVALID_GRAPH, "the output '%s' has element type %d, expected %d", name,
          given.type, output->type);
@@ -76,7 +78,8 @@ static bool needs_detour(const part *of, int32_t index) {
 
 typedef struct detour {
   device_memory *memory;
-  void *own, *theirs;
+  void *own;
+  rt_tensor theirs;
 } detour;
 
 static void end_detour(void *object) {
@@ -89,12 +92,12 @@ static void end_detour(void *object) {
 
 static void begin_detour(task *own, const run *call, rt_tensor *output, detour *taken) {
   device_memory *memory = call->part->owner->memory;
-  *taken =
-      (detour){memory, memory ? take_device_memory(memory, output->bytes) : malloc(output->bytes),
-               output->data};
+  *taken = (detour){
+      memory, memory ? take_device_memory(memory, output->bytes) : malloc(output->bytes), *output};
   if (!taken->own) fail(own, ORT_FAIL, "no memory for an output that overlaps an input");
   defer(own, end_detour, taken);
   output->data = taken->own;
+  output->memory = RT_MEMORY_DEVICE;
 }
 
 static rt_run_args arguments_of(const part *ours) {
@@ -136,10 +139,9 @@ static void move_pasts_to_presents(task *own, const run *call) {
     if (past < 0 || ours->inputs[past].bytes != present->bytes ||
         overlap(&ours->inputs[past], present))
       continue;
-    check_runtime(own, call->context,
-                  rt_private_copy_on_device(call->context, present->data, ours->inputs[past].data,
-                                            present->bytes));
+    copy_tensor(own, call->context, present, &ours->inputs[past]);
     ours->inputs[past].data = present->data;
+    ours->inputs[past].memory = present->memory;
   }
 }
 
@@ -158,10 +160,7 @@ static void run_locked(task *own, void *argument) {
   /* Even after a failure, nothing may still use the caller's memory. */
   check_runtime(own, context, rt_private_wait_after(context, enqueued));
   for (int32_t i = 0; i < args.output_count; i++)
-    if (detours[i].own)
-      check_runtime(own, context,
-                    rt_private_copy_on_device(context, detours[i].theirs, detours[i].own,
-                                              ours->outputs[i].bytes));
+    if (detours[i].own) copy_tensor(own, context, &detours[i].theirs, &ours->outputs[i]);
 }
 
 OrtStatus *run_part(OrtNodeComputeInfo *given, void *state, OrtKernelContext *tensors) {
