@@ -96,7 +96,15 @@ static rt_status compute_on_cpu(rt_context *cpu, const void *operation, int64_t 
   const int32_t first = share->first + share->on_device;
   const rt_experts located = rt_relocated(run.experts, on_host, NULL);
   RT_TRY(rt_run_range(&run, &located, first, share->on_host));
-  return rt_add_range(&run, first, share->on_host, 0, run.parcel.sums, RT_TYPE_FLOAT32);
+  /* The GPU waits for this, and with zeros in the others' rows it is a plain, quick combine. */
+  const int32_t hidden = run.experts->matrices->k;
+  for (int32_t row = 0; row < chunk->rows.count; row++)
+    if (run.parcel.chosen[row] < first || run.parcel.chosen[row] >= first + share->on_host)
+      memset(chunk->partial + (int64_t)row * hidden, 0, hidden * sizeof(float));
+  const rt_combine_job job = {
+      chunk->partial,  NULL,           run.parcel.mix, run.parcel.sums, RT_TYPE_FLOAT32,
+      problem->tokens, problem->top_k, hidden};
+  return cpu->backend->combine(cpu->device, &job);
 }
 
 static rt_status compute_and_send(const rt_share_run *run, const rt_offload *offload) {

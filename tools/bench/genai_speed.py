@@ -67,28 +67,26 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("export", type=Path)
     parser.add_argument("--own", type=Path, nargs="*", default=[], help="exports for its provider")
-    parser.add_argument("--name", default="onnx_to_hip", help="under which ours is registered")
     parser.add_argument("--prompt", type=int, default=512, help="its tokens")
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
     ids = np.random.default_rng(0).integers(256, size=args.prompt).tolist()
-    genai.register_execution_provider_library(args.name, onnx_to_hip.provider_path())
     backend = os.environ.get("ONNX_TO_HIP_BACKEND", "auto")
-    ours = load(args.export, args.name)
+    compiled = onnx_to_hip.compile(args.export / "model.onnx", backend=backend)
+    # Only under this name does it keep its cache on a GPU.
+    name = "onnx_to_hip" if compiled.backend == "cpu" else "AMDGPUExecutionProvider"
+    genai.register_execution_provider_library(name, onnx_to_hip.provider_path())
+    ours = load(args.export, name)
     runs = {
-        "our decoder": partial(
-            time_decoder, onnx_to_hip.compile(args.export / "model.onnx", backend=backend), ids
-        ),
+        "our decoder": partial(time_decoder, compiled, ids),
         "our provider": partial(time_genai, ours, ids, True),
-        "our provider with a growing cache": partial(time_genai, ours, ids, False),
-        "our provider with int8_activations": partial(
-            time_genai, load(args.export, args.name, "int8_activations"), ids, True
-        ),
-        **{
-            f"its provider on {one}": partial(time_genai, load(one, None), ids, True)
-            for one in args.own
-        },
     }
+    if compiled.backend == "cpu":
+        rounding = load(args.export, name, "int8_activations")
+        runs["our provider with a growing cache"] = partial(time_genai, ours, ids, False)
+        runs["our provider with int8_activations"] = partial(time_genai, rounding, ids, True)
+    for export in args.own:
+        runs[f"its provider on {export}"] = partial(time_genai, load(export, None), ids, True)
     # They take turns, so that a change in the machine's speed meets all.
     rounds = np.array([[run() for run in runs.values()] for _ in range(args.rounds)])
     print("run,prompt_tokens_per_s,tokens_per_s")

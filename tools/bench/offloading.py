@@ -15,6 +15,7 @@ import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,12 +26,13 @@ from onnx_to_hip._c_api import runtime
 from onnx_to_hip._decoder import Decoder
 from random_decoder import MODELS
 
+Logits = NDArray[np.float32]
 PROMPT, CONTEXT, STEPS = 2048, 512, 128
 BYTES_PER_CORE = 512 << 20  # Far more than any cache.
 
 
 class Run(NamedTuple):
-    logits: NDArray[np.float32]
+    logits: Logits
     prompt_seconds: float
     step_seconds: float
     host_bytes: int
@@ -47,25 +49,26 @@ def host_bytes_per_second() -> float:
     return BYTES_PER_CORE * len(parts) / min(times)
 
 
+def timed_steps(model: onnx_to_hip.Model, lengths: list[int]) -> tuple[Logits, list[float]]:
+    """The logits and the seconds of each."""
+    decoder, rng = Decoder(model, sum(lengths)), np.random.default_rng(0)
+    logits, times = np.empty((len(lengths), decoder.vocabulary), np.float32), []
+    for row, length in enumerate(lengths):
+        ids = rng.integers(decoder.vocabulary, size=length).tolist()
+        start = time.perf_counter()
+        found = decoder.logits_after(ids)
+        times.append(time.perf_counter() - start)
+        logits[row] = found
+    return logits, times
+
+
 def measure(model: onnx_to_hip.Model) -> Run:
     with model:
-        decoder = Decoder(model, PROMPT)
-        ids = np.random.default_rng(0).integers(decoder.vocabulary, size=PROMPT).tolist()
-        decoder.logits_after(ids)  # The first run also loads kernels and allocates.
-        del decoder
-        decoder = Decoder(model, PROMPT)
-        start = time.perf_counter()
-        logits = [decoder.logits_after(ids)]
-        prompt_seconds = time.perf_counter() - start
-        del decoder
-        decoder = Decoder(model, CONTEXT + STEPS)
-        decoder.logits_after(ids[:CONTEXT])
-        start = time.perf_counter()
-        logits += [decoder.logits_after([token]) for token in ids[CONTEXT:][:STEPS]]
-        step_seconds = (time.perf_counter() - start) / STEPS
-        del decoder
+        timed_steps(model, [PROMPT])  # The first run also loads kernels and allocates.
+        first, [prompt_seconds] = timed_steps(model, [PROMPT])
+        later, times = timed_steps(model, [CONTEXT, *[1] * STEPS])
         host_bytes = runtime.rt_model_placement(model._handle).contents.host_bytes
-        return Run(np.array(logits), prompt_seconds, step_seconds, host_bytes)
+    return Run(np.concatenate([first, later[1:]]), prompt_seconds, fmean(times[1:]), host_bytes)
 
 
 def main() -> None:

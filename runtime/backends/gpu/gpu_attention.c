@@ -103,13 +103,21 @@ static int64_t most_tokens(const rt_attention_args *args) {
   return args->starts ? rt_max(1, args->length - args->batch + 1) : args->length;
 }
 
-/* Only an engine is known to let no sequence read what another one appends in the same call. */
+static bool is_in_place(const rt_attention_args *args) {
+  return args->starts ||
+         (args->past_key == args->present_key && args->past_value == args->present_value);
+}
+
+/* With pages, only an engine is known to let no sequence read what another one appends in the same
+ * call. */
 static bool appends_while_attending(const rt_attention_launch *launch) {
   const rt_attention_args *args = &launch->job.args;
   const int64_t groups = launch->row_tiles * args->kv_heads * launch->splits * value_slices(args);
-  return args->starts && (launch->has_fed_lists || args->batch == 1) && !args->key_places &&
-         !args->extra_keys && !args->lookahead && appends_in_units(&launch->job) &&
-         most_tokens(args) * launch->group <= MOST_OWN_APPENDS &&
+  const bool is_own = args->starts ? launch->has_fed_lists || args->batch == 1
+                                   : args->last_positions && !args->mask && !args->bias &&
+                                         !args->key_counts && is_in_place(args);
+  return is_own && args->length && !args->key_places && !args->extra_keys && !args->lookahead &&
+         appends_in_units(&launch->job) && most_tokens(args) * launch->group <= MOST_OWN_APPENDS &&
          groups + args->batch == RT_OP_GROUPS(groups + args->batch);
 }
 
@@ -139,8 +147,6 @@ static rt_status append(rt_device *device, rt_attention_launch *launch) {
 rt_status rt_gpu_attention(rt_device *device, const rt_attention_job *job) {
   const rt_gpu *gpu = (const rt_gpu *)device;
   const rt_attention_args *args = &job->args;
-  const bool in_place = args->starts || (args->past_key == args->present_key &&
-                                         args->past_value == args->present_value);
   const int64_t rows = row_count(args);
   rt_attention_launch launch = {.job = *job,
                                 .queries = job->workspace,
@@ -151,7 +157,8 @@ rt_status rt_gpu_attention(rt_device *device, const rt_attention_job *job) {
                                 .splits = splits_of(gpu, job),
                                 .group = (int32_t)(args->heads / args->kv_heads),
                                 .head_lane_bits = head_lane_bits(gpu, job),
-                                .cache_rows = in_place ? job->new_keys : job->cache_length};
+                                .cache_rows =
+                                    is_in_place(args) ? job->new_keys : job->cache_length};
   if (launch.splits > 1) launch.log_sums = launch.partial + rows * launch.splits * args->value_size;
   launch.appends = appends_while_attending(&launch);
 
