@@ -112,6 +112,14 @@ void rt_pool_run(rt_pool *pool, int32_t seats, rt_pool_work *work, void *argumen
   await(pool, &pool->for_helpers, helpers_are_idle);
 }
 
+int32_t rt_usable_cores(void) {
+  cpu_set_t allowed;
+  const long cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                         ? CPU_COUNT(&allowed)
+                         : sysconf(_SC_NPROCESSORS_ONLN);
+  return cores < 1 ? 1 : (int32_t)cores;
+}
+
 /* Returns an errno value. */
 static int start_helpers(rt_pool *pool, int32_t count) {
   int failure = 0;

@@ -11,6 +11,8 @@ typedef struct rt_pool rt_pool;
 /* Claims tasks from a counter in the argument until none is left. Each call gets its own seat. */
 typedef void rt_pool_work(void *argument, int32_t seat);
 
+int32_t rt_usable_cores(void);
+
 /* The caller counts as one of the threads. */
 rt_status rt_pool_create(int32_t threads, rt_error *error, rt_pool **pool);
 void rt_pool_destroy(rt_pool *pool);

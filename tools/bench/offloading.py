@@ -3,19 +3,17 @@
 Both get the same random tokens. Prints, as CSV:
 
 prompt_error, step_error  The distance of the logits from the unrestricted run's, relative to their
-                          size: after the prompt, and the median of the steps. Batch-invariant mode
-                          only rounds otherwise, and so shows what rounding alone does.
+                          size: medians of 7 prompts and of 128 steps. Batch-invariant mode only
+                          rounds otherwise, and so shows what rounding alone does.
 limit                     The tokens/s if a step did nothing but read the chosen experts that are in
-                          host memory, at the rate at which all cores can read it.
+                          host memory, at the rate of `hip-bench --host-bandwidth`.
 """
 
 import argparse
-import os
+import subprocess
 import time
 import warnings
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,49 +24,52 @@ from onnx_to_hip._c_api import runtime
 from onnx_to_hip._decoder import Decoder
 from random_decoder import MODELS
 
-Logits = NDArray[np.float32]
-PROMPT, CONTEXT, STEPS = 2048, 512, 128
-BYTES_PER_CORE = 512 << 20  # Far more than any cache.
+PROMPTS, PROMPT, CONTEXT, STEPS = 7, 2048, 512, 128
+
+
+class Steps(NamedTuple):
+    logits: NDArray[np.float32]
+    seconds: NDArray[np.float64]
 
 
 class Run(NamedTuple):
-    logits: Logits
-    prompt_seconds: float
-    step_seconds: float
+    prompts: Steps
+    steps: Steps
     host_bytes: int
 
 
 def host_bytes_per_second() -> float:
-    parts = [np.ones(BYTES_PER_CORE // 8, np.uint64) for _ in os.sched_getaffinity(0)]
-    times = []
-    with ThreadPoolExecutor(len(parts)) as pool:
-        for _ in range(15):
-            start = time.perf_counter()
-            list(pool.map(np.max, parts))
-            times.append(time.perf_counter() - start)
-    return BYTES_PER_CORE * len(parts) / min(times)
+    printed = subprocess.check_output(["hip-bench", "--host-bandwidth", "--csv"], text=True)
+    return float(printed.rpartition(",")[2]) * 1e9
 
 
-def timed_steps(model: onnx_to_hip.Model, lengths: list[int]) -> tuple[Logits, list[float]]:
-    """The logits and the seconds of each."""
-    decoder, rng = Decoder(model, sum(lengths)), np.random.default_rng(0)
-    logits, times = np.empty((len(lengths), decoder.vocabulary), np.float32), []
+def timed_steps(model: onnx_to_hip.Model, lengths: list[int], seed: int = 0) -> Steps:
+    decoder, rng = Decoder(model, sum(lengths)), np.random.default_rng(seed)
+    steps = Steps(np.empty((len(lengths), decoder.vocabulary), np.float32), np.empty(len(lengths)))
     for row, length in enumerate(lengths):
         ids = rng.integers(decoder.vocabulary, size=length).tolist()
         start = time.perf_counter()
         found = decoder.logits_after(ids)
-        times.append(time.perf_counter() - start)
-        logits[row] = found
-    return logits, times
+        steps.seconds[row] = time.perf_counter() - start
+        steps.logits[row] = found
+    return steps
 
 
 def measure(model: onnx_to_hip.Model) -> Run:
     with model:
-        timed_steps(model, [PROMPT])  # The first run also loads kernels and allocates.
-        first, [prompt_seconds] = timed_steps(model, [PROMPT])
-        later, times = timed_steps(model, [CONTEXT, *[1] * STEPS])
-        host_bytes = runtime.rt_model_placement(model._handle).contents.host_bytes
-    return Run(np.concatenate([first, later[1:]]), prompt_seconds, fmean(times[1:]), host_bytes)
+        prompts = [timed_steps(model, [PROMPT], seed) for seed in range(PROMPTS)]
+        logits, seconds = timed_steps(model, [CONTEXT, *[1] * STEPS])
+        return Run(
+            Steps(*map(np.concatenate, zip(*prompts, strict=True))),
+            Steps(logits[1:], seconds[1:]),
+            runtime.rt_model_placement(model._handle).contents.host_bytes,
+        )
+
+
+def median_error(found: Steps, wanted: Steps) -> float:
+    """Now and then, a last bit makes a token choose another expert."""
+    distances = np.linalg.norm(found.logits - wanted.logits, axis=1)
+    return float(np.median(distances / np.linalg.norm(wanted.logits, axis=1)))
 
 
 def main() -> None:
@@ -94,15 +95,11 @@ def main() -> None:
     for name, own in options.items():
         run = measure(onnx_to_hip.load(args.model, **own))
         whole = whole or run
-        errors = np.linalg.norm(run.logits - whole.logits, axis=1) / np.linalg.norm(
-            whole.logits, axis=1
-        )
         limit = f"{bandwidth / (run.host_bytes * chosen):.1f}" if run.host_bytes else ""
-        print(
-            f"{name},{run.host_bytes / 1e9:.1f},{errors[0]:.1e},{np.median(errors[1:]):.1e},"
-            f"{PROMPT / run.prompt_seconds:.0f},{1 / run.step_seconds:.1f},{limit}",
-            flush=True,
-        )
+        errors = median_error(run.prompts, whole.prompts), median_error(run.steps, whole.steps)
+        rates = PROMPT / np.median(run.prompts.seconds), 1 / run.steps.seconds.mean()
+        figures = "{:.1f},{:.1e},{:.1e},{:.0f},{:.1f}".format(run.host_bytes / 1e9, *errors, *rates)
+        print(name, figures, limit, sep=",", flush=True)
 
 
 if __name__ == "__main__":

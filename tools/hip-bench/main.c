@@ -64,6 +64,7 @@ static bool bench_layers(rt_context *context, const options *chosen) {
 
 int main(int argc, char **argv) {
   const options chosen = parse_options(argc, argv);
+  if (chosen.host_bandwidth) return !bench_host_bandwidth(&chosen);
 
   progress_bar bar = {0};
   rt_context_options wanted = with_progress(chosen.device, &bar);

@@ -20,6 +20,7 @@ static const option_row rows[] = {
     DEVICE_OPTION_ROWS,
     {"--batch-invariant", NULL, "time the mode in which a token's bits ignore its batch", 0},
     {"--repeat", "N", "take the median of N runs; 15 by default, 5 with --decoder or --tune", 0},
+    {"--host-bandwidth", NULL, "only measure how fast all cores read host memory, at best", 0},
     {"--decoder", "MODEL.so", "time this decoder, in place of layers", 0},
     {"--tune", NULL, "time every kernel, and store the best for the runtime to use", 0},
     {"--models", "LIST",
@@ -167,6 +168,9 @@ options parse_options(int argc, char **argv) {
   read_command_line(argc, argv, usage, rows, "hip-bench " ONNX_TO_HIP_VERSION);
   if (has_option("")) refuse("an argument is '%s', expected only options", option_text("", NULL));
   const bool decodes = has_option("--decoder");
+  for (const option_row *row = rows; row->name && has_option("--host-bandwidth"); row++)
+    if (has_option(row->name) && !strstr("--csv --repeat --host-bandwidth", row->name))
+      refuse("--host-bandwidth takes no %s", row->name);
   size_t i = 0;
   while (strcmp(rows[i].name, "--decoder") != 0) i++;
   while (rows[++i].name)
@@ -178,6 +182,7 @@ options parse_options(int argc, char **argv) {
                     .prefill = option_number("--prefill", 1, MOST_TOKENS, 2048),
                     .draft_tokens = option_number("--draft-tokens", 1, RT_MAX_DRAFT_TOKENS, 0),
                     .routing = option_text("--routing", NULL),
+                    .host_bandwidth = has_option("--host-bandwidth"),
                     .csv = has_option("--csv"),
                     .skewed = has_option("--skewed"),
                     .tune = has_option("--tune"),

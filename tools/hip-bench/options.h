@@ -19,7 +19,7 @@ typedef struct options {
   int64_t context, prefill;
   int64_t draft_tokens; /* 0 times a decoder's plain steps. */
   const char *routing;  /* The path of a model's router logits, or NULL for random ones. */
-  bool csv, skewed, tune;
+  bool csv, skewed, tune, host_bandwidth;
   layer_spec format;
   int32_t repeats;
   model models[MOST_LISTED];
@@ -39,5 +39,7 @@ bool bench_drafts(rt_context *context, rt_model *loaded, const options *chosen);
 
 /* Returns false after reporting an error, and has then stored nothing. */
 bool tune(rt_context *context, const options *chosen);
+
+bool bench_host_bandwidth(const options *chosen);
 
 #endif

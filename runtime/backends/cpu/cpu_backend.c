@@ -1,10 +1,8 @@
 /* The CPU as a device: its memory is the host's, and its stream is the calling thread. */
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "cpu_device.h"
 #include "cpu_ops.h"
@@ -37,14 +35,6 @@ static const rt_cpu_kernels *best_kernels(void) {
 #endif
 }
 
-static int32_t usable_cores(void) {
-  cpu_set_t allowed;
-  const long cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
-                         ? CPU_COUNT(&allowed)
-                         : sysconf(_SC_NPROCESSORS_ONLN);
-  return cores < 1 ? 1 : rt_min((int32_t)cores, RT_MAX_THREADS);
-}
-
 static void name_device(rt_cpu_device *cpu) {
   char model[128] = "CPU", line[256];
   FILE *facts = fopen("/proc/cpuinfo", "re");
@@ -65,7 +55,8 @@ static rt_status open_device(int32_t index, const rt_environment *environment, r
   if (!cpu) return rt_out_of_host_memory(error);
   cpu->base.error = error;
   cpu->kernels = best_kernels();
-  cpu->threads = environment->threads > 0 ? environment->threads : usable_cores();
+  cpu->threads =
+      environment->threads > 0 ? environment->threads : rt_min(rt_usable_cores(), RT_MAX_THREADS);
   name_device(cpu);
   const rt_status status = rt_pool_create(cpu->threads, error, &cpu->pool);
   if (status != RT_OK) {
