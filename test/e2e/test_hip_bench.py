@@ -1,6 +1,8 @@
 """hip-bench --decoder, on a tiny gpt-oss."""
 
 import csv
+import os
+import timeit
 from dataclasses import replace
 
 import numpy as np
@@ -64,6 +66,16 @@ def test_recorded_logits_choose_the_experts(tools, tmp_path):
     assert "has no logits of the shape" in tools.call("hip-bench", *options, status=1).stderr
 
 
+def test_host_bandwidth_is_that_of_memory(tools):
+    """Reads that were left out, or came from a cache, would be far faster than NumPy's."""
+    printed = tools.call("hip-bench", "--host-bandwidth", "--csv", "--repeat=1").stdout
+    [row] = csv.DictReader(printed.splitlines())
+    assert int(row["threads"]) == len(os.sched_getaffinity(0))
+    gigabyte = np.ones(10**9 // 8, np.uint64)
+    one_core = 1 / min(timeit.repeat(gigabyte.max, number=1, repeat=3))
+    assert 0 < float(row["gb_per_s"]) < 4 * one_core * int(row["threads"])
+
+
 def test_a_layer_is_no_decoder(tools, tmp_path, rng):
     model = tools.compile(qmoe(rng).save(tmp_path))
     assert "not a decoder" in tools.call("hip-bench", "--decoder", model, *SMALL, status=1).stderr
@@ -72,6 +84,7 @@ def test_a_layer_is_no_decoder(tools, tmp_path, rng):
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
+        (["--host-bandwidth", "--tokens", "5"], "--host-bandwidth takes no --tokens"),
         (["--context", "5"], "--context applies only with --decoder"),
         (["--decoder", "a.so", "--tokens", "5"], "--tokens applies only without --decoder"),
         (["--decoder", "a.so", "--prefill", "0"], "expected a number from 1 to"),
