@@ -164,13 +164,17 @@ int64_t most_tokens(const options *chosen) {
   return most;
 }
 
+static void refuse_beside_bandwidth(void) {
+  for (size_t i = 0; i + 1 < sizeof rows / sizeof *rows; i++)
+    if (has_option(rows[i].name) && !strstr("--csv --repeat --host-bandwidth", rows[i].name))
+      refuse("--host-bandwidth takes no %s", rows[i].name);
+}
+
 options parse_options(int argc, char **argv) {
   read_command_line(argc, argv, usage, rows, "hip-bench " ONNX_TO_HIP_VERSION);
   if (has_option("")) refuse("an argument is '%s', expected only options", option_text("", NULL));
+  if (has_option("--host-bandwidth")) refuse_beside_bandwidth();
   const bool decodes = has_option("--decoder");
-  for (const option_row *row = rows; row->name && has_option("--host-bandwidth"); row++)
-    if (has_option(row->name) && !strstr("--csv --repeat --host-bandwidth", row->name))
-      refuse("--host-bandwidth takes no %s", row->name);
   size_t i = 0;
   while (strcmp(rows[i].name, "--decoder") != 0) i++;
   while (rows[++i].name)
