@@ -188,7 +188,9 @@ static rt_status create(rt_context *context, const rt_program *program,
 
 rt_status rt_private_create_model(rt_context *context, const rt_program *program,
                                   const char *own_file, rt_model **model) {
-  return create(context, program, NULL, own_file, model);
+  RT_TRY(create(context, program, NULL, own_file, model));
+  (*model)->is_embedded = true;
+  return RT_OK;
 }
 
 rt_status rt_model_create(rt_context *context, const rt_program *program, rt_model **model) {
@@ -210,6 +212,7 @@ static void free_frame(rt_model *model) {
   release(context, model->input_storage, model->program->input_count);
   release(context, model->output_storage, model->program->output_count);
   release(context, model->slots, model->program->buffer_count);
+  if (model->launches) context->backend->free_log(context->device, model->launches);
   free(model->hints);
   free(model->inputs);
   free(model->outputs);

@@ -77,13 +77,28 @@ static void take_hints(rt_model *model, const rt_run_args *args) {
   }
 }
 
+static rt_status run_program(void *argument) {
+  rt_model *model = argument;
+  return model->program->run(&model->frame);
+}
+
+/* Where nobody can make one graph of the whole pass. */
+static bool logs_launches(const rt_model *model) {
+  const rt_context *context = model->frame.context;
+  return context->backend->run_logged && !context->dry_run && !context->observer &&
+         (model->split ? !model->split->number : model->is_embedded);
+}
+
 rt_status rt_make_pass(rt_model *model) {
   rt_context *context = model->frame.context;
   context->running_format = model->program->abi_version;
   context->device->constants = model->sorted_constants;
   context->device->constant_count = model->constant_count;
   context->split = model->split;
-  const rt_status status = model->program->run(&model->frame);
+  const rt_status status =
+      logs_launches(model)
+          ? context->backend->run_logged(context->device, &model->launches, run_program, model)
+          : run_program(model);
   context->split = NULL;
   context->device->constant_count = 0;
   context->running_format = 0;

@@ -35,8 +35,10 @@ struct rt_model {
   rt_hint *hints;         /* One for each input. */
   int64_t most_positions; /* As the last dry pass found them. */
   bool planned;           /* A dry pass has accepted the inputs' shapes. */
-  int32_t number;         /* By which the other ranks know it, or 0. */
-  bool is_on_all_ranks;   /* They have loaded it too. */
+  bool is_embedded;       /* In a program that neither records nor captures its runs. */
+  rt_launch_log *launches;
+  int32_t number;       /* By which the other ranks know it, or 0. */
+  bool is_on_all_ranks; /* They have loaded it too. */
   rt_model_options options;
   int64_t cache_bytes;      /* What it has left room for, if the options ask. */
   int64_t most_step_tokens; /* Likewise, if that is fewer than they ask. Else INT64_MAX. */

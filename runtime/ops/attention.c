@@ -161,6 +161,7 @@ static void place_cache(const rt_context *context, rt_attention_args *args) {
   if (args->bias_is_padding && is_decoders) args->bias = NULL;
   if (args->bias_is_padding && !is_decoders) args->last_positions = NULL;
   if (!args->last_positions) args->mask = NULL;
+  if (!args->mask) args->mask_width = 0; /* It grows, and so the launch would never repeat. */
   if (!args->present_key && !args->present_value && args->extra_keys == -args->length) {
     args->present_key = (void *)args->past_key;
     args->present_value = (void *)args->past_value;

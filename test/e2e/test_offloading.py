@@ -90,7 +90,7 @@ def test_rows_past_float16_and_a_token_of_nans(tools, gpu, rng, tmp_path, flags)
 def test_a_decoder(tools, decoder_driver, gpu, rng, tmp_path, monkeypatch):
     config = replace(tiny_decoder.TINY, experts=64, dtype="float32")
     model = tools.compile(tiny_decoder.write(tmp_path, config, filled=True))
-    ids = rng.integers(0, config.vocabulary, 7)
+    ids = rng.integers(0, config.vocabulary, 10)  # From the fourth step on, graphs are replayed.
 
     def logits():
         with open_decoder(decoder_driver, model, gpu, len(ids)) as decoder:
@@ -136,14 +136,26 @@ def test_a_changed_expert_on_the_host_is_refused(tools, gpu, rng, tmp_path):
         run_within(tools, model, layer.feeds(rng, 1), gpu, weight_bytes(layer))
 
 
-def test_it_is_automatic_and_records_no_graph(tools, rng, tmp_path):
+def test_it_is_automatic_and_is_not_one_graph(tools, rng, tmp_path):
     layer, stand_in = small(rng), StandIn(tools, tmp_path)
     model, feeds = tools.compile(layer.save(tmp_path)), layer.feeds(rng, 1)
     for free, fits in ((2 * weight_bytes(layer), True), (weight_bytes(layer), False)):
         env = stand_in.env | {"STAND_IN_FREE": str(free)}
         done = tools.run(model, feeds, BACKEND, repeat=2, env=env)
         assert ("in host memory" in done.stderr) != fits
-        assert ("graph" in stand_in.take_launches()) == fits
+        assert ("rt_route" in stand_in.take_launches()[-3:]) != fits
+
+
+@pytest.mark.parametrize("failing", ["", "hipGraphInstantiateWithFlags"])
+def test_launches_between_waits_go_by_graphs_unless_those_fail(tools, tmp_path, failing):
+    config, stand_in = replace(tiny_decoder.TINY, experts=64), StandIn(tools, tmp_path)
+    model = tools.compile(tiny_decoder.write(tmp_path, config))
+    budget = sum(file.stat().st_size for file in tmp_path.glob("*.data*")) * 3 // 4
+    options = ["--decoder", model, "--prefill=1", "--context=1", f"--memory-budget={budget}B"]
+    env = stand_in.env | {"STAND_IN_FAILS": failing}
+    tools.call("hip-bench", "--backend", BACKEND, "--repeat=1", *options, env=env)
+    step = " ".join(stand_in.take_launches()).split("rt_draw")[-2]
+    assert ("graph" in step, "rt_attend" in step) == (not failing, bool(failing))
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,8 @@
 """Tensors that stay in the provider's memory, by I/O binding and under onnxruntime-genai."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -7,6 +10,7 @@ from onnx import TensorProto
 
 import genai_runner
 import stand_in
+import tiny_decoder
 from converting import EXPORTS, checkpoint, convert
 from graphs import Graph
 from peer import OnnxRuntime, float32_copy
@@ -15,6 +19,7 @@ from reference import TOLERANCES, worst_row_error
 
 DROP_IN = "AMDGPUExecutionProvider"
 HEADS, KV_HEADS, SIZE, WINDOW = 4, 2, 16, 5
+DEEP = replace(tiny_decoder.TINY, layers=6)
 
 
 def run_bound(session, inputs, outputs):
@@ -126,6 +131,42 @@ def test_a_step_in_place_is_one_launch(hollow, rng, tmp_path):
     outputs["y"] = hollow.tensor(np.zeros((2, 1, HEADS * SIZE), np.float16))
     run_bound(hollow.session(graph.save(tmp_path)), inputs, outputs)
     assert (tmp_path / "launches").read_text().split() == ["rt_attend_64"]
+
+
+def decode(provider, source, ids, lengths):
+    """The logits of steps of so many tokens. In the middle, the last caches move elsewhere."""
+    session, logits = provider.session(source), []
+    pasts = [one for one in session.get_inputs() if one.name.startswith("past")]
+    presents = [one.name for one in session.get_outputs()[1:]]
+    shapes = [(1, one.shape[1], len(ids), one.shape[3]) for one in pasts]
+    caches = [provider.tensor(np.zeros(shape, np.float16)) for shape in shapes]
+    outputs = {n: provider.tensor(np.zeros((1, n, DEEP.vocabulary), np.float16)) for n in lengths}
+    for step, end in enumerate(np.cumsum(lengths)):
+        if step == len(lengths) // 2:
+            caches[-2:] = [provider.tensor(cache.numpy()) for cache in caches[-2:]]
+        fed = {"input_ids": ids[None, end - lengths[step] : end]}
+        fed["attention_mask"] = np.ones((1, end), np.int64)
+        inputs = {name: provider.tensor(value) for name, value in fed.items()}
+        inputs |= {one.name: cache for one, cache in zip(pasts, caches, strict=True)}
+        found = outputs[lengths[step]]
+        run_bound(session, inputs, {"logits": found} | dict(zip(presents, caches, strict=True)))
+        logits.append(found.numpy()[0].copy())
+    return np.concatenate(logits)
+
+
+def test_steps_that_repeat_go_by_graphs(hollow, tmp_path):
+    decode(hollow, tiny_decoder.write(tmp_path, DEEP), np.zeros(16, np.int64), [2] + [1] * 14)
+    launches = (tmp_path / "launches").read_text().split()
+    last_step = launches[-9:]
+    assert (last_step[0], last_step.index("graph")) == (launches[0], 8)
+
+
+def test_steps_by_graphs_give_the_same_bits(provider, rng, tmp_path, monkeypatch):
+    source = tiny_decoder.write(tmp_path, DEEP, filled=True)
+    ids = rng.integers(DEEP.vocabulary, size=16)
+    monkeypatch.setattr(provider, "session", partial(provider.session, batch_invariant="1"))
+    steps = decode(provider, source, ids, [1] * 12 + [2, 1, 1])
+    np.testing.assert_array_equal(steps, decode(provider, source, ids, [16]))
 
 
 @pytest.mark.parametrize("room", [WINDOW, WINDOW + 3])

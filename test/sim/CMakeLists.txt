@@ -5,7 +5,7 @@ if(NOT ONNX_TO_HIP_CLANG OR NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   return()
 endif()
 
-add_library(simulator OBJECT driver.c fiber.c machine.c memory.c streams.c)
+add_library(simulator OBJECT driver.c fiber.c graphs.c machine.c memory.c streams.c)
 target_link_libraries(simulator PRIVATE runtime-headers)
 
 find_package(Threads REQUIRED)

@@ -1,12 +1,14 @@
 /* The GPU back end's driver for the simulator. */
 #include <stdio.h>
+#include <string.h>
 
+#include "graphs.h"
 #include "kernels.h"
 #include "memory.h"
 #include "platform/own_folder.h"
 #include "streams.h"
 
-enum { COMPUTE_UNITS = 8, INVALID_LAUNCH = 9 };
+enum { COMPUTE_UNITS = 8, INVALID_LAUNCH = 9, MOST_ARGUMENT_BYTES = 4096 };
 
 static const char *describe(int code) {
   if (code == SIM_WRONG_DIRECTION) return "the memory is not where the direction says";
@@ -40,6 +42,7 @@ rt_status rt_driver_load(rt_gpu *gpu, const rt_environment *environment) {
                             .Free = sim_release,
                             .MemGetInfo = plenty};
   sim_add_stream_calls(&gpu->hip);
+  sim_add_graph_calls(&gpu->hip);
   return RT_OK;
 }
 
@@ -70,13 +73,26 @@ rt_status rt_driver_open(rt_gpu *gpu) {
   return RT_OK;
 }
 
+typedef struct pending_launch {
+  _Alignas(16) char argument[MOST_ARGUMENT_BYTES];
+  int32_t kernel;
+  sim_grid grid;
+} pending_launch;
+
+static void launch_now(const void *argument) {
+  const pending_launch *own = argument;
+  sim_run(sim_this_family.kernels[own->kernel], own->argument, own->grid);
+}
+
 int rt_driver_launch(const rt_gpu *gpu, const rt_launch *launch) {
   const sim_grid grid = {launch->groups_x, launch->groups_y, launch->threads, (uint32_t)gpu->lanes,
                          launch->lds_bytes};
   if (!grid.groups_x || !grid.groups_y || grid.groups_y > UINT16_MAX || !grid.threads ||
       grid.threads > SIM_MOST_THREADS || grid.threads % grid.lanes ||
-      grid.lds_bytes > (uint32_t)gpu->lds_bytes)
+      grid.lds_bytes > (uint32_t)gpu->lds_bytes || launch->argument_bytes > MOST_ARGUMENT_BYTES)
     return INVALID_LAUNCH;
-  sim_run(sim_this_family.kernels[launch->kernel], launch->argument, grid);
+  pending_launch own = {.kernel = launch->kernel, .grid = grid};
+  memcpy(own.argument, launch->argument, launch->argument_bytes);
+  sim_enqueue(gpu->device.stream, launch_now, &own, sizeof own);
   return RT_HIP_SUCCESS;
 }

@@ -7,17 +7,18 @@
 #include <string.h>
 #include <time.h>
 
+#include "graphs.h"
 #include "memory.h"
 
-typedef struct late_copy {
+typedef struct pending_copy {
   void *to;
   const void *from;
   size_t bytes;
-} late_copy;
+} pending_copy;
 
 typedef struct stream {
   bool is_late;
-  late_copy *copies;
+  pending_copy *copies;
   size_t count, done;
 } stream;
 
@@ -27,9 +28,13 @@ typedef struct event {
   size_t copies_before;
 } event;
 
+static void copy_now(const void *argument) {
+  const pending_copy *own = argument;
+  memcpy(own->to, own->from, own->bytes);
+}
+
 static void catch_up(stream *own, size_t count) {
-  for (; own && own->done < count; own->done++)
-    memcpy(own->copies[own->done].to, own->copies[own->done].from, own->copies[own->done].bytes);
+  for (; own && own->done < count; own->done++) copy_now(&own->copies[own->done]);
 }
 
 static int copy(void *to, const void *from, size_t bytes, int kind, void *handle) {
@@ -37,14 +42,14 @@ static int copy(void *to, const void *from, size_t bytes, int kind, void *handle
                 sim_is_on_device(from) == (kind == RT_HIP_HOST_TO_DEVICE)))
     return SIM_WRONG_DIRECTION;
   stream *own = handle;
-  if (!own || !own->is_late) {
-    memcpy(to, from, bytes);
+  if (!own || !own->is_late || sim_is_captured(own)) {
+    sim_enqueue(own, copy_now, &(pending_copy){to, from, bytes}, sizeof(pending_copy));
     return RT_HIP_SUCCESS;
   }
-  late_copy *copies = realloc(own->copies, (own->count + 1) * sizeof *copies);
+  pending_copy *copies = realloc(own->copies, (own->count + 1) * sizeof *copies);
   if (!copies) return RT_HIP_OUT_OF_MEMORY;
   own->copies = copies;
-  own->copies[own->count++] = (late_copy){memset(to, 0xFF, bytes), from, bytes};
+  own->copies[own->count++] = (pending_copy){memset(to, 0xFF, bytes), from, bytes};
   return RT_HIP_SUCCESS;
 }
 
@@ -64,12 +69,6 @@ static int destroy_stream(void *handle) {
 
 static int wait_for_stream(void *handle) {
   if (handle) catch_up(handle, ((stream *)handle)->count);
-  return RT_HIP_SUCCESS;
-}
-
-static int never_capturing(void *handle, int *state) {
-  (void)handle;
-  *state = RT_HIP_NOT_CAPTURING;
   return RT_HIP_SUCCESS;
 }
 
@@ -120,7 +119,6 @@ void sim_add_stream_calls(rt_hip_calls *calls) {
   calls->StreamDestroy = destroy_stream;
   calls->StreamSynchronize = wait_for_stream;
   calls->StreamWaitEvent = await_event;
-  calls->StreamIsCapturing = never_capturing;
   calls->EventCreate = create_event;
   calls->EventCreateWithFlags = create_event_with;
   calls->EventDestroy = destroy_event;

@@ -4,11 +4,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
+#include "allocation.h"
+#include "base/median.h"
 #include "options.h"
 #include "platform/host_clock.h"
-#include "platform/host_memory.h"
 #include "platform/pool.h"
 #include "report.h"
 
@@ -48,20 +48,20 @@ bool bench_host_bandwidth(const options *chosen) {
   rt_error error;
   rt_pool *pool = NULL;
   if (rt_pool_create(threads, &error, &pool) != RT_OK) return FAIL("%s", error.message);
-  char *memory = aligned_alloc(RT_HUGE_PAGE, bytes + RT_HUGE_PAGE);
+  char *memory = allocate(bytes + BYTES_AHEAD);
+  rt_pool_run(pool, threads, take_pieces, &(reading){memory, 0, 0});
   double best = 0;
-  if (memory) {
-    madvise(memory, bytes, MADV_HUGEPAGE);
-    rt_pool_run(pool, threads, take_pieces, &(reading){memory, 0, 0});
-  }
-  for (int32_t run = 0; memory && run < chosen->repeats; run++)
-    for (int places = 1; places <= MOST_PLACES; places *= 2) {
+  double *rates = allocate((size_t)chosen->repeats * sizeof *rates);
+  for (int places = 1; places <= MOST_PLACES; places *= 2) {
+    for (int32_t run = 0; run < chosen->repeats; run++) {
       const int64_t start = rt_host_nanoseconds();
       rt_pool_run(pool, threads, take_pieces, &(reading){memory, places, 0});
-      best = fmax(best, (double)bytes / rt_microseconds_since(start) / 1e3);
+      rates[run] = (double)bytes / rt_microseconds_since(start) / 1e3;
     }
+    best = fmax(best, rt_median(rates, chosen->repeats));
+  }
+  free(rates);
   rt_pool_destroy(pool);
-  if (!memory) return FAIL("cannot allocate %zu bytes of host memory", bytes);
   free(memory);
   printf(chosen->csv ? "threads,gb_per_s\n%d,%.1f\n" : "%d threads read %.1f GB/s\n", threads,
          best);

@@ -20,7 +20,7 @@ static const option_row rows[] = {
     DEVICE_OPTION_ROWS,
     {"--batch-invariant", NULL, "time the mode in which a token's bits ignore its batch", 0},
     {"--repeat", "N", "take the median of N runs; 15 by default, 5 with --decoder or --tune", 0},
-    {"--host-bandwidth", NULL, "only measure how fast all cores read host memory, at best", 0},
+    {"--host-bandwidth", NULL, "only measure how fast all cores read host memory", 0},
     {"--decoder", "MODEL.so", "time this decoder, in place of layers", 0},
     {"--tune", NULL, "time every kernel, and store the best for the runtime to use", 0},
     {"--models", "LIST",

@@ -9,6 +9,7 @@ typedef struct run {
   rt_context *context;
   OrtKernelContext *tensors;
   bool assumes_sharing;
+  uint32_t *growths; /* For each input. */
 } run;
 
 /* What a node of ONNX Runtime's own has made comes in host memory, even after its MemcpyFromHost.
@@ -34,14 +35,26 @@ static rt_tensor describe(task *own, const run *call, const OrtValue *value, con
   return tensor;
 }
 
+/* A bit for each axis that is one longer than before, if no other has changed. */
+static uint32_t growth_of(const rt_tensor *before, const rt_tensor *now) {
+  uint32_t axes = 0;
+  for (int32_t axis = 0; axis < now->rank; axis++) {
+    const int64_t change = now->shape[axis] - before->shape[axis];
+    if (change != 0 && change != 1) return 0;
+    axes |= (uint32_t)change << axis;
+  }
+  return axes;
+}
+
 static void take_input(task *own, const run *call, int32_t index) {
   const OrtValue *value = NULL;
   rt_tensor *input = &call->part->inputs[index];
   ORT(own, KernelContext_GetInput, call->tensors, call->part->input_places[index], &value);
-  *input = describe(own, call, value, call->part->info.inputs[index].name);
+  const rt_tensor given = describe(own, call, value, call->part->info.inputs[index].name);
+  call->growths[index] = growth_of(input, &given);
+  *input = given;
   if (input->type != RT_TYPE_INT32 || input->bytes != sizeof(int32_t)) return;
   /* It may decide a shape, so the host must see it. */
-  const rt_tensor given = *input;
   input->data = borrow(own, 1, sizeof(int32_t));
   input->memory = RT_MEMORY_HOST;
   copy_tensor(own, call->context, input, &given);
@@ -145,18 +158,39 @@ static void move_pasts_to_presents(task *own, const run *call) {
   }
 }
 
+/* A decoder's mask grows by one in each step. So while the GPU works, the host plans for the shapes
+ * that are likely to come. A wrong guess costs nothing, since a run checks them. `inputs` has
+ * room for the outputs too. */
+static void plan_ahead(const run *call, rt_tensor *inputs) {
+  rt_run_args args = arguments_of(call->part);
+  bool grows = false;
+  for (int32_t i = 0; i < args.input_count; i++) {
+    inputs[i] = args.inputs[i];
+    grows |= call->growths[i];
+    for (int32_t axis = 0; axis < inputs[i].rank; axis++)
+      inputs[i].shape[axis] += call->growths[i] >> axis & 1;
+  }
+  args.inputs = inputs;
+  args.outputs =
+      memcpy(inputs + args.input_count, args.outputs, args.output_count * sizeof *inputs);
+  if (grows) rt_model_prepare(call->part->model, &args);
+}
+
 static void run_locked(task *own, void *argument) {
   run *call = argument;
   part *ours = call->part;
   rt_context *context = call->context;
   const rt_run_args args = arguments_of(ours);
+  call->growths = borrow(own, (size_t)args.input_count, sizeof *call->growths);
   for (int32_t i = 0; i < args.input_count; i++) take_input(own, call, i);
   find_outputs(own, call);
   if (call->assumes_sharing) move_pasts_to_presents(own, call);
   detour *detours = borrow(own, (size_t)args.output_count, sizeof *detours);
   for (int32_t i = 0; i < args.output_count; i++)
     if (needs_detour(ours, i)) begin_detour(own, call, &ours->outputs[i], &detours[i]);
+  rt_tensor *spare = borrow(own, (size_t)args.input_count + args.output_count, sizeof *spare);
   const rt_status enqueued = rt_model_run(ours->model, &args);
+  if (enqueued == RT_OK && ours->owner->memory) plan_ahead(call, spare);
   /* Even after a failure, nothing may still use the caller's memory. */
   check_runtime(own, context, rt_private_wait_after(context, enqueued));
   for (int32_t i = 0; i < args.output_count; i++)
@@ -168,7 +202,7 @@ OrtStatus *run_part(OrtNodeComputeInfo *given, void *state, OrtKernelContext *te
   session *owner = ((part *)given)->owner;
   pthread_mutex_lock(&owner->lock);
   OrtStatus *status =
-      run_task(owner->api, run_locked, &(run){(part *)given, owner->context, tensors, false});
+      run_task(owner->api, run_locked, &(run){(part *)given, owner->context, tensors, false, NULL});
   pthread_mutex_unlock(&owner->lock);
   return status;
 }

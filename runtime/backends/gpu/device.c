@@ -103,6 +103,7 @@ static rt_status allocate(rt_device *device, size_t bytes, void **memory) {
 static void release(rt_device *device, void *memory) {
   const rt_gpu *gpu = (rt_gpu *)device;
   rt_gpu_visit visit = {0};
+  rt_gpu_end_stretch(gpu);
   if (rt_gpu_enter(gpu, &visit) == RT_OK) gpu->hip.Free(memory);
   rt_gpu_leave(&visit);
 }
@@ -153,6 +154,8 @@ const rt_backend rt_loadable_backend = {
     .record = rt_gpu_record,
     .replay = rt_gpu_replay,
     .discard = rt_gpu_discard,
+    .run_logged = rt_gpu_run_logged,
+    .free_log = rt_gpu_free_log,
     .offloading = &rt_gpu_offloading,
     .collectives = &rt_gpu_collectives,
     .plan = rt_gpu_plan,

@@ -15,10 +15,8 @@ static rt_status capture(const rt_gpu *gpu, rt_work *work, void *argument, void 
 
 /* On a stream of its own, since the default one cannot be captured. While a blocking stream is
  * captured, another thread's use of the default one would fail. */
-rt_status rt_gpu_record(rt_device *device, rt_work *work, void *argument, void **graph) {
-  const rt_gpu *gpu = (rt_gpu *)device;
-  *graph = NULL;
-  if (!gpu->hip.GraphLaunch || device->graph_bans) return RT_OK;
+rt_status rt_gpu_make_graph(rt_gpu *gpu, rt_work *work, void *argument, void **graph) {
+  rt_device *device = &gpu->device;
   void *callers_stream = device->stream, *own_stream = NULL;
   RT_ON_GPU(gpu);
   RT_TRY(RT_HIP(gpu, StreamCreateWithFlags, &own_stream, RT_HIP_STREAM_NON_BLOCKING));
@@ -27,6 +25,13 @@ rt_status rt_gpu_record(rt_device *device, rt_work *work, void *argument, void *
   device->stream = callers_stream;
   gpu->hip.StreamDestroy(own_stream);
   return status;
+}
+
+rt_status rt_gpu_record(rt_device *device, rt_work *work, void *argument, void **graph) {
+  rt_gpu *gpu = (rt_gpu *)device;
+  *graph = NULL;
+  if (!gpu->hip.GraphLaunch || device->graph_bans) return RT_OK;
+  return rt_gpu_make_graph(gpu, work, argument, graph);
 }
 
 rt_status rt_gpu_replay(rt_device *device, void *graph) {

@@ -13,20 +13,27 @@ enum {
   WIDEST_WINDOW_PITCH = 528,
 };
 
+rt_status rt_gpu_launch_now(const rt_gpu *gpu, const rt_launch *launch) {
+  RT_ON_GPU_AT_ONCE(gpu);
+  const int code = rt_driver_launch(gpu, launch);
+  if (code == RT_HIP_SUCCESS) return RT_OK;
+  return rt_gpu_check(gpu, code, rt_describe_kernel(gpu->device.family, launch->kernel).symbol);
+}
+
 rt_status rt_gpu_launch(const rt_gpu *gpu, int32_t kernel, int64_t groups_x, int64_t groups_y,
-                        int32_t threads, int32_t lds_bytes, const void *argument) {
-  const rt_launch shape = {
-      kernel,  (uint32_t)groups_x, (uint32_t)groups_y, (uint32_t)threads, (uint32_t)lds_bytes,
-      argument};
-  RT_ON_GPU(gpu);
-  const int code = rt_driver_launch(gpu, &shape);
-  return code == RT_HIP_SUCCESS
-             ? RT_OK
-             : rt_gpu_check(gpu, code, rt_describe_kernel(gpu->device.family, kernel).symbol);
+                        int32_t threads, int32_t lds_bytes, rt_argument argument) {
+  const rt_launch launch = {kernel,
+                            (uint32_t)groups_x,
+                            (uint32_t)groups_y,
+                            (uint32_t)threads,
+                            (uint32_t)lds_bytes,
+                            argument.bytes,
+                            argument.data};
+  return (gpu->log ? rt_gpu_launch_logged : rt_gpu_launch_now)(gpu, &launch);
 }
 
 static rt_status launch_fixed(const rt_gpu *gpu, int32_t kernel, int64_t groups_x, int64_t groups_y,
-                              const void *argument) {
+                              rt_argument argument) {
   const rt_kernel_needs needs = rt_fixed_needs[kernel];
   return rt_gpu_launch(gpu, kernel, groups_x, groups_y, needs.most_threads, needs.lds_bytes,
                        argument);
@@ -39,7 +46,7 @@ rt_status rt_gpu_group(rt_device *device, const rt_group_job *job) {
   if (job->routing.logits && (job->tokens > RT_GROUP_THREADS / gpu->lanes ||
                               device->batch_invariant || !job->rows.order)) {
     const int64_t groups = rt_ceil_div(job->tokens, RT_ROUTE_THREADS / gpu->lanes);
-    RT_TRY(launch_fixed(gpu, RT_ROUTE, groups, 1, job));
+    RT_TRY(launch_fixed(gpu, RT_ROUTE, groups, 1, RT_ARGUMENT(*job)));
     shape.job.routing.logits = NULL;
   }
   if (!job->rows.order && !job->staged) return RT_OK;
@@ -48,18 +55,19 @@ rt_status rt_gpu_group(rt_device *device, const rt_group_job *job) {
   shape.staging_threads =
       (int32_t)rt_min(RT_GROUP_THREADS, rt_round_up(1 + 2 * runs / gpu->compute_units, gpu->lanes));
   return launch_fixed(gpu, RT_GROUP, shape.slices + rt_ceil_div(runs, shape.staging_threads), 1,
-                      &shape);
+                      RT_ARGUMENT(shape));
 }
 
 rt_status rt_gpu_level(rt_device *device, const rt_level_job *job) {
   const rt_gpu *gpu = (rt_gpu *)device;
   const int64_t waves = rt_ceil_div(job->rows, gpu->flushes_subnormals ? 1 : RT_LEVEL_WAVE_ROWS);
-  return launch_fixed(gpu, RT_LEVEL, rt_ceil_div(waves, RT_LEVEL_THREADS / gpu->lanes), 1, job);
+  return launch_fixed(gpu, RT_LEVEL, rt_ceil_div(waves, RT_LEVEL_THREADS / gpu->lanes), 1,
+                      RT_ARGUMENT(*job));
 }
 
 rt_status rt_gpu_combine(rt_device *device, const rt_combine_job *job) {
   const int64_t groups = rt_ceil_div(rt_ceil_div(job->n, RT_COMBINE_COLUMNS), RT_COMBINE_THREADS);
-  return launch_fixed((rt_gpu *)device, RT_COMBINE, groups, job->tokens, job);
+  return launch_fixed((rt_gpu *)device, RT_COMBINE, groups, job->tokens, RT_ARGUMENT(*job));
 }
 
 int64_t rt_input_norm_waves(const rt_gpu *gpu, int64_t k) {
@@ -216,7 +224,7 @@ static rt_status split_input(const rt_gpu *gpu, const rt_matmul_job *job) {
       job->input_type, job->rows.count / job->rows_per_input,
       job->matrix.k,   (int32_t)rt_ceil_div(job->matrix.k, RT_WMMA_STEP)};
   const int64_t runs = (int64_t)shape.rows * shape.steps * (RT_WMMA_STEP / RT_STAGE_VALUES);
-  return launch_fixed(gpu, RT_SPLIT, rt_ceil_div(runs, RT_SPLIT_THREADS), 1, &shape);
+  return launch_fixed(gpu, RT_SPLIT, rt_ceil_div(runs, RT_SPLIT_THREADS), 1, RT_ARGUMENT(shape));
 }
 
 rt_status rt_gpu_matmul(rt_device *device, int32_t row, const rt_matmul_job *job) {
@@ -251,5 +259,5 @@ rt_status rt_gpu_matmul(rt_device *device, int32_t row, const rt_matmul_job *job
                        rt_ceil_div(row_tiles, 1 << shape.band_shift), shape.waves * gpu->lanes,
                        rt_gpu_lds_bytes(device->family, kernel, bits, shape.waves) + window_bytes +
                            norm_bytes,
-                       &shape);
+                       RT_ARGUMENT(shape));
 }

@@ -13,7 +13,7 @@
 #include "tables/tiles.h"
 
 /* Rises with any change to this header or to those it includes. */
-#define RT_BACKEND_VERSION 19
+#define RT_BACKEND_VERSION 20
 
 enum { RT_MOST_CARDS = 64, RT_NAME_BYTES = 320 };
 
@@ -103,6 +103,7 @@ typedef struct rt_plan {
 typedef enum rt_direction { RT_TO_DEVICE, RT_TO_HOST, RT_ON_DEVICE } rt_direction;
 
 typedef rt_status rt_work(void *argument);
+typedef struct rt_launch_log rt_launch_log;
 
 typedef struct rt_lap_clock {
   rt_status (*end_lap)(struct rt_lap_clock *clock);
@@ -179,10 +180,14 @@ typedef struct rt_backend {
   rt_status (*time_laps)(rt_device *device, const rt_laps *laps);
 
   /* Records work, which has run before and only enqueues. *graph may stay NULL, and a back end
-   * without graphs leaves these three out. */
+   * without graphs leaves these five out. */
   rt_status (*record)(rt_device *device, rt_work *work, void *argument, void **graph);
   rt_status (*replay)(rt_device *device, void *graph);
   void (*discard)(rt_device *device, void *graph);
+  /* Does any work, but by graphs where it launches just what it has before. *log starts as NULL,
+   * and is freed once the device is done with it. */
+  rt_status (*run_logged)(rt_device *device, rt_launch_log **log, rt_work *work, void *argument);
+  void (*free_log)(rt_device *device, rt_launch_log *log);
 
   /* The CPU has neither. */
   const rt_offloading *offloading;
