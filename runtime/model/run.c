@@ -86,7 +86,8 @@ static rt_status run_program(void *argument) {
 static bool logs_launches(const rt_model *model) {
   const rt_context *context = model->frame.context;
   return context->backend->run_logged && !context->dry_run && !context->observer &&
-         (model->split ? !model->split->number : model->is_embedded);
+         (model->split ? !model->split->number : model->is_embedded) &&
+         !context->backend->is_capturing(context->device);
 }
 
 rt_status rt_make_pass(rt_model *model) {

@@ -98,9 +98,12 @@ static rt_status compute_on_cpu(rt_context *cpu, const void *operation, int64_t 
   RT_TRY(rt_run_range(&run, &located, first, share->on_host));
   /* The GPU waits for this, and with zeros in the others' rows it is a plain, quick combine. */
   const int32_t hidden = run.experts->matrices->k;
-  for (int32_t row = 0; row < chunk->rows.count; row++)
-    if (run.parcel.chosen[row] < first || run.parcel.chosen[row] >= first + share->on_host)
-      memset(chunk->partial + (int64_t)row * hidden, 0, hidden * sizeof(float));
+  for (int32_t row = 0; row < chunk->rows.count; row++) {
+    if (run.parcel.chosen[row] >= first && run.parcel.chosen[row] < first + share->on_host)
+      continue;
+    memset(chunk->partial + (int64_t)row * hidden, 0, hidden * sizeof(float));
+    run.parcel.mix[row] = 0;
+  }
   const rt_combine_job job = {
       chunk->partial,  NULL,           run.parcel.mix, run.parcel.sums, RT_TYPE_FLOAT32,
       problem->tokens, problem->top_k, hidden};

@@ -163,10 +163,10 @@ def test_steps_that_repeat_go_by_graphs(hollow, tmp_path):
 
 def test_steps_by_graphs_give_the_same_bits(provider, rng, tmp_path, monkeypatch):
     source = tiny_decoder.write(tmp_path, DEEP, filled=True)
-    ids = rng.integers(DEEP.vocabulary, size=16)
+    ids = rng.integers(DEEP.vocabulary, size=76)  # From 64 on, steps are also planned ahead.
     monkeypatch.setattr(provider, "session", partial(provider.session, batch_invariant="1"))
-    steps = decode(provider, source, ids, [1] * 12 + [2, 1, 1])
-    np.testing.assert_array_equal(steps, decode(provider, source, ids, [16]))
+    steps = decode(provider, source, ids, [60] + [1] * 12 + [2, 1, 1])
+    np.testing.assert_array_equal(steps, decode(provider, source, ids, [76]))
 
 
 @pytest.mark.parametrize("room", [WINDOW, WINDOW + 3])

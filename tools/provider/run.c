@@ -35,13 +35,18 @@ static rt_tensor describe(task *own, const run *call, const OrtValue *value, con
   return tensor;
 }
 
-/* A bit for each axis that is one longer than before, if no other has changed. */
+/* Planning reserves memory, of which a wrong guess must not add much. */
+enum { LEAST_GROWING_LENGTH = 64 };
+
+/* A bit for each long axis but the batch's that is one longer than before, if no other has changed.
+ */
 static uint32_t growth_of(const rt_tensor *before, const rt_tensor *now) {
   uint32_t axes = 0;
   for (int32_t axis = 0; axis < now->rank; axis++) {
-    const int64_t change = now->shape[axis] - before->shape[axis];
-    if (change != 0 && change != 1) return 0;
-    axes |= (uint32_t)change << axis;
+    const int64_t length = now->shape[axis];
+    if (length == before->shape[axis]) continue;
+    if (!axis || length < LEAST_GROWING_LENGTH || length != before->shape[axis] + 1) return 0;
+    axes |= 1U << axis;
   }
   return axes;
 }
@@ -159,13 +164,13 @@ static void move_pasts_to_presents(task *own, const run *call) {
 }
 
 /* A decoder's mask grows by one in each step. So while the GPU works, the host plans for the shapes
- * that are likely to come. A wrong guess costs nothing, since a run checks them. `inputs` has
- * room for the outputs too. */
+ * that are likely to come, which a run then checks. `inputs` has room for the outputs too. */
 static void plan_ahead(const run *call, rt_tensor *inputs) {
   rt_run_args args = arguments_of(call->part);
   bool grows = false;
   for (int32_t i = 0; i < args.input_count; i++) {
     inputs[i] = args.inputs[i];
+    if (inputs[i].memory == RT_MEMORY_HOST) return; /* The run has already waited. */
     grows |= call->growths[i];
     for (int32_t axis = 0; axis < inputs[i].rank; axis++)
       inputs[i].shape[axis] += call->growths[i] >> axis & 1;
