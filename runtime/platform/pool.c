@@ -11,8 +11,9 @@
 
 #include "threads.h"
 
-/* The next job usually follows within microseconds, far sooner than a sleeping thread wakes. */
-enum { SPINS_BEFORE_YIELD = 1000, YIELDS_BEFORE_SLEEP = 200 };
+/* The next job usually follows within microseconds, far sooner than a sleeping thread wakes. The
+ * yields last about a millisecond, in which a GPU gets from one layer's experts to the next's. */
+enum { SPINS_BEFORE_YIELD = 1000, YIELDS_BEFORE_SLEEP = 4000 };
 
 /* Where threads wait for a condition on the pool's atomics. Only sleepers cost a lock. */
 typedef struct waiting_room {

@@ -153,15 +153,18 @@ ALWAYS_INLINE void stream_panel(const streaming as, const stream *from, panel_fl
   const int32_t word_shift = matrix->block_shift - __builtin_ctz(word_codes(as.format));
   const int64_t row_bytes = matrix->row_bytes, count = slot_count(as.format, as.is_int8);
   const int64_t scale_bytes = scale_row_bytes(matrix), zp_bits = zero_point_row_bits(matrix);
-  const int64_t rows_ahead = rt_min(rt_round_up(rt_ceil_div(BYTES_AHEAD, row_bytes), rows), PANEL);
   const int32_t sharing = matrix->scale_row_shift;
+  /* A group's rows lie apart, since some cores read several places at once faster than one. */
+  const bool is_spaced = from->rows == PANEL && !sharing;
+  const int64_t groups = PANEL / rows, spacing = is_spaced ? groups : 1;
+  const int64_t groups_ahead = rt_min(rt_ceil_div(BYTES_AHEAD, rows * row_bytes), groups);
   floats lanes[MOST_LINES][PANEL + MOST_WEIGHT_ROWS];
   if (from->rows < PANEL) memset(lanes, 0, sizeof lanes);
-  for (int64_t first = 0, step = 1; first < from->rows; first += step ? rows : 1) {
+  for (int64_t done = 0, step = 1; done < from->rows; done += step ? rows : 1) {
+    const int64_t first = is_spaced ? done / rows : done, top = from->first_row + first;
     /* Rows that fill no group, at the end of the panel or of a square block, go one by one. */
-    const int64_t top = from->first_row + first;
-    step =
-        first + rows <= from->rows && (!sharing || top >> sharing == (top + rows - 1) >> sharing);
+    step = spacing * (done + rows <= from->rows &&
+                      (!sharing || top >> sharing == (top + rows - 1) >> sharing));
     const int64_t scale_row = (top >> sharing) - (from->first_row >> sharing);
     const int64_t weight_pitch = step * row_bytes, zero_point_pitch = step * matrix->zp_pitch,
                   scale_pitch = sharing ? 0 : step * matrix->blocks;
@@ -170,11 +173,12 @@ ALWAYS_INLINE void stream_panel(const streaming as, const stream *from, panel_fl
     const float *zero_points =
         from->zero_points ? from->zero_points + first * matrix->zp_pitch : NULL;
     const lookahead *ahead = &from->ahead;
-    prefetch_bytes(ahead->scales + scale_row * scale_bytes, rows * scale_bytes);
-    prefetch_bytes(ahead->zero_points + first * zp_bits / 8, rows * zp_bits / 8);
-    uintptr_t later = first + rows_ahead < PANEL
-                          ? (uintptr_t)weights + rows_ahead * row_bytes
-                          : ahead->weights + (first + rows_ahead - PANEL) * row_bytes;
+    prefetch_bytes(ahead->scales + (sharing ? scale_row : done) * scale_bytes, rows * scale_bytes);
+    prefetch_bytes(ahead->zero_points + done * zp_bits / 8, rows * zp_bits / 8);
+    const int64_t group_bytes = (is_spaced ? 1 : rows) * row_bytes;
+    const int64_t coming = done / rows + groups_ahead;
+    const uintptr_t later = coming < groups ? (uintptr_t)weights + groups_ahead * group_bytes
+                                            : ahead->weights + (coming - groups) * group_bytes;
     step_sums sums;
     EACH_ROW_AND_LINE(as) sums[line][row] = splat(0);
     const floats *slots = tile->staged;
@@ -183,8 +187,8 @@ ALWAYS_INLINE void stream_panel(const streaming as, const stream *from, panel_fl
       const ints picks = (ints)slots[PICKS_SLOT];
       words codes[MOST_WEIGHT_ROWS];
       floats own_scales[MOST_WEIGHT_ROWS], own_zero_points[MOST_WEIGHT_ROWS];
-      UNROLLED for (int i = 0; i < rows; i++, later += sizeof(words)) {
-        if (i * sizeof(words) % CACHE_LINE == 0) prefetch(later);
+      UNROLLED for (int i = 0; i < rows; i++) {
+        prefetch(later + i * weight_pitch + word * 4);
         codes[i] = load_words(weights + i * weight_pitch + word * 4);
         own_scales[i] = pick_lanes(scales + i * scale_pitch + block, picks);
         own_zero_points[i] = splat(from->zero_point);
@@ -196,7 +200,7 @@ ALWAYS_INLINE void stream_panel(const streaming as, const stream *from, panel_fl
       }
       multiply_step(as, codes, own_scales, own_zero_points, slots, sums);
     }
-    EACH_ROW_AND_LINE(as) lanes[line][first + row] = sums[line][row];
+    EACH_ROW_AND_LINE(as) lanes[line][first + row * spacing] = sums[line][row];
   }
   for (int32_t line = 0; line < lines; line++)
     add_lanes(lanes[line], outputs[tile->planes == 2 ? line / 2 : line]);

@@ -7,6 +7,7 @@
 /* GEMV's "up to" for a matrix that is too small for WMMA to fill the device. */
 enum { SMALL_GEMV_ROWS = 4 };
 enum { MOST_NORMALIZED_OUTPUTS = 1 << 14 };
+enum { LONG_K = 8192 };
 enum { NO_ROW = -1 };
 
 static bool suits_fast_kernels(const rt_matrix *matrix, int32_t activation_type) {
@@ -97,13 +98,24 @@ static int32_t fitting_row(const rt_gpu *gpu, const rt_problem *problem, int32_t
   return chosen;
 }
 
+/* Each workgroup reads all of its tile's tokens, so over a very long k, more waves should share
+ * them. A tile's unused rows cost little. */
+static int32_t sharing_row(const rt_device *device, const rt_problem *problem, int32_t chosen) {
+  const rt_matmul_kernel *own = &device->family->kernels[chosen];
+  const bool is_long = problem->matrices[1] && problem->matrices[1]->k >= LONG_K;
+  return is_long && own->rows > RT_WMMA_GRANULE && chosen + 1 < device->family->count &&
+                 own[1].waves >= 2 * own->waves && can_run(device, chosen + 1, problem)
+             ? chosen + 1
+             : chosen;
+}
+
 static int32_t choose_row(const rt_gpu *gpu, const rt_problem *problem) {
   const rt_device *device = &gpu->device;
   int32_t chosen = device->tuned_count ? tuned_row(device, problem) : 0;
   if (chosen && can_run(device, chosen, problem)) return chosen;
   chosen = fitting_row(gpu, problem, RT_FIRST_FAST_ROW, device->family->count);
   if (chosen == NO_ROW) return fitting_row(gpu, problem, 0, RT_FIRST_FAST_ROW);
-  return problem->listed ? chosen : filling_row(gpu, problem, chosen);
+  return problem->listed ? sharing_row(device, problem, chosen) : filling_row(gpu, problem, chosen);
 }
 
 /* Each workgroup normalizes its row again, so a large matrix is better off with another launch. */
