@@ -188,9 +188,9 @@ static rt_status create(rt_context *context, const rt_program *program,
 
 rt_status rt_private_create_model(rt_context *context, const rt_program *program,
                                   const char *own_file, rt_model **model) {
-  RT_TRY(create(context, program, NULL, own_file, model));
-  (*model)->is_embedded = true;
-  return RT_OK;
+  const rt_status status = create(context, program, NULL, own_file, model);
+  if (model && *model) (*model)->is_embedded = true;
+  return status;
 }
 
 rt_status rt_model_create(rt_context *context, const rt_program *program, rt_model **model) {
