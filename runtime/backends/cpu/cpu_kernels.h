@@ -62,6 +62,7 @@ static inline int64_t rt_cpu_attending_floats(const rt_attention_args *args) {
 
 /* The jobs that each set runs from start to end. */
 #define RT_CPU_VECTOR_JOBS(X)                                                                      \
+  X(add_shares, rt_add_shares_job)                                                                 \
   X(combine, rt_combine_job)                                                                       \
   X(dense, rt_dense_args)                                                                          \
   X(map, rt_map_job)                                                                               \

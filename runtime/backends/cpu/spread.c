@@ -45,4 +45,5 @@ rt_status rt_cpu_spread(rt_device *device, rt_cpu_task *task, const void *job, i
       *job->fault = rt_##name##_element(job, i);                                                   \
     return RT_OK;                                                                                  \
   }
+#define PORTABLE_GPU_JOB(name)
 #include "tables/calls.def"
