@@ -1,4 +1,6 @@
 /* The calls that only move elements. */
+#include "copies.h"
+
 #include "operands.h"
 
 static rt_status check_type(rt_error *error, int32_t type) {
@@ -8,6 +10,19 @@ static rt_status check_type(rt_error *error, int32_t type) {
 /* The widest element of which all these addresses and sizes, joined by OR, are multiples. */
 static int32_t widest_element(uint64_t bits) {
   return 1 << __builtin_ctzll(bits | sizeof(rt_widest_element));
+}
+
+rt_status rt_copy_by_kernel(const rt_context *context, void *to, const void *from, size_t bytes) {
+  const int32_t each = widest_element((uintptr_t)to | (uintptr_t)from | bytes);
+  const int64_t count = (int64_t)bytes / each;
+  const rt_strided_job job = {.count = count,
+                              .input = from,
+                              .output = to,
+                              .rank = 1,
+                              .element_bytes = each,
+                              .sizes = {count},
+                              .strides = {1}};
+  return context->backend->strided(context->device, &job);
 }
 
 static rt_status check_reach(rt_error *error, const rt_strided_args *args) {

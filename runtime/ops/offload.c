@@ -1,5 +1,6 @@
 #include "offload.h"
 
+#include "copies.h"
 #include "onnx-to-hip/limits.h"
 #include "platform/host_memory.h"
 
@@ -29,19 +30,19 @@ static rt_status allocate_block(rt_context *context, const rt_offload *offload, 
 }
 
 static void pin_block(rt_context *context, rt_host_block *block) {
-  block->is_pinned =
-      context->backend->offloading->pin(context->device, block->memory, block->bytes);
+  block->mapped = context->backend->offloading->pin(context->device, block->memory, block->bytes);
 }
 
 /* No copy may be in flight. */
 static void free_block(rt_context *context, const rt_offload *offload, rt_host_block *block) {
-  if (block->is_pinned) context->backend->offloading->unpin(context->device, block->memory);
+  if (block->mapped) context->backend->offloading->unpin(context->device, block->memory);
   rt_device_free(offload->cpu, block->memory);
   *block = (rt_host_block){0};
 }
 
 rt_status rt_open_offload(rt_context *context, rt_offload *offload, int64_t host_bytes,
                           int64_t piece_bytes) {
+  offload->gpu = context;
   RT_TRY(rt_open_host_context(context, &offload->cpu));
   RT_TRY(allocate_block(context, offload, (size_t)host_bytes, &offload->experts));
   RT_TRY(context->backend->offloading->open_side(context->device, &offload->side));
@@ -73,13 +74,25 @@ rt_status rt_prepare_offload(rt_context *context, rt_offload *offload, const rt_
   return RT_OK;
 }
 
+static rt_status post(const rt_share_run *run, const rt_host_block *mailbox) {
+  const rt_context *context = run->context;
+  const size_t bytes = rt_parcel_bytes(run->experts, run->problem->tokens, 0);
+  if (mailbox->mapped)
+    return rt_copy_by_kernel(context, mailbox->mapped, run->parcel.chosen, bytes);
+  return context->backend->copy(context->device, mailbox->memory, run->parcel.chosen, bytes,
+                                RT_TO_HOST);
+}
+
 rt_status rt_begin_host_experts(const rt_share_run *run, const rt_offload *offload) {
   if (!is_posted(run)) return RT_OK;
-  const rt_backend *backend = run->context->backend;
-  rt_device *device = run->context->device;
-  RT_TRY(backend->copy(device, offload->mailbox.memory, run->parcel.chosen,
-                       rt_parcel_bytes(run->experts, run->problem->tokens, 0), RT_TO_HOST));
-  return backend->offloading->set_mark(device, offload->side.marks[MARK_POSTED]);
+  const rt_context *context = run->context;
+  RT_TRY(post(run, &offload->mailbox));
+  return context->backend->offloading->set_mark(context->device, offload->side.marks[MARK_POSTED]);
+}
+
+static rt_status wait_for_post(const rt_offload *offload) {
+  const rt_context *gpu = offload->gpu;
+  return gpu->backend->offloading->wait_for_mark(gpu->device, offload->side.marks[MARK_POSTED]);
 }
 
 static const void *on_host(const rt_split_tensor *tensor, void *unused) {
@@ -90,37 +103,39 @@ static const void *on_host(const rt_split_tensor *tensor, void *unused) {
 static rt_status compute_on_cpu(rt_context *cpu, const void *operation, int64_t first_token,
                                 const rt_problem *problem, const rt_chunk *chunk) {
   (void)first_token; /* The GPU's chunk is one here too. */
-  rt_share_run run = *(const rt_share_run *)operation;
-  run = (rt_share_run){cpu, run.experts, problem, chunk, run.parcel, false};
-  const rt_share *share = rt_share_of(run.experts);
+  const rt_offload *offload = operation;
+  const rt_experts *experts = &offload->posted, located = rt_relocated(experts, on_host, NULL);
+  const rt_parcel parcel = rt_parcel_at(offload->mailbox.memory, experts, problem->tokens);
+  rt_share_run run = {cpu, experts, problem, chunk, parcel, false};
+  const rt_share *share = rt_share_of(experts);
   const int32_t first = share->first + share->on_device;
-  const rt_experts located = rt_relocated(run.experts, on_host, NULL);
   RT_TRY(rt_run_range(&run, &located, first, share->on_host));
-  /* The GPU waits for this, and with zeros in the others' rows it is a plain, quick combine. */
-  const int32_t hidden = run.experts->matrices->k;
-  for (int32_t row = 0; row < chunk->rows.count; row++) {
-    if (run.parcel.chosen[row] >= first && run.parcel.chosen[row] < first + share->on_host)
-      continue;
-    memset(chunk->partial + (int64_t)row * hidden, 0, hidden * sizeof(float));
-    run.parcel.mix[row] = 0;
-  }
-  const rt_combine_job job = {
-      chunk->partial,  NULL,           run.parcel.mix, run.parcel.sums, RT_TYPE_FLOAT32,
-      problem->tokens, problem->top_k, hidden};
-  return cpu->backend->combine(cpu->device, &job);
+  return rt_add_range(&run, first, share->on_host, 0, parcel.sums, RT_TYPE_FLOAT32);
 }
 
-static rt_status compute_and_send(const rt_share_run *run, const rt_offload *offload) {
-  rt_context *context = run->context;
-  const int64_t tokens = run->problem->tokens;
-  rt_share_run posted = *run;
-  posted.parcel = rt_parcel_at(offload->mailbox.memory, run->experts, tokens);
-  RT_TRY(rt_from_host_context(
-      context, offload->cpu,
-      rt_run_in_chunks(offload->cpu, run->problem, tokens, compute_on_cpu, &posted)));
-  return context->backend->copy(context->device, run->parcel.sums, posted.parcel.sums,
-                                (size_t)tokens * run->experts->matrices->k * sizeof(float),
-                                RT_TO_DEVICE);
+static rt_status take_cpus_turn(void *argument) {
+  const rt_offload *offload = argument;
+  rt_problem shape = rt_problem_of(&offload->posted);
+  shape.is_split = true;
+  RT_TRY(wait_for_post(offload));
+  return rt_from_host_context(
+      offload->gpu, offload->cpu,
+      rt_run_in_chunks(offload->cpu, &shape, offload->posted_tokens, compute_on_cpu, offload));
+}
+
+/* Even if no row is the CPU's, so that the launches are the same in every pass. */
+static rt_status leave_to_cpu(rt_share_run *run, rt_offload *offload) {
+  const rt_context *context = run->context;
+  const rt_host_block *mailbox = &offload->mailbox;
+  const int32_t tokens = offload->posted_tokens = run->problem->tokens;
+  offload->posted = *run->experts;
+  RT_TRY(context->backend->offloading->interpose(context->device, take_cpus_turn, offload));
+  if (!mailbox->mapped)
+    return context->backend->copy(
+        context->device, run->parcel.sums, rt_parcel_at(mailbox->memory, run->experts, tokens).sums,
+        (size_t)tokens * run->experts->matrices->k * sizeof(float), RT_TO_DEVICE);
+  run->parcel.sums = rt_parcel_at(mailbox->mapped, run->experts, tokens).sums;
+  return RT_OK;
 }
 
 /* Some of the host's experts, and where their tensors go. */
@@ -209,22 +224,19 @@ static rt_status stream(rt_share_run *run, rt_offload *offload, const bool *is_n
 }
 
 rt_status rt_finish_host_experts(rt_share_run *run, rt_offload *offload, bool *has_sum) {
-  rt_context *context = run->context;
-  const rt_share *share = rt_share_of(run->experts);
-  bool is_needed[RT_MAX_EXPERTS], needs_any = false;
-  memset(is_needed, !is_posted(run), sizeof is_needed);
-  *has_sum = false;
-  if (!is_posted(run)) return stream(run, offload, is_needed);
+  /* The CPU rounds otherwise, so the size of a batch must not decide for it. */
+  *has_sum = is_posted(run) && !run->context->device->batch_invariant;
+  if (*has_sum) return leave_to_cpu(run, offload);
 
-  RT_TRY(context->backend->offloading->wait_for_mark(context->device,
-                                                     offload->side.marks[MARK_POSTED]));
+  const rt_share *share = rt_share_of(run->experts);
+  bool is_needed[RT_MAX_EXPERTS];
+  memset(is_needed, !is_posted(run), sizeof is_needed);
+  if (!is_posted(run)) return stream(run, offload, is_needed);
+  RT_TRY(wait_for_post(offload));
   const int32_t *chosen = offload->mailbox.memory;
   for (int32_t row = 0; row < run->chunk->rows.count; row++) {
     const int32_t own = chosen[row] - share->first - share->on_device;
-    if (own >= 0 && own < share->on_host) is_needed[own] = needs_any = true;
+    if (own >= 0 && own < share->on_host) is_needed[own] = true;
   }
-  /* The CPU rounds otherwise, so the size of a batch must not decide for it. */
-  if (context->device->batch_invariant) return stream(run, offload, is_needed);
-  *has_sum = needs_any;
-  return needs_any ? compute_and_send(run, offload) : RT_OK;
+  return stream(run, offload, is_needed);
 }

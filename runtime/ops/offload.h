@@ -9,14 +9,16 @@ enum { RT_PIECES = 2 };
 
 typedef struct rt_host_block {
   void *memory;
+  void *mapped; /* The GPU's address of it, if it is pinned. */
   size_t bytes;
-  bool is_pinned;
 } rt_host_block;
 
 /* Starts zeroed. */
 typedef struct rt_offload {
-  rt_context *cpu;
+  rt_context *gpu, *cpu;
   rt_host_block experts, mailbox; /* The second holds a parcel. */
+  rt_experts posted;              /* That parcel's layer, */
+  int32_t posted_tokens;          /* and its size. */
   rt_side_stream side;
   uint8_t *pieces; /* On the device. */
   int64_t piece_bytes;
@@ -44,7 +46,8 @@ rt_status rt_prepare_offload(rt_context *context, rt_offload *offload, const rt_
 
 /* Call before the GPU's own experts are enqueued, */
 rt_status rt_begin_host_experts(const rt_share_run *run, const rt_offload *offload);
-/* and this after. It leaves rows beside theirs, or else a first sum in the parcel. */
+/* and this after. It leaves rows beside theirs, or else a first sum, to which it may turn the run's
+ * parcel. */
 rt_status rt_finish_host_experts(rt_share_run *run, rt_offload *offload, bool *has_sum);
 
 #endif

@@ -1,5 +1,6 @@
 #include "split.h"
 
+#include "copies.h"
 #include "core/teamwork.h"
 
 typedef struct layer_order {
@@ -42,16 +43,16 @@ static const void *on_device(const rt_split_tensor *tensor, void *unused) {
   return tensor->device;
 }
 
-static rt_status run_own_share(rt_share_run *run, void *output, int32_t type) {
-  const rt_share *share = rt_share_of(run->experts);
-  rt_offload *offload = &run->context->split->offload;
-  const rt_experts resident = rt_relocated(run->experts, on_device, NULL);
+static rt_status run_own_share(rt_share_run run, void *output, int32_t type) {
+  const rt_share *share = rt_share_of(run.experts);
+  rt_offload *offload = &run.context->split->offload;
+  const rt_experts resident = rt_relocated(run.experts, on_device, NULL);
   bool has_sum = false;
-  if (share->on_host) RT_TRY(rt_begin_host_experts(run, offload));
-  if (share->on_device) RT_TRY(rt_run_range(run, &resident, share->first, share->on_device));
-  if (share->on_host) RT_TRY(rt_finish_host_experts(run, offload, &has_sum));
-  return rt_add_range(run, share->first, share->on_device + (has_sum ? 0 : share->on_host), has_sum,
-                      output, type);
+  if (share->on_host) RT_TRY(rt_begin_host_experts(&run, offload));
+  if (share->on_device) RT_TRY(rt_run_range(&run, &resident, share->first, share->on_device));
+  if (share->on_host) RT_TRY(rt_finish_host_experts(&run, offload, &has_sum));
+  return rt_add_range(&run, share->first, share->on_device + (has_sum ? 0 : share->on_host),
+                      has_sum, output, type);
 }
 
 /* Leaves rank 0 with sums that only need adding. */
@@ -62,7 +63,7 @@ static rt_status run_with_others(rt_share_run *run) {
   float *sums = run->parcel.sums;
   RT_TRY(rt_broadcast_tensor(context, run->parcel.chosen, rt_parcel_bytes(run->experts, tokens, 0),
                              0));
-  RT_TRY(run_own_share(run, sums + context->info.rank % sum_count * count, RT_TYPE_FLOAT32));
+  RT_TRY(run_own_share(*run, sums + context->info.rank % sum_count * count, RT_TYPE_FLOAT32));
   if (sum_count == 1) return rt_add_at_first_rank(context, sums, count);
   for (int32_t rank = 1; rank < sum_count; rank++)
     RT_TRY(rt_broadcast_tensor(context, sums + rank * count, (size_t)count * sizeof *sums, rank));
@@ -91,9 +92,8 @@ rt_status rt_lead_split_layer(rt_context *context, const rt_experts *experts,
                               .mix = run.parcel.mix};
   const int64_t bytes = rt_bytes_of(experts->type, (int64_t)problem->tokens * experts->matrices->k);
   RT_TRY(context->backend->group(context->device, &route));
-  RT_TRY(context->backend->copy(context->device, run.parcel.input, input, (size_t)bytes,
-                                RT_ON_DEVICE));
-  if (!context->split->number) return run_own_share(&run, whole->output, whole->type);
+  RT_TRY(rt_copy_by_kernel(context, run.parcel.input, input, (size_t)bytes));
+  if (!context->split->number) return run_own_share(run, whole->output, whole->type);
   RT_TRY(lead_others(&run));
   return rt_add_range(&run, 0, 0, count_sums(context), whole->output, whole->type);
 }

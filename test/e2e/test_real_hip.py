@@ -132,7 +132,13 @@ def test_experts_stream_from_pinned_memory(machine, rng, tmp_path, version):
     flags = [f"--memory-budget={weight_bytes(layer)}B", "--batch-invariant"]
     printed = machine.run("gfx1100", *flags, version=version)
     assert "in host memory" in printed
-    for call in ("MemGetInfo", "HostRegister", "EventRecord", "HostUnregister"):
+    for call in (
+        "MemGetInfo",
+        "HostRegister",
+        "HostGetDevicePointer",
+        "EventRecord",
+        "HostUnregister",
+    ):
         assert set(re.findall(rf"hip{call}: Returned (\w+)", printed)) == {"hipSuccess"}
 
 

@@ -32,6 +32,22 @@ static int plenty(size_t *left, size_t *all) {
   return RT_HIP_SUCCESS;
 }
 
+static int pin(void *memory, size_t bytes, unsigned flags) {
+  (void)memory, (void)bytes, (void)flags;
+  return getenv("SIM_REFUSES_PINNING") ? RT_HIP_OUT_OF_MEMORY : RT_HIP_SUCCESS;
+}
+
+static int map_pinned(void **mapped, void *memory, unsigned flags) {
+  (void)flags;
+  *mapped = memory;
+  return RT_HIP_SUCCESS;
+}
+
+static int unpin(void *memory) {
+  (void)memory;
+  return RT_HIP_SUCCESS;
+}
+
 rt_status rt_driver_load(rt_gpu *gpu, const rt_environment *environment) {
   (void)environment;
   gpu->hip = (rt_hip_calls){.GetErrorString = describe,
@@ -40,7 +56,10 @@ rt_status rt_driver_load(rt_gpu *gpu, const rt_environment *environment) {
                             .GetDevice = first_device,
                             .Malloc = sim_allocate,
                             .Free = sim_release,
-                            .MemGetInfo = plenty};
+                            .MemGetInfo = plenty,
+                            .HostRegister = pin,
+                            .HostGetDevicePointer = map_pinned,
+                            .HostUnregister = unpin};
   sim_add_stream_calls(&gpu->hip);
   sim_add_graph_calls(&gpu->hip);
   return RT_OK;

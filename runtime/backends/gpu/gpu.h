@@ -122,6 +122,7 @@ rt_status rt_gpu_make_graph(rt_gpu *gpu, rt_work *work, void *argument, void **g
 rt_status rt_gpu_run_logged(rt_device *device, rt_launch_log **log, rt_work *work, void *argument);
 void rt_gpu_free_log(rt_device *device, rt_launch_log *log);
 rt_status rt_gpu_launch_logged(const rt_gpu *gpu, const rt_launch *launch);
+rt_status rt_gpu_interpose(rt_device *device, rt_work *work, void *argument);
 rt_status rt_gpu_end_stretch(const rt_gpu *given);
 
 #endif

@@ -16,6 +16,7 @@ enum {
   RT_HIP_CAPTURE_THREAD_LOCAL = 1,
   RT_HIP_STREAM_NON_BLOCKING = 1,
   RT_HIP_EVENT_DISABLE_TIMING = 2,
+  RT_HIP_HOST_REGISTER_MAPPED = 2,
 };
 
 #define RT_HIP_CALLS(X)                                                                            \
@@ -53,6 +54,7 @@ enum {
 /* Likewise. */
 #define RT_HIP_PINNING_CALLS(X)                                                                    \
   X(int, HostRegister, (void *, size_t, unsigned))                                                 \
+  X(int, HostGetDevicePointer, (void **, void *, unsigned))                                        \
   X(int, HostUnregister, (void *))
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): a declarator

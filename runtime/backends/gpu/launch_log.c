@@ -3,7 +3,10 @@
  *
  * The log has the last run's launches, cut into stretches. One that keeps coming back, byte for
  * byte, gets a graph. From then on its launches are held back while they still match, and the graph
- * goes in their place. Any other call to the driver ends a stretch, so the order is kept. */
+ * goes in their place. Any other call to the driver ends a stretch, so the order is kept.
+ *
+ * Work that is interposed waits with the launches after it. So those are checked while the GPU is
+ * still busy, and their graph can start the moment that the work is done. */
 #include <string.h>
 
 #include "base/arithmetic.h"
@@ -36,6 +39,8 @@ struct rt_launch_log {
   void *stream;
   int32_t current, launches;
   size_t at;
+  rt_work *interposed;
+  void *interposed_argument;
   rt_status status; /* Freeing memory also ends a stretch, and cannot report a failure. */
 };
 
@@ -57,6 +62,17 @@ static rt_status launch_entries(void *argument) {
     RT_TRY(rt_gpu_launch_now(job->gpu, &launch));
   }
   return RT_OK;
+}
+
+static rt_status do_interposed(rt_gpu *gpu) {
+  rt_launch_log *log = gpu->log;
+  rt_work *work = log->interposed;
+  if (!work) return RT_OK;
+  log->interposed = NULL;
+  gpu->log = NULL; /* Its own calls must not end the stretch. */
+  const rt_status status = work(log->interposed_argument);
+  gpu->log = log;
+  return status;
 }
 
 /* The run departs from the stretch here. What was held back goes out, and the rest is forgotten. */
@@ -93,16 +109,27 @@ static rt_status finish(rt_gpu *gpu, stretch *own, size_t bytes, int32_t launche
 rt_status rt_gpu_end_stretch(const rt_gpu *given) {
   rt_gpu *gpu = (rt_gpu *)given;
   rt_launch_log *log = gpu->log;
-  if (!log || !log->launches) return RT_OK;
+  if (!log) return RT_OK;
   const size_t bytes = log->at;
   const int32_t launches = log->launches;
   log->at = log->launches = 0;
   void *stream = gpu->device.stream;
   gpu->device.stream = log->stream;
-  const rt_status status = finish(gpu, &log->stretches[log->current++], bytes, launches);
+  rt_status status = do_interposed(gpu);
+  if (status == RT_OK && launches)
+    status = finish(gpu, &log->stretches[log->current++], bytes, launches);
   gpu->device.stream = stream;
   if (status != RT_OK) log->status = status;
   return status;
+}
+
+rt_status rt_gpu_interpose(rt_device *device, rt_work *work, void *argument) {
+  const rt_gpu *gpu = (rt_gpu *)device;
+  if (!gpu->log) return work(argument);
+  RT_TRY(rt_gpu_end_stretch(gpu));
+  gpu->log->interposed = work;
+  gpu->log->interposed_argument = argument;
+  return RT_OK;
 }
 
 /* NULL if there is no memory. */
@@ -132,8 +159,10 @@ rt_status rt_gpu_launch_logged(const rt_gpu *gpu, const rt_launch *launch) {
     return rt_gpu_launch_now(gpu, launch);
   }
   char *entry = own->entries + log->at;
-  if (end > own->bytes || memcmp(entry, launch, SHAPE_BYTES) != 0 ||
-      memcmp(entry + HEAD_BYTES, launch->argument, launch->argument_bytes) != 0) {
+  const bool departs = end > own->bytes || memcmp(entry, launch, SHAPE_BYTES) != 0 ||
+                       memcmp(entry + HEAD_BYTES, launch->argument, launch->argument_bytes) != 0;
+  if (departs || !own->graph) RT_TRY(do_interposed((rt_gpu *)gpu));
+  if (departs) {
     RT_TRY(depart(gpu, own, log->at));
     memcpy(entry, launch, SHAPE_BYTES);
     memcpy(entry + HEAD_BYTES, launch->argument, launch->argument_bytes);
@@ -158,6 +187,7 @@ rt_status rt_gpu_run_logged(rt_device *device, rt_launch_log **log, rt_work *wor
   if (status == RT_OK) rt_gpu_end_stretch(gpu);
   /* After a failure, what is still held back is dropped. */
   gpu->log->at = gpu->log->launches = 0;
+  gpu->log->interposed = NULL;
   gpu->log = NULL;
   return status == RT_OK ? (*log)->status : status;
 }

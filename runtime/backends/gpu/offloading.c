@@ -1,14 +1,20 @@
 /* Pinned memory, a second stream and events, for experts that stay in host memory. */
 #include "gpu.h"
 
-static bool pin(rt_device *device, void *memory, size_t bytes) {
+/* HIP makes such memory fine-grained, so neither side keeps stale copies of it past a mark. */
+static void *pin(rt_device *device, void *memory, size_t bytes) {
   const rt_gpu *gpu = (rt_gpu *)device;
   rt_gpu_visit visit = {0};
-  const bool pinned = gpu->hip.HostRegister && rt_gpu_enter(gpu, &visit) == RT_OK &&
-                      gpu->hip.HostRegister(memory, bytes, 0) == RT_HIP_SUCCESS;
-  if (!pinned) gpu->hip.GetLastError();
+  void *mapped = NULL;
+  if (gpu->hip.HostRegister && rt_gpu_enter(gpu, &visit) == RT_OK &&
+      gpu->hip.HostRegister(memory, bytes, RT_HIP_HOST_REGISTER_MAPPED) == RT_HIP_SUCCESS &&
+      gpu->hip.HostGetDevicePointer(&mapped, memory, 0) != RT_HIP_SUCCESS) {
+    gpu->hip.HostUnregister(memory);
+    mapped = NULL;
+  }
+  if (!mapped) gpu->hip.GetLastError();
   rt_gpu_leave(&visit);
-  return pinned;
+  return mapped;
 }
 
 static void unpin(rt_device *device, void *memory) {
@@ -57,5 +63,5 @@ static rt_status wait_for_mark(rt_device *device, void *mark) {
   return RT_HIP(gpu, EventSynchronize, mark);
 }
 
-const rt_offloading rt_gpu_offloading = {pin,      unpin,      open_side,    close_side,
-                                         set_mark, await_mark, wait_for_mark};
+const rt_offloading rt_gpu_offloading = {pin,      unpin,      open_side,     close_side,
+                                         set_mark, await_mark, wait_for_mark, rt_gpu_interpose};

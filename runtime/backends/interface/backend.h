@@ -13,7 +13,7 @@
 #include "tables/tiles.h"
 
 /* Rises with any change to this header or to those it includes. */
-#define RT_BACKEND_VERSION 20
+#define RT_BACKEND_VERSION 21
 
 enum { RT_MOST_CARDS = 64, RT_NAME_BYTES = 320 };
 
@@ -132,8 +132,9 @@ typedef struct rt_side_stream {
 
 /* What only a GPU needs, for experts in host memory. */
 typedef struct rt_offloading {
-  /* Speeds up copies, and lets them overlap other work. False if the system will not. */
-  bool (*pin)(rt_device *device, void *memory, size_t bytes);
+  /* Speeds up copies, and lets them overlap other work. Gives the address by which kernels reach
+   * the memory, or NULL if the system will not pin it. */
+  void *(*pin)(rt_device *device, void *memory, size_t bytes);
   void (*unpin)(rt_device *device, void *memory);
   /* It starts zeroed, and is closed after a failure too. Closing waits for it. */
   rt_status (*open_side)(rt_device *device, rt_side_stream *side);
@@ -142,6 +143,9 @@ typedef struct rt_offloading {
   rt_status (*set_mark)(rt_device *device, void *mark);
   rt_status (*await_mark)(rt_device *device, void *mark);
   rt_status (*wait_for_mark)(rt_device *device, void *mark);
+  /* Does work on this thread before anything more goes to the device. In run_logged that may be as
+   * late as the next call that is no launch, and the argument must last until then. */
+  rt_status (*interpose)(rt_device *device, rt_work *work, void *argument);
 } rt_offloading;
 
 typedef struct rt_meeting_point {

@@ -2,6 +2,7 @@
  * named after the library's file, which shows a test which one was loaded.
  *
  *   STAND_IN_ARCHITECTURE   the device's; without one there is no device
+ *   STAND_IN_CAPTURING      if set, every stream but the default one is being captured
  *   STAND_IN_CURRENT        if set, starts each thread on a second device, where all work fails
  *   STAND_IN_FAILS          the name of a call that fails
  *   STAND_IN_FREE           the bytes that it says are free
@@ -154,7 +155,7 @@ int hipMemcpyAsync(void *to, const void *from, size_t bytes, int kind, void *str
 }
 
 int hipStreamIsCapturing(void *stream, int *state) {
-  *state = RT_HIP_NOT_CAPTURING;
+  *state = getenv("STAND_IN_CAPTURING") != NULL;
   return outcome(__func__);
 }
 
@@ -184,6 +185,7 @@ MAKES_HANDLE(hipEventCreateWithFlags, void **made, unsigned flags)
 DOES_NOTHING(hipStreamWaitEvent, void *stream, void *event, unsigned flags)
 DOES_NOTHING(hipHostRegister, void *memory, size_t bytes, unsigned flags)
 DOES_NOTHING(hipHostUnregister, void *memory)
+MAKES_HANDLE(hipHostGetDevicePointer, void **made, void *memory, unsigned flags)
 
 DOES_NOTHING(hipStreamBeginCapture, void *stream, int mode)
 MAKES_HANDLE(hipStreamEndCapture, void *stream, void **made)
