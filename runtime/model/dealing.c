@@ -4,6 +4,10 @@
 
 #include "ops/offload.h"
 
+/* The CPU's turn in a layer costs a round trip, which pays once a chosen expert brings it so many
+ * bytes on average. */
+enum { WORTHWHILE_BYTES = 12 << 20 };
+
 /* A rank's device, or its host. */
 typedef struct bin {
   int64_t room, target, filled;
@@ -117,11 +121,31 @@ static void deal_layer(const rt_deal *deal, int32_t layer, bin *bins) {
   }
 }
 
+/* Moves the host's experts into fewer layers. Those stay evenly spaced, so that a prompt's can
+ * stream behind the layers between. */
+static void gather_hosts_experts(const rt_deal *deal, int64_t host_bytes) {
+  int64_t due = 0, placed = 0;
+  for (int32_t i = 0; i < deal->layer_count; i++) {
+    const rt_layer_size size = deal->layers[i];
+    rt_share *share = &deal->shares[i];
+    if (!size.experts || !size.expert_bytes) continue;
+    due += share->on_host * size.expert_bytes;
+    const int64_t wanted = due > placed ? rt_max(due - placed, size.experts * WORTHWHILE_BYTES) : 0;
+    share->on_host = (int32_t)rt_min(
+        rt_ceil_div(rt_min(wanted, rt_max(host_bytes - placed, 0)), size.expert_bytes),
+        size.experts);
+    share->on_device = (int32_t)size.experts - share->on_host;
+    placed += share->on_host * size.expert_bytes;
+  }
+}
+
 bool rt_deal_experts(const rt_deal *deal) {
   bin *bins = calloc(2 * (size_t)deal->rank_count, sizeof *bins);
   if (!bins) return false;
   set_targets(deal, bins, bins + deal->rank_count);
   for (int32_t layer = 0; layer < deal->layer_count; layer++) deal_layer(deal, layer, bins);
+  /* Ranks would gather in different layers, and then wait for each other's CPUs. */
+  if (deal->rank_count == 1) gather_hosts_experts(deal, bins[1].filled);
   free(bins);
   return true;
 }

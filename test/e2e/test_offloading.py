@@ -1,5 +1,7 @@
 """Models that are larger than their GPU, or than any memory."""
 
+import ctypes
+import math
 import re
 from dataclasses import replace
 
@@ -12,12 +14,13 @@ import tiny_decoder
 import tiny_export
 from builders import DATA_FILE, matmul_nbits, qmoe
 from decoder_driver import open_decoder
+from onnx_to_hip._c_api import runtime
 from reference import TOLERANCE, worst_row_error
 from splitting import LAYERS, experts_placed, small, weight_bytes
 from stand_in import BACKEND, StandIn
 from toolchain import ToolError
 
-INVARIANT = "--batch-invariant"
+INVARIANT, NO_GRAPHS = "--batch-invariant", "hipGraphInstantiateWithFlags"
 
 
 @pytest.fixture
@@ -87,19 +90,41 @@ def test_rows_past_float16_and_a_token_of_nans(tools, gpu, rng, tmp_path, flags)
     assert worst_row_error(found[1:], expected[1:]) <= TOLERANCE
 
 
-def test_a_decoder(tools, decoder_driver, gpu, rng, tmp_path, monkeypatch):
-    config = replace(tiny_decoder.TINY, experts=64, dtype="float32")
-    model = tools.compile(tiny_decoder.write(tmp_path, config, filled=True))
-    ids = rng.integers(0, config.vocabulary, 10)  # From the fourth step on, graphs are replayed.
+def within_a_share(tools, folder, config, share, **options):
+    """A compiled decoder, and a budget of that share of its weights."""
+    model = tools.compile(tiny_decoder.write(folder, config, **options))
+    return model, f"{int(share * sum(file.stat().st_size for file in folder.glob('*.data*')))}B"
+
+
+@pytest.mark.parametrize("pinning", ["", "SIM_REFUSES_PINNING"], ids=["pinned", "unpinned"])
+def test_a_decoder(tools, decoder_driver, gpu, rng, tmp_path, monkeypatch, pinning):
+    """Its layers lie on the host, on the GPU and on both."""
+    config = replace(tiny_decoder.TINY, layers=3, experts=64, dtype="float32")
+    model, budget = within_a_share(tools, tmp_path, config, 0.75, filled=True)
+    ids = rng.integers(0, config.vocabulary, 12)
+    # Graphs are replayed from the fourth single token on, until a longer step departs from them.
+    steps = np.split(ids, [3, 4, 5, 6, 7, 8, 9, 11])
 
     def logits():
         with open_decoder(decoder_driver, model, gpu, len(ids)) as decoder:
-            return np.concatenate([decoder.step(ids[:5]), *(decoder.step([i]) for i in ids[5:])])
+            return np.concatenate([decoder.step(step) for step in steps])
 
     unrestricted = logits()
-    budget = sum(file.stat().st_size for file in tmp_path.glob("*.data*")) * 3 // 4
-    monkeypatch.setenv("ONNX_TO_HIP_MEMORY_BUDGET", f"{budget}B")
+    monkeypatch.setenv("ONNX_TO_HIP_MEMORY_BUDGET", budget)
+    if pinning:
+        monkeypatch.setenv(pinning, "1")
     assert worst_row_error(logits(), unrestricted) < 1e-4
+
+
+def test_a_token_that_chooses_nothing_on_the_host(tools, gpu, rng, tmp_path):
+    """The CPU's sum of the run before must not count."""
+    layer = small(rng, k=1)
+    source, feeds = layer.save(tmp_path), layer.feeds(rng, 1)
+    with pytest.warns(RuntimeWarning, match="in host memory"):
+        model = onnx_to_hip.compile(source, backend=gpu, memory_budget=weight_bytes(layer))
+    for expert in [11, 0] * 3:
+        feeds["router_probs"] = np.eye(12, dtype=np.float16)[[expert]]
+        assert worst_row_error(model.run(feeds)["y"], layer.expected(feeds)) <= TOLERANCE
 
 
 def test_two_layers_on_the_same_weights(tools, gpu, rng, tmp_path):
@@ -143,19 +168,53 @@ def test_it_is_automatic_and_is_not_one_graph(tools, rng, tmp_path):
         env = stand_in.env | {"STAND_IN_FREE": str(free)}
         done = tools.run(model, feeds, BACKEND, repeat=2, env=env)
         assert ("in host memory" in done.stderr) != fits
-        assert ("rt_route" in stand_in.take_launches()[-3:]) != fits
+        assert (stand_in.take_launches()[-1] == "graph") == fits
 
 
-@pytest.mark.parametrize("failing", ["", "hipGraphInstantiateWithFlags"])
-def test_launches_between_waits_go_by_graphs_unless_those_fail(tools, tmp_path, failing):
-    config, stand_in = replace(tiny_decoder.TINY, experts=64), StandIn(tools, tmp_path)
-    model = tools.compile(tiny_decoder.write(tmp_path, config))
-    budget = sum(file.stat().st_size for file in tmp_path.glob("*.data*")) * 3 // 4
-    options = ["--decoder", model, "--prefill=1", "--context=1", f"--memory-budget={budget}B"]
+def launches_of_a_step(tools, folder, config, share, failing):
+    model, budget = within_a_share(tools, folder, config, share, filled=False)
+    options = ["--decoder", model, "--prefill=1", "--context=1", f"--memory-budget={budget}"]
+    stand_in = StandIn(tools, folder)
     env = stand_in.env | {"STAND_IN_FAILS": failing}
-    tools.call("hip-bench", "--backend", BACKEND, "--repeat=1", *options, env=env)
-    step = " ".join(stand_in.take_launches()).split("rt_draw")[-2]
+    done = tools.call("hip-bench", "--backend", BACKEND, "--repeat=1", *options, env=env)
+    return " ".join(stand_in.take_launches()).split("rt_draw")[-2], done.stderr
+
+
+@pytest.mark.parametrize("failing", ["", NO_GRAPHS])
+def test_launches_between_waits_go_by_graphs_unless_those_fail(tools, tmp_path, failing):
+    config = replace(tiny_decoder.TINY, experts=64)
+    step, _ = launches_of_a_step(tools, tmp_path, config, 0.75, failing)
     assert ("graph" in step, "rt_attend" in step) == (not failing, bool(failing))
+
+
+@pytest.mark.parametrize("share", [0.5, 0.9])
+def test_small_experts_go_to_the_host_in_whole_layers(tools, tmp_path, share):
+    config = replace(tiny_decoder.TINY, layers=12, experts=64)
+    step, messages = launches_of_a_step(tools, tmp_path, config, share, NO_GRAPHS)
+    [(_, on_host)] = experts_placed(messages)
+    assert 2 <= step.count("rt_route") == math.ceil(on_host / config.experts) < config.layers
+
+
+def test_it_refuses_a_capture_and_then_runs_again(tools, rng, tmp_path, monkeypatch):
+    layer = small(rng)
+    for item in StandIn(tools, tmp_path).env.items():
+        monkeypatch.setenv(*item)
+    with pytest.warns(RuntimeWarning, match="in host memory"):
+        model = onnx_to_hip.compile(
+            layer.save(tmp_path), backend=BACKEND, memory_budget=weight_bytes(layer)
+        )
+    feeds = layer.feeds(rng, 1)
+    found = model.run(feeds)["y"]
+    args, context = model._idle_args.struct, model._context
+    for tensor in (args.inputs[0], args.inputs[1], args.outputs[0]):
+        tensor.memory = 1  # RT_MEMORY_DEVICE, which under the stand-in is the host's.
+    args.outputs[0].data = found.ctypes.data
+    runtime.rt_context_set_stream(context.handle, ctypes.c_void_p(1))
+    monkeypatch.setenv("STAND_IN_CAPTURING", "1")
+    assert runtime.rt_model_run(model._handle, args)
+    assert "so it cannot be captured in a graph" in str(context.failure())
+    monkeypatch.delenv("STAND_IN_CAPTURING")
+    assert not runtime.rt_model_run(model._handle, args)
 
 
 @pytest.mark.parametrize(
