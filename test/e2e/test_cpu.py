@@ -66,6 +66,24 @@ def test_avx512_gives_the_bits_of_avx2(tools, tmp_path, rng):
         np.testing.assert_array_equal(wide.view(np.uint16), narrow.view(np.uint16))
 
 
+@pytest.mark.parametrize("bits", [2, 4])
+@pytest.mark.parametrize(
+    ("dtype", "size"), [("float16", 1), ("bfloat16", 1e-18), ("bfloat16", 1e18)]
+)
+def test_small_inputs_count_beside_an_unused_outlier(tools, tmp_path, rng, bits, dtype, size):
+    """For one or two tokens, VNNI takes neighboring inputs as integers with one scale."""
+    layer = matmul_nbits(rng, n=40, k=512, bits=bits, dtype=dtype, bias=False)
+    first_codes = layer.constants["B"][..., ::4]
+    first_codes[:] = first_codes >> bits << bits | 1 << bits - 1
+    model = tools.compile(layer.save(tmp_path))
+    for tokens in (1, 2):
+        inputs = rng.normal(0, size, (tokens, 512))
+        inputs[:, :: 32 // bits] = 1000 * size
+        feeds = {"A": inputs.astype(dtype)}
+        found = tools.run(model, feeds, "cpu").y
+        assert worst_row_error(found, layer.expected(feeds)) <= layer.tolerance
+
+
 @pytest.fixture(params=[{}, WITHOUT_AVX512], ids=["best", "avx2"])
 def int8_kernels(request, tools):
     if not device_name(tools, request.param).endswith(("VNNI kernels", "AVX2 kernels")):
@@ -93,9 +111,12 @@ def test_int8_activations_can_be_batch_invariant(tools, tmp_path, rng, int8_kern
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
-def test_accuracy_level_4_rounds_only_16_bit_inputs(tools, tmp_path, rng, int8_kernels, dtype):
-    layer = matmul_nbits(rng, n=200, k=320, dtype=dtype)
-    feeds, outputs = layer.feeds(rng, 20), {}
+@pytest.mark.parametrize("tokens", [1, 2, 20])
+def test_accuracy_level_4_rounds_only_16_bit_inputs(
+    tools, tmp_path, rng, int8_kernels, dtype, tokens
+):
+    layer = matmul_nbits(rng, n=1000, k=320, dtype=dtype)
+    feeds, outputs = layer.feeds(rng, tokens), {}
     for level in (0, 3, 4):
         layer.attributes["accuracy_level"] = level
         (tmp_path / str(level)).mkdir()

@@ -8,6 +8,8 @@ enum {
   RT_CPU_CHUNK = 128,       /* The columns of a panel that stay in the L1 cache as floats. */
   RT_CPU_WIDEST_PANEL = 32, /* A panel is the weight rows that are multiplied side by side. */
   RT_CPU_STREAMED_ROWS = 4, /* The most that the kernel for a few takes. */
+  RT_CPU_PLANED_ROWS = 2,   /* The same, if each has several planes. */
+  RT_CPU_FULL_PLANES = 3,   /* So many int8 lose no more of an input than sums in float32 do. */
   RT_CPU_TILE_ROWS = 96,    /* The most input rows that share one pass over the weights, */
   RT_CPU_QUERY_ROWS = 64,   /* and the most query heads that share one over the keys. */
   RT_CPU_KEY_BLOCK = 64,    /* The keys between two steps of the running softmax. */
@@ -73,7 +75,7 @@ typedef struct rt_cpu_kernels {
   const char *name;
   int32_t panel_rows;
   int32_t byte_dot_bits; /* The widest codes that it can multiply by int8 inputs. */
-  /* Converts a tile's inputs. */
+  /* Converts a tile's inputs. If it cannot stream, floats take the place of full planes. */
   void (*stage)(rt_cpu_tile *tile);
   /* Computes and stores a band of a staged tile, and meanwhile prefetches the next. */
   void (*run_band)(const rt_cpu_tile *tile, const rt_cpu_band *band, const rt_cpu_band *next);

@@ -10,7 +10,7 @@
 enum {
   STAGED_FLOATS = 1 << 21, /* For one thread. Tiles of very long rows get shorter to fit. */
   MOST_SHARES = 64,
-  CLAIMS_PER_SHARE = 3,
+  CLAIMS_PER_SHARE = 6,
 };
 
 /* Each thread starts on a share of the bands, where it meets no other, and then helps with the
@@ -40,7 +40,7 @@ static int64_t seat_floats(const rt_matrix *matrix, int64_t rows) {
 }
 
 /* Unless the user asks, rounding stays far below the activations' own precision. Two planes do so
- * for 16 bits. float32 would take three, which are no faster than floats. */
+ * for 16 bits, and none do for float32. */
 static int32_t planes_for(const rt_device *device, const rt_problem *problem) {
   if (device->int8_planes) return device->int8_planes;
   return problem->allows_int8 && problem->type != RT_TYPE_FLOAT32 ? 2 : 0;
@@ -66,6 +66,18 @@ rt_plan rt_cpu_plan(const rt_device *device, const rt_problem *problem) {
 static bool takes_int8(const rt_cpu_kernels *kernels, const rt_matrix *matrix) {
   return matrix->bits <= kernels->byte_dot_bits && !matrix->block_index &&
          matrix->code_type != RT_TYPE_FLOAT8E4M3FN;
+}
+
+/* Only for integer codes, where taking off the zero point loses as much in floats. Bytes would
+ * overflow, and without VNNI floats are faster. */
+static bool takes_full_planes(const rt_cpu_kernels *kernels, const rt_matmul_job *job) {
+  return kernels->byte_dot_bits == 8 && job->matrix.code_type == RT_TYPE_NONE &&
+         job->matrix.bits <= 4 && job->activation_type != RT_TYPE_FLOAT32;
+}
+
+static int32_t planes_of_tile(const schedule *schedule, int32_t rows) {
+  if (schedule->planes || rows > RT_CPU_PLANED_ROWS) return schedule->planes;
+  return takes_full_planes(schedule->kernels, schedule->job) ? RT_CPU_FULL_PLANES : 0;
 }
 
 static rt_tile tile_at(const rt_rows *rows, int32_t index) {
@@ -110,13 +122,18 @@ static bool claim_bands(const schedule *schedule, progress *own) {
   return false;
 }
 
-/* Its tile is -1 if none is left. */
-static rt_cpu_band take_band(const schedule *schedule, progress *own) {
-  if (own->next >= own->end && !claim_bands(schedule, own)) return (rt_cpu_band){.tile = -1};
-  int64_t tile = own->next++;
-  const int32_t band = (int32_t)rt_take_remainder(&tile, schedule->tile_bands);
-  return (rt_cpu_band){(int32_t)tile, tile_at(&schedule->job->rows, (int32_t)tile).group,
+static rt_cpu_band band_at(const schedule *schedule, int64_t index) {
+  const int32_t band = (int32_t)rt_take_remainder(&index, schedule->tile_bands);
+  return (rt_cpu_band){(int32_t)index, tile_at(&schedule->job->rows, (int32_t)index).group,
                        band * schedule->kernels->panel_rows};
+}
+
+/* It is not claimed yet, or the job would end with some threads idle and others a band behind. */
+static int64_t likely_next(const schedule *schedule, const progress *own) {
+  if (own->next + 1 < own->end) return own->next + 1;
+  const share *from = &schedule->shares[own->share];
+  const int64_t next = from->next;
+  return next < from->end ? next : own->next;
 }
 
 static void run_bands(void *argument, int32_t seat) {
@@ -125,22 +142,23 @@ static void run_bands(void *argument, int32_t seat) {
   const int64_t most_rows = rt_min(job->rows.tile_rows, job->rows.count);
   float *room = (float *)job->workspace + seat * seat_floats(&job->matrix, most_rows);
   rt_cpu_tile tile = {.job = job,
-                      .planes = schedule->planes,
                       .batch_invariant = schedule->batch_invariant,
                       .staged = room,
                       .terms = room + staged_floats(&job->matrix, most_rows)};
   progress own = {.share = seat % schedule->share_count, .shares_left = schedule->share_count};
   int32_t staged = -1;
-  for (rt_cpu_band band = take_band(schedule, &own), next; band.tile >= 0; band = next) {
+  for (; own.next < own.end || claim_bands(schedule, &own); own.next++) {
+    const rt_cpu_band band = band_at(schedule, own.next);
     if (band.tile != staged) {
       const rt_tile rows = tile_at(&job->rows, staged = band.tile);
       tile.matrix = matrix_of_group(job->matrix, rows.group);
       tile.first = rows.first;
       tile.rows = rows.count;
+      tile.planes = planes_of_tile(schedule, rows.count);
       schedule->kernels->stage(&tile);
     }
-    next = take_band(schedule, &own);
-    schedule->kernels->run_band(&tile, &band, next.tile < 0 ? &band : &next);
+    const rt_cpu_band next = band_at(schedule, likely_next(schedule, &own));
+    schedule->kernels->run_band(&tile, &band, &next);
   }
 }
 

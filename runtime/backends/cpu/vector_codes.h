@@ -1,5 +1,4 @@
-/* What the codes in a vector of words stand for, as floats and as unsigned bytes, and the int8
- * inputs that those bytes are multiplied by. */
+/* What the codes in a vector of words stand for, as floats and as unsigned bytes. */
 #ifndef RUNTIME_BACKENDS_CPU_VECTOR_CODES_H
 #define RUNTIME_BACKENDS_CPU_VECTOR_CODES_H
 
@@ -70,18 +69,6 @@ static code_meaning meaning_of(const rt_matrix *matrix, bool as_bytes) {
   if (matrix->code_type == RT_TYPE_NONE) return (code_meaning){(float)(1 << (matrix->bits - 1)), 1};
   const float global = matrix->global_scales ? *matrix->global_scales : 1;
   return as_bytes ? (code_meaning){12, global / 2} : (code_meaning){0, global};
-}
-
-/* Inputs below it count as that large, so that the inverse of their scale is finite. */
-#define SMALLEST_INT8_RANGE 0x1p-119F
-
-/* Gives it in the low bytes, adds it to the total, and leaves what is lost in place of the input.
- * An infinity or a NaN makes the total a NaN. */
-ALWAYS_INLINE words round_to_int8(floats *input, floats scale, floats inverse, floats *total) {
-  const floats rounded = multiply_add(*input, inverse, splat(ROUNDER)), whole = rounded - ROUNDER;
-  *total += whole;
-  *input = multiply_add(whole, -scale, *input);
-  return (words)rounded;
 }
 
 #endif

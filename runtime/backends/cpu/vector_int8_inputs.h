@@ -25,6 +25,18 @@ static int32_t span_of(const rt_matrix *matrix) {
   return rt_min(1 << matrix->block_shift, LONGEST_SPAN);
 }
 
+/* Inputs below it count as that large, so that the inverse of their scale is finite. */
+#define SMALLEST_INT8_RANGE 0x1p-119F
+
+/* Gives it in the low bytes, adds it to the total, and leaves what is lost in place of the input.
+ * An infinity or a NaN makes the total a NaN. */
+ALWAYS_INLINE words round_to_int8(floats *input, floats scale, floats inverse, floats *total) {
+  const floats rounded = multiply_add(*input, inverse, splat(ROUNDER)), whole = rounded - ROUNDER;
+  *total += whole;
+  *input = multiply_add(whole, -scale, *input);
+  return (words)rounded;
+}
+
 /* Leaves what is lost in place of the inputs. */
 ALWAYS_INLINE void round_spans(const int span, const uint8_t *order, floats *inputs,
                                int8_chunk *to) {

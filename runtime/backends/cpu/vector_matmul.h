@@ -22,7 +22,9 @@ static void stage_tile(rt_cpu_tile *tile) {
   tile->streams = can_stream(tile);
   for (int32_t row = 0; tile->streams && row < tile->rows; row++)
     tile->streams = stage_for_streaming(tile, row, input_start(tile, row));
-  for (int32_t row = 0; !tile->streams && row < tile->rows; row++) {
+  if (tile->streams) return;
+  if (tile->planes == RT_CPU_FULL_PLANES) tile->planes = 0;
+  for (int32_t row = 0; row < tile->rows; row++) {
     const int64_t first = input_start(tile, row);
     for (int32_t column = 0; column < job->matrix.k; column += CHUNK) {
       floats unrounded[CHUNK / LANES];

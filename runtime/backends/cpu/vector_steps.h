@@ -1,14 +1,14 @@
 /* Stages a few rows of inputs in the order of the weights' codes, for vector_streaming.h.
  *
- * A step is one vector of a weight row's words. Inputs that are rounded to int8 have a scale for
- * each of its lanes. */
+ * A step is one vector of a weight row's words. Inputs that become integers have a scale for each
+ * of its lanes, and their planes are the integers' digits to the base 256. */
 #ifndef RUNTIME_BACKENDS_CPU_VECTOR_STEPS_H
 #define RUNTIME_BACKENDS_CPU_VECTOR_STEPS_H
 
 #include "vector_codes.h"
 
-/* Each plane of each row is a line of inputs. */
-static int32_t lines_of(const rt_cpu_tile *tile) { return tile->rows * rt_max(tile->planes, 1); }
+#define SMALLEST_STREAMED 0x1p-70F
+#define LARGEST_STREAMED 0x1p100F
 
 /* An integer is cheapest where it stands in its word, and its input makes up for that. */
 ALWAYS_INLINE int raw_code_bit(code_format format, int position) {
@@ -33,28 +33,54 @@ ALWAYS_INLINE int32_t first_word_of_step(int32_t word, int32_t words) {
   return word < words - LANES ? word : words - LANES;
 }
 
-/* Inputs are staged as [step][line][slot]. The picks say which of the step's blocks each lane is
- * in. The last slots have the inputs at each position of the words, or as int8, those that go with
- * each part of codes_as_bytes. */
+/* Inputs are staged as [step][row][slot]. The picks say which of the step's blocks each lane is
+ * in. The last slots have the inputs at each position of the words, or for each plane from the
+ * highest, those that go with each part of codes_as_bytes. */
 enum { PICKS_SLOT, MINUS_TOTAL_SLOT, FLOAT_SLOTS, SCALE_SLOT = FLOAT_SLOTS, INT8_SLOTS };
 
-ALWAYS_INLINE int64_t slot_count(code_format format, bool is_int8) {
-  return is_int8 ? INT8_SLOTS + word_codes(format) / 4 : FLOAT_SLOTS + word_codes(format);
+ALWAYS_INLINE int64_t slot_count(code_format format, int32_t planes) {
+  return planes ? INT8_SLOTS + planes * (word_codes(format) / 4) : FLOAT_SLOTS + word_codes(format);
 }
 
-/* Leaves what is lost in place of the inputs. */
-ALWAYS_INLINE void round_lanes(const int each, floats *inputs, floats *slots) {
-  floats largest = splat(SMALLEST_INT8_RANGE), total = {0};
-  UNROLLED for (int i = 0; i < each; i++) largest = larger(magnitudes(inputs[i]), largest);
-  const floats scale = slots[SCALE_SLOT] = largest * (1.F / INT8_MAX), inverse = 1 / scale;
-  UNROLLED for (int part = 0; part < each / 4; part++) {
-    words bytes = {0};
-    UNROLLED for (int byte = 0; byte < 4; byte++) {
-      const words rounded =
-          round_to_int8(&inputs[part + byte * (each / 4)], scale, inverse, &total);
-      bytes |= (rounded & 0xff) << 8 * byte;
+/* With full planes it is a power of two, so that most 16-bit inputs are not rounded at all. */
+ALWAYS_INLINE floats scale_for(floats largest, int32_t planes) {
+  largest = larger(largest, splat(SMALLEST_STREAMED));
+  if (planes == RT_CPU_FULL_PLANES) return (floats)((words)largest & 0x7f800000) * 0x1p-21F;
+  return largest / (float)(INT8_MAX << 8 * (planes - 1));
+}
+
+/* An infinity or a NaN makes the total a NaN. */
+ALWAYS_INLINE void stage_planes(const int each, const floats *inputs, floats scale, int32_t planes,
+                                floats *slots) {
+  const floats inverse = 1 / scale;
+  floats total = {0};
+  words digits[MOST_WORD_CODES];
+  UNROLLED for (int i = 0; i < each; i++) {
+    const floats rounded = multiply_add(inputs[i], inverse, splat(ROUNDER));
+    total += rounded - ROUNDER;
+    digits[i] = ((words)rounded - (words)splat(ROUNDER) + 0x808080) ^ 0x808080;
+  }
+  slots[SCALE_SLOT] = scale;
+  slots[MINUS_TOTAL_SLOT] = -total;
+  slots += INT8_SLOTS;
+  for (int32_t shift = 8 * (planes - 1); shift >= 0; shift -= 8) {
+    UNROLLED for (int part = 0; part < each / 4; part++) {
+      words bytes = {0};
+      UNROLLED for (int byte = 0; byte < 4; byte++) {
+        bytes |= (digits[part + byte * (each / 4)] >> shift & 0xff) << 8 * byte;
+      }
+      *slots++ = (floats)bytes;
     }
-    slots[INT8_SLOTS + part] = (floats)bytes;
+  }
+}
+
+ALWAYS_INLINE void stage_floats(const code_format format, const floats *inputs, bool is_integer,
+                                floats *slots) {
+  floats total = {0};
+  UNROLLED for (int i = 0; i < word_codes(format); i++) {
+    slots[FLOAT_SLOTS + i] = inputs[i];
+    if (is_integer) slots[FLOAT_SLOTS + i] /= (float)(1 << raw_code_bit(format, i));
+    total += inputs[i];
   }
   slots[MINUS_TOTAL_SLOT] = -total;
 }
@@ -63,8 +89,8 @@ ALWAYS_INLINE bool stage_steps(const code_format format, const rt_cpu_tile *tile
                                int64_t first) {
   const int32_t each = word_codes(format), k = tile->matrix.k, shift = tile->matrix.block_shift;
   const int32_t planes = HAS_BYTE_DOTS ? tile->planes : 0, end = row_words(&tile->matrix);
-  const int64_t count = slot_count(format, planes), pitch = lines_of(tile) * count;
-  floats *slots = (floats *)tile->staged + row * rt_max(planes, 1) * count;
+  const int64_t count = slot_count(format, planes), pitch = tile->rows * count;
+  floats *slots = (floats *)tile->staged + row * count;
   const bool is_integer = tile->matrix.code_type == RT_TYPE_NONE;
   float run[MOST_WORD_CODES * LANES + OCTET];
   const uint8_t *lanes[LANES];
@@ -78,24 +104,18 @@ ALWAYS_INLINE bool stage_steps(const code_format format, const rt_cpu_tile *tile
     if (repeated) memset(run, 0, repeated * sizeof *run);
     load_padded(tile->job->input, tile->job->input_type, first + word * each, run + repeated,
                 rt_min(k - word * each, each * LANES), each * LANES - repeated);
-    floats inputs[MOST_WORD_CODES], total = {0};
+    floats inputs[MOST_WORD_CODES], largest = {0};
     UNROLLED for (int i = 0; i < each; i += OCTET) {
       transpose_octet(lanes, i * (int64_t)sizeof(float), (words *)inputs + i);
     }
     slots[PICKS_SLOT] = (floats)(((column + lane_columns) >> shift) - (column >> shift));
-    for (int32_t plane = 0; plane < planes; plane++)
-      round_lanes(each, inputs, slots + plane * count);
-    if (planes) continue;
-    floats largest = {0};
-    UNROLLED for (int i = 0; i < each; i++) {
-      slots[FLOAT_SLOTS + i] = inputs[i];
-      if (is_integer) slots[FLOAT_SLOTS + i] /= (float)(1 << raw_code_bit(format, i));
-      total += inputs[i];
-      largest = larger(magnitudes(inputs[i]), largest);
-    }
-    extreme |=
-        ((largest > 0) & (largest < 0x1p-70F)) | ((largest > 0x1p100F) & (largest < INFINITY));
-    slots[MINUS_TOTAL_SLOT] = -total;
+    UNROLLED for (int i = 0; i < each; i++) largest = larger(magnitudes(inputs[i]), largest);
+    extreme |= ((largest > 0) & (largest < SMALLEST_STREAMED)) |
+               ((largest > LARGEST_STREAMED) & (largest < INFINITY));
+    if (planes)
+      stage_planes(each, inputs, scale_for(largest, planes), planes, slots);
+    else
+      stage_floats(format, inputs, is_integer, slots);
   }
   return !any_lane(extreme);
 }

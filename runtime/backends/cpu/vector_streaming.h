@@ -10,6 +10,7 @@
 #include "vector_patch.h"
 #include "vector_steps.h"
 
+/* A line is a row of inputs. */
 enum { MOST_LINES = RT_CPU_STREAMED_ROWS, MOST_WEIGHT_ROWS = 4 };
 enum { BYTES_AHEAD = 8192 }; /* Enough to hide the memory's delay, and little of the L1 cache. */
 
@@ -84,8 +85,7 @@ static stream open_stream(const rt_cpu_tile *tile, int32_t first_row, lookahead 
 
 typedef struct streaming {
   code_format format;
-  bool is_int8;
-  int lines, weight_rows;
+  int planes, lines, weight_rows;
 } streaming;
 
 typedef floats step_sums[MOST_LINES][MOST_WEIGHT_ROWS];
@@ -95,23 +95,37 @@ typedef floats step_sums[MOST_LINES][MOST_WEIGHT_ROWS];
   UNROLLED for (int row = 0; row < (as).weight_rows; row++)                                        \
       UNROLLED for (int line = 0; line < (as).lines; line++)
 
+#if HAS_BYTE_DOTS
+ALWAYS_INLINE ints add_plane(code_format format, ints dots, words codes, const floats *inputs) {
+  const int parts = word_codes(format) / 4;
+  UNROLLED for (int part = 0; part < parts; part += 2) {
+    const words pair[2] = {codes_as_bytes(format, codes, part),
+                           codes_as_bytes(format, codes, part + 1)};
+    dots = add_byte_dots(dots, pair, (const words *)inputs + part, parts > 1 ? 2 : 1);
+  }
+  return dots;
+}
+#endif
+
 ALWAYS_INLINE void multiply_step(const streaming as, const words *codes, const floats *scales,
                                  const floats *zero_points, const floats *slots, step_sums sums) {
   const int each = word_codes(as.format);
-  const int64_t count = slot_count(as.format, as.is_int8);
+  const int64_t count = slot_count(as.format, as.planes);
 #if HAS_BYTE_DOTS
-  if (as.is_int8) {
+  if (as.planes) {
+    ints dots[MOST_LINES][MOST_WEIGHT_ROWS];
+    UNROLLED for (int plane = 0; plane < as.planes; plane++) {
+      EACH_ROW_AND_LINE(as) {
+        const ints higher = plane ? (ints)((words)dots[line][row] << 8) : (ints){0};
+        dots[line][row] = add_plane(as.format, higher, codes[row],
+                                    slots + line * count + INT8_SLOTS + plane * (each / 4));
+      }
+    }
     EACH_ROW_AND_LINE(as) {
       const floats *own = slots + line * count;
-      ints dots = {0};
-      UNROLLED for (int part = 0; part < each / 4; part += 2) {
-        const words pair[2] = {codes_as_bytes(as.format, codes[row], part),
-                               codes_as_bytes(as.format, codes[row], part + 1)};
-        dots = add_byte_dots(dots, pair, (const words *)own + INT8_SLOTS + part, each > 4 ? 2 : 1);
-      }
       const floats sum = multiply_add(zero_points[row], own[MINUS_TOTAL_SLOT],
-                                      __builtin_convertvector(dots, floats));
-      sums[line][row] = multiply_add(sum, scales[row] * own[SCALE_SLOT], sums[line][row]);
+                                      __builtin_convertvector(dots[line][row], floats));
+      sums[line][row] = multiply_add(sum * own[SCALE_SLOT], scales[row], sums[line][row]);
     }
     return;
   }
@@ -151,7 +165,7 @@ ALWAYS_INLINE void stream_panel(const streaming as, const stream *from, panel_fl
   const rt_matrix *matrix = &tile->matrix;
   const int32_t end = row_words(matrix), lines = as.lines, rows = as.weight_rows;
   const int32_t word_shift = matrix->block_shift - __builtin_ctz(word_codes(as.format));
-  const int64_t row_bytes = matrix->row_bytes, count = slot_count(as.format, as.is_int8);
+  const int64_t row_bytes = matrix->row_bytes, count = slot_count(as.format, as.planes);
   const int64_t scale_bytes = scale_row_bytes(matrix), zp_bits = zero_point_row_bits(matrix);
   const int32_t sharing = matrix->scale_row_shift;
   /* A group's rows lie apart, since some cores read several places at once faster than one. */
@@ -202,25 +216,27 @@ ALWAYS_INLINE void stream_panel(const streaming as, const stream *from, panel_fl
     }
     EACH_ROW_AND_LINE(as) lanes[line][first + row * spacing] = sums[line][row];
   }
-  for (int32_t line = 0; line < lines; line++)
-    add_lanes(lanes[line], outputs[tile->planes == 2 ? line / 2 : line]);
+  for (int32_t line = 0; line < lines; line++) add_lanes(lanes[line], outputs[line]);
 }
 
-ALWAYS_INLINE void stream_lines(code_format format, bool is_int8, const stream *from,
+ALWAYS_INLINE void stream_lines(code_format format, int planes, const stream *from,
                                 panel_floats *outputs) {
-  const int32_t lines = lines_of(from->tile);
-  if (lines == 1) stream_panel((streaming){format, is_int8, 1, MOST_WEIGHT_ROWS}, from, outputs);
-  if (lines == 2) stream_panel((streaming){format, is_int8, 2, 2}, from, outputs);
-  if (lines == 3) stream_panel((streaming){format, is_int8, 3, 2}, from, outputs);
-  if (lines == 4) stream_panel((streaming){format, is_int8, MOST_LINES, 2}, from, outputs);
+  const int32_t lines = from->tile->rows;
+  if (lines == 1) stream_panel((streaming){format, planes, 1, MOST_WEIGHT_ROWS}, from, outputs);
+  if (lines == 2) stream_panel((streaming){format, planes, 2, 2}, from, outputs);
+  if (planes > 1) return;
+  if (lines == 3) stream_panel((streaming){format, planes, 3, 2}, from, outputs);
+  if (lines == 4) stream_panel((streaming){format, planes, MOST_LINES, 2}, from, outputs);
 }
 
 #define STREAM_KERNEL(name, format)                                                                \
   static __attribute__((noinline, unused)) void name(const stream *from, panel_floats *outputs) {  \
-    if (HAS_BYTE_DOTS && (format) != E4M3 && from->tile->planes)                                   \
-      stream_lines(format, true, from, outputs);                                                   \
-    else                                                                                           \
-      stream_lines(format, false, from, outputs);                                                  \
+    const int32_t planes = HAS_BYTE_DOTS && (format) != E4M3 ? from->tile->planes : 0;             \
+    if (planes == 0) stream_lines(format, 0, from, outputs);                                       \
+    if (planes == 1) stream_lines(format, 1, from, outputs);                                       \
+    if (planes == 2) stream_lines(format, 2, from, outputs);                                       \
+    if (planes == RT_CPU_FULL_PLANES && ((format) == CRUMBS || (format) == NIBBLES))               \
+      stream_lines(format, RT_CPU_FULL_PLANES, from, outputs);                                     \
   }
 STREAM_KERNEL(stream_crumbs, CRUMBS)
 STREAM_KERNEL(stream_nibbles, NIBBLES)
@@ -230,7 +246,8 @@ STREAM_KERNEL(stream_e4m3, E4M3)
 
 static bool can_stream(const rt_cpu_tile *tile) {
   const rt_matrix *matrix = &tile->matrix;
-  if (lines_of(tile) > MOST_LINES || tile->batch_invariant) return false;
+  if (tile->rows > (tile->planes > 1 ? RT_CPU_PLANED_ROWS : MOST_LINES) || tile->batch_invariant)
+    return false;
   if (matrix->bits == 3 || matrix->block_index) return false;
   /* Past the last column, an FP8 code might be a NaN. */
   if (stored_format(matrix) == E4M3 && matrix->k % 4) return false;
