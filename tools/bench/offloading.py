@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 
 import onnx_to_hip
 from onnx_to_hip._c_api import runtime
+from onnx_to_hip._checkpoint.config import decoder_config
 from onnx_to_hip._decoder import Decoder
 from random_decoder import MODELS
 
@@ -79,10 +80,8 @@ def main() -> None:
     parser.add_argument("budgets", nargs="+", help="such as 16G")
     args = parser.parse_args()
     warnings.filterwarnings("ignore", ".*in host memory")
-    fields = MODELS[args.shape]
-    chosen = fields["num_experts_per_tok"] / fields.get(
-        "num_experts", fields.get("num_local_experts")
-    )
+    experts = next(one.experts for one in decoder_config(MODELS[args.shape]).layers if one.experts)
+    chosen = int(experts.attributes["k"]) / experts.count
     bandwidth = host_bytes_per_second()
     print(f"# the host reads {bandwidth / 1e9:.0f} GB/s")
     print("run,host_gb,prompt_error,step_error,prompt_tokens_per_s,tokens_per_s,limit")

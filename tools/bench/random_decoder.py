@@ -16,7 +16,7 @@ import onnx
 from onnx import TensorProto, helper
 
 from fill_weights import Entry, Manifest, Values, fill
-from onnx_to_hip._checkpoint.config import decoder_config
+from onnx_to_hip._checkpoint.config import DecoderConfig, decoder_config
 from onnx_to_hip._checkpoint.decoder import arrange
 from onnx_to_hip._checkpoint.safetensors_files import SafetensorsFiles
 from onnx_to_hip._checkpoint.tensors import FileRange
@@ -142,19 +142,26 @@ def _place(tensor: TensorProto, sizes: dict[str, int], files: Files) -> tuple[st
     return file, offset
 
 
-def build(
-    config: Mapping[str, Any], recipe: Recipe, files: Files
-) -> tuple[onnx.ModelProto, Manifest]:
-    """`config` is what a config.json holds."""
-    decoder = arrange(_AnyTensors(), decoder_config(config))
-    graph = DecoderGraph(decoder, recipe)
+def _graph_of(config: DecoderConfig, recipe: Recipe) -> DecoderGraph:
+    return DecoderGraph(arrange(_AnyTensors(), config), recipe)
+
+
+def _lay_out(graph: DecoderGraph, layers: int, files: Files) -> tuple[onnx.ModelProto, Manifest]:
     manifest = Manifest({}, [])
     for name, weights in graph.weights.items():
         for role, tensor in weights.tensors.items():
             place = _place(tensor, manifest.file_sizes, files)
-            values = _values(name, weights, role, recipe, len(decoder.blocks))
+            values = _values(name, weights, role, graph.recipe, layers)
             manifest.entries.append(Entry(*place, list(tensor.dims), values))
     return graph.model(), manifest
+
+
+def build(
+    config: Mapping[str, Any], recipe: Recipe, files: Files
+) -> tuple[onnx.ModelProto, Manifest]:
+    """`config` is what a config.json holds."""
+    sizes = decoder_config(config)
+    return _lay_out(_graph_of(sizes, recipe), len(sizes.layers), files)
 
 
 def write(folder: Path, model: onnx.ModelProto, manifest: Manifest, *, filled: bool) -> Path:
@@ -169,9 +176,8 @@ def write(folder: Path, model: onnx.ModelProto, manifest: Manifest, *, filled: b
     return path
 
 
-def write_texts(folder: Path, config: Mapping[str, Any], recipe: Recipe) -> None:
+def _write_texts(folder: Path, sizes: DecoderConfig, graph: DecoderGraph) -> None:
     """What hip-serve and onnxruntime-genai need beside it. The tokenizer's words are made up."""
-    sizes = decoder_config(config)
     words = {f"w{token}": token for token in range(sizes.vocabulary)}
     model = {"type": "WordLevel", "vocab": words, "unk_token": "w0"}
     tokenizer = {
@@ -180,7 +186,7 @@ def write_texts(folder: Path, config: Mapping[str, Any], recipe: Recipe) -> None
         "model": model,
         "pre_tokenizer": {"type": "Whitespace"},
     }
-    about = genai_config(folder, sizes, DecoderGraph(arrange(_AnyTensors(), sizes), recipe))
+    about = genai_config(folder, sizes, graph)
     about["model"]["eos_token_id"] = 0
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
     (folder / "genai_config.json").write_text(json.dumps(about))
@@ -198,8 +204,10 @@ def main() -> None:
     args = parser.parse_args()
     config = MODELS.get(args.model) or json.loads(Path(args.model).read_bytes())
     recipe = Recipe(Format(args.bits, 32, args.zero_points), args.dense_bits, args.type)
-    write(args.folder, *build(config, recipe, Files()), filled=args.fill)
-    write_texts(args.folder, config, recipe)
+    sizes = decoder_config(config)
+    graph = _graph_of(sizes, recipe)
+    write(args.folder, *_lay_out(graph, len(sizes.layers), Files()), filled=args.fill)
+    _write_texts(args.folder, sizes, graph)
 
 
 if __name__ == "__main__":
