@@ -8,9 +8,9 @@
 #error "no MFMA for gfx950"
 #endif
 
-__attribute__((global)) void probe() {}
-
 /* Its pass that releases registers writes to freed memory, so it crashes or hangs now and then. */
 #if __clang_major__ < 16 && defined(__GFX11__)
 #error "clang 15 cannot build for gfx11"
 #endif
+
+__attribute__((global)) void probe() {}
