@@ -18,6 +18,7 @@ struct rt_context {
   int32_t shared_models;  /* How many rank 0 has had the others load. */
   int32_t host_threads;   /* As in rt_environment. */
   struct rt_split *split; /* Of the model that is making a pass, or NULL. */
+  int32_t chunk_tokens;   /* Likewise: the most for a chunk of its QMoE layers, or 0. */
   /* While set, operators check their arguments and reserve scratch, but enqueue nothing. */
   bool dry_run;
   int64_t most_positions; /* Each attention with rotary tables lowers it to their length. */

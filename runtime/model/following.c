@@ -56,8 +56,10 @@ static void unload(rt_model **link) {
 static rt_status run_layer(rt_context *context, const rt_model *model, const rt_order *order) {
   rt_watch(context->ranks.dog, "in a layer", RT_FOR_WORK);
   context->split = model->split;
+  context->chunk_tokens = model->chunk_tokens;
   const rt_status status = rt_follow_split_layer(context, order->details);
   context->split = NULL;
+  context->chunk_tokens = 0;
   RT_TRY(status);
   RT_TRY(context->backend->synchronize(context->device));
   rt_watch(context->ranks.dog, NULL, RT_FOR_WORK);

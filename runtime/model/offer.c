@@ -139,8 +139,9 @@ void rt_settle_step(rt_model *model) {
   int64_t tokens = RT_CHUNK_TOKENS;
   for (int32_t rank = 0; rank < deal->rank_count; rank++)
     tokens = rt_min(tokens, deal->offers[rank].step_tokens);
-  if (model->split) model->split->chunk_tokens = (int32_t)tokens;
   const int64_t own = deal->offers->step_tokens;
   const bool is_tight = deal->layer_count && own < asked_step_tokens(model);
   model->most_step_tokens = is_tight ? own : INT64_MAX;
+  model->chunk_tokens = model->split || is_tight ? (int32_t)tokens : 0;
+  if (model->step) model->step->chunk_tokens = model->chunk_tokens;
 }

@@ -96,11 +96,13 @@ rt_status rt_make_pass(rt_model *model) {
   context->device->constants = model->sorted_constants;
   context->device->constant_count = model->constant_count;
   context->split = model->split;
+  context->chunk_tokens = model->chunk_tokens;
   const rt_status status =
       logs_launches(model)
           ? context->backend->run_logged(context->device, &model->launches, run_program, model)
           : run_program(model);
   context->split = NULL;
+  context->chunk_tokens = 0;
   context->device->constant_count = 0;
   context->running_format = 0;
   return status;

@@ -42,6 +42,7 @@ struct rt_model {
   rt_model_options options;
   int64_t cache_bytes;      /* What it has left room for, if the options ask. */
   int64_t most_step_tokens; /* Likewise, if that is fewer than they ask. Else INT64_MAX. */
+  int32_t chunk_tokens; /* The most that every rank has left room for, or 0 with room to spare. */
   rt_deal deal;
   rt_split *split;   /* NULL if all weights are on the device. A step borrows it. */
   void *own_experts; /* The split tensors' parts on the device. */

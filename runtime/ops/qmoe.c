@@ -132,6 +132,7 @@ rt_status rt_enqueue_qmoe(rt_context *context, rt_qmoe_args *args) {
   own.experts.activator = rt_activator_of(args, matrices[1].k);
 
   rt_problem shape = rt_problem_of(&own.experts);
+  shape.tokens = context->chunk_tokens;
   shape.input = args->input;
   shape.mixes_freely = args->router_weights;
   if (rt_is_split(context->split, &own.experts))

@@ -23,9 +23,8 @@ rt_status rt_prepare_split_layer(rt_context *context, const rt_experts *experts,
     return rt_fail(&context->error, RT_UNSUPPORTED,
                    "its experts are not all on this GPU, so it cannot be captured in a graph");
   shape->is_split = true;
-  shape->tokens = split->chunk_tokens;
   shape->input = NULL; /* A parcel's is aligned. */
-  tokens = rt_min(tokens, split->chunk_tokens);
+  tokens = rt_min(tokens, context->chunk_tokens);
   if (rt_share_of(experts)->on_host)
     RT_TRY(rt_prepare_offload(context, &split->offload, experts, tokens));
   return rt_buffer_reserve(context, &split->parcel,
@@ -121,6 +120,7 @@ rt_status rt_follow_split_layer(rt_context *context, const void *details) {
   const rt_experts experts =
       rt_relocated(&order.experts, in_own_table, &(tables){order.tensors, context->split->tensors});
   rt_problem shape = rt_problem_of(&experts);
+  shape.tokens = context->chunk_tokens;
   RT_TRY(rt_prepare_split_layer(context, &experts, order.tokens, &shape));
   return rt_run_in_chunks(context, &shape, order.tokens, follow_chunk, &experts);
 }

@@ -10,8 +10,7 @@
 typedef struct rt_split {
   rt_split_tensor *tensors; /* One for each constant. */
   int32_t tensor_count;
-  int32_t chunk_tokens; /* The most that every rank has left room for. */
-  int32_t number;       /* As in an rt_order, or 0 without ranks. */
+  int32_t number; /* As in an rt_order, or 0 without ranks. */
   rt_buffer parcel;
   rt_offload offload;
 } rt_split;

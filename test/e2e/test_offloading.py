@@ -139,6 +139,23 @@ def test_two_layers_on_the_same_weights(tools, gpu, rng, tmp_path):
     assert worst_row_error(found, layer.expected(feeds | {"input": between})) <= TOLERANCE
 
 
+@pytest.mark.parametrize("share", [0.9, 1.4])
+def test_more_tokens_than_a_step_has_room_for(tools, gpu, rng, tmp_path, share):
+    """Layers that lie wholly on the device must take them in small chunks too."""
+    layers = [small(rng) for _ in range(2)]
+    first, second = (layer.model() for layer in layers)
+    graph = onnx.compose.add_prefix_graph(second.graph, "other_", rename_inputs=False)
+    first.graph.node.extend(graph.node)
+    first.graph.initializer.extend(graph.initializer)
+    first.graph.output.extend(graph.output)
+    onnx.save(first, tmp_path / "model.onnx")
+    budget = int(share * sum(map(weight_bytes, layers)))
+    feeds = layers[0].feeds(rng, 80)
+    model = tools.compile(tmp_path / "model.onnx")
+    found = tools.run(model, feeds, gpu, f"--memory-budget={budget}B")
+    assert worst_row_error(found.y, layers[0].expected(feeds)) <= TOLERANCE
+
+
 @pytest.mark.parametrize("reason", ["fed", "returned"])
 def test_a_layer_stays_whole_if_a_tensor_has_to(tools, gpu, rng, tmp_path, reason):
     layer = small(rng, fed=["fc1_experts_bias"] if reason == "fed" else [])
