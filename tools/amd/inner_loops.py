@@ -39,7 +39,7 @@ def matching(pattern: str, operations: Iterable[str]) -> list[str]:
 def reach(start: int, edges: Edges, within: set[int]) -> set[int]:
     found, pending = {start}, [start]
     while pending:
-        new = edges[pending.pop()] & within - found
+        new = (edges[pending.pop()] & within) - found
         found |= new
         pending += new
     return found
