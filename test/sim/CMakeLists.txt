@@ -13,7 +13,7 @@ add_library(simulated-rccl MODULE rccl.c)
 target_link_libraries(simulated-rccl PRIVATE layer-base layer-ranks runtime-headers Threads::Threads ${CMAKE_DL_LIBS})
 
 set(flags -std=c++17 -O1 -fno-unroll-loops -Wno-pass-failed -fPIC -fno-exceptions -fno-strict-aliasing
-  -mf16c -Wall -Wextra -I${PROJECT_SOURCE_DIR}/runtime -I${PROJECT_SOURCE_DIR}/include
+  -mf16c -mavx2 -mfma -ffp-contract=off -Wall -Wextra -I${PROJECT_SOURCE_DIR}/runtime -I${PROJECT_SOURCE_DIR}/include
   -DRT_WITH_FP4=$<BOOL:${ONNX_TO_HIP_FP4}> -DRT_WITH_FP8=$<BOOL:${ONNX_TO_HIP_FP8}>)
 if(ONNX_TO_HIP_WERROR)
   list(APPEND flags -Werror)

@@ -65,7 +65,7 @@ inline uint64_t ballot(bool holds) {
 /* RDNA2 takes one register from each of eight lanes in turn, for which one exchange is enough. */
 inline int rowShare(int value, int source) {
   static constexpr char kName[] = "row_share";
-  const void *slots = source ? sim_repeat_exchange(kName, &value, sizeof value) : nullptr;
+  const void *slots = source ? sim_repeat_exchange(kName, value) : nullptr;
   if (!slots) slots = sim_exchange(kName, &value, sizeof value);
   const ptrdiff_t from = lane() / 16 * 16 + source;
   return *reinterpret_cast<const int *>(static_cast<const char *>(slots) + from * SIM_SLOT_BYTES);
@@ -107,7 +107,7 @@ inline float dot2(Vector<_Float16, 2> a, Vector<_Float16, 2> b, float sum) {
 template <int kCount>
 void widen(Vector<_Float16, kCount> halves, Vector<float, kCount> &floats) {
   floats = __builtin_convertvector(halves, Vector<float, kCount>);
-  for (int i = 0; kFlushes && i < kCount; i++) floats[i] = operand(halves[i]);
+  if constexpr (kFlushes) floats = __builtin_elementwise_abs(floats) < 0x1p-14F ? 0 : floats;
 }
 
 template <int kCount>
@@ -158,6 +158,14 @@ inline Vector<uint16_t, 2> asBFloat16(Vector<float, 2> pair) {
                                  Vector<uint16_t, 2>);
 }
 
+template <int kCount>
+float sumOf(const Vector<float, kCount> &values) {
+  if constexpr (kCount <= 2)
+    return kCount == 2 ? values[0] + values[kCount - 1] : values[0];
+  else
+    return sumOf<kCount / 2>(values.lo + values.hi);
+}
+
 /* D = A B + C. Lane l holds row l % 16 of A and column l % 16 of B and D. A and B give an element
  * the same k, so a row meets a column lane group by lane group, whatever that k is. */
 template <class Element, int kOperands, int kResults, class RowOf>
@@ -175,13 +183,15 @@ Vector<float, kResults> matrix(const char *instruction, Vector<Element, kOperand
   constexpr bool kDuplicated = kOperands == 16;
   if (kDuplicated && memcmp(&all[lane()], &all[lane() ^ 16], sizeof(Operands)) != 0) // NOLINT
     sim_fault("both halves of the wave must hold the same operands");
+  const int ownLane = lane();
+  float sums[kResults];
   for (int element = 0; element < kResults; element++) {
     Floats products = {};
     for (int group = 0; group < (kDuplicated ? 16 : kLanes); group += 16)
-      products += all[group + rowOf(lane(), element)].a * all[group + lane() % 16].b;
-    for (int i = 0; i < kOperands; i++) c[element] += products[i];
+      products += all[group + rowOf(ownLane, element)].a * all[group + ownLane % 16].b;
+    sums[element] = sumOf<kOperands>(products);
   }
-  return c;
+  return c + __builtin_bit_cast(Vector<float, kResults>, sums);
 }
 
 inline int gfx11Row(int lane, int element) { return 2 * element + lane / 16; }

@@ -47,9 +47,10 @@ fiber fiber_create(void (*body)(void), void *stack, size_t stack_bytes) {
 
 void fiber_switch(fiber *from, const fiber *to) {
   void *fake_stack = NULL;
-  leaving = from;
-  if (__sanitizer_start_switch_fiber)
+  if (__sanitizer_start_switch_fiber) {
+    leaving = from;
     __sanitizer_start_switch_fiber(&fake_stack, to->stack, to->stack_bytes);
+  }
   fiber_swap(&from->stack_pointer, to->stack_pointer);
   arrive(fake_stack);
 }

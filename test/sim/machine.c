@@ -9,7 +9,7 @@
 
 #include "fiber.h"
 
-enum { STACK_BYTES = 256 << 10 };
+enum { STACK_BYTES = 256 << 10, STACK_STAGGER = 17 * 64 };
 
 static const char AT_BARRIER[] = "s_barrier", AT_END[] = "s_endpgm";
 
@@ -26,6 +26,7 @@ static struct {
   const void *argument;
   sim_grid grid;
   uint32_t x, y, current;
+  uint32_t first, last; /* Of the running wave's threads, in the order of their turns. */
   void *lds;
   fiber scheduler;
   thread threads[SIM_MOST_THREADS];
@@ -47,23 +48,32 @@ void *sim_lds(void) { return unit.lds; }
 static void wait_at(const char *instruction) {
   thread *own = &unit.threads[unit.current];
   own->waits_at = instruction;
-  fiber_switch(&own->fiber, &unit.scheduler);
+  if (instruction != unit.threads[unit.first].waits_at)
+    sim_fault("lanes diverge at an instruction that needs the whole wave");
+  if (unit.current == unit.last) {
+    fiber_switch(&own->fiber, &unit.scheduler);
+    return;
+  }
+  unit.current += unit.first < unit.last ? 1 : -1;
+  fiber_switch(&own->fiber, &unit.threads[unit.current].fiber);
 }
 
 void sim_barrier(void) { wait_at(AT_BARRIER); }
 
+static uint32_t own_lane(void) { return unit.current & (unit.grid.lanes - 1); }
+
 const void *sim_exchange(const char *instruction, const void *value, size_t bytes) {
   char (*slots)[SIM_SLOT_BYTES] = unit.slots[unit.threads[unit.current].exchanges++ % 2];
-  memcpy(slots[unit.current % unit.grid.lanes], value, bytes);
+  memcpy(slots[own_lane()], value, bytes);
   wait_at(instruction);
   return slots;
 }
 
-const void *sim_repeat_exchange(const char *instruction, const void *value, size_t bytes) {
+const void *sim_repeat_exchange(const char *instruction, int32_t value) {
   const thread *own = &unit.threads[unit.current];
   char (*slots)[SIM_SLOT_BYTES] = unit.slots[(own->exchanges - 1) % 2];
-  const bool is_same = own->waits_at == instruction &&
-                       memcmp(slots[unit.current % unit.grid.lanes], value, bytes) == 0;
+  const bool is_same =
+      own->waits_at == instruction && memcmp(slots[own_lane()], &value, sizeof value) == 0;
   return is_same ? slots : NULL;
 }
 
@@ -76,18 +86,15 @@ static void run_kernels(void) {
 
 /* Runs a wave to its next barrier or its end; returns whether it is at a barrier. */
 static bool run_wave(uint32_t wave, bool backwards) {
-  const uint32_t lanes = unit.grid.lanes;
-  for (const char *common = NULL;; common = NULL) {
-    for (uint32_t i = 0; i < lanes; i++) {
-      unit.current = wave * lanes + (backwards ? lanes - 1 - i : i);
-      const thread *own = &unit.threads[unit.current];
-      fiber_switch(&unit.scheduler, &own->fiber);
-      if (common && own->waits_at != common)
-        sim_fault("lanes diverge at an instruction that needs the whole wave");
-      common = own->waits_at;
-    }
-    if (common == AT_BARRIER || common == AT_END) return common == AT_BARRIER;
-  }
+  const uint32_t lowest = wave * unit.grid.lanes, highest = lowest + unit.grid.lanes - 1;
+  unit.first = backwards ? highest : lowest;
+  unit.last = backwards ? lowest : highest;
+  const thread *first = &unit.threads[unit.first];
+  do {
+    unit.current = unit.first;
+    fiber_switch(&unit.scheduler, &first->fiber);
+  } while (first->waits_at != AT_BARRIER && first->waits_at != AT_END);
+  return first->waits_at == AT_BARRIER;
 }
 
 static void run_workgroup(bool backwards) {
@@ -113,7 +120,9 @@ static void create_fibers(uint32_t count) {
     void *stack = mmap(NULL, STACK_BYTES, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (stack == MAP_FAILED) sim_fault("no memory for a stack");
-    unit.threads[i].fiber = fiber_create(run_kernels, stack, STACK_BYTES);
+    /* At the same offset, all lanes' frames would compete for a few sets of the cache. */
+    const size_t bytes = STACK_BYTES - (size_t)STACK_STAGGER * (i % SIM_MOST_LANES) % 4096;
+    unit.threads[i].fiber = fiber_create(run_kernels, stack, bytes);
   }
 }
 

@@ -33,7 +33,7 @@ void sim_barrier(void);
 const void *sim_exchange(const char *instruction, const void *value, size_t bytes);
 /* Gives the last exchange's values again, without a wait, if this lane had handed in the same one
  * to the same instruction. Else NULL. Lanes that then differ in what they do are a fault. */
-const void *sim_repeat_exchange(const char *instruction, const void *value, size_t bytes);
+const void *sim_repeat_exchange(const char *instruction, int32_t value);
 
 __attribute__((noreturn)) void sim_fault(const char *message);
 
