@@ -3,8 +3,7 @@
 
 #include "core/context.h"
 
-/* For few bytes. It starts sooner than the back end's copy, and does not end a stretch of launches.
- */
+/* It starts sooner than the back end's copy, and does not end a stretch of launches. */
 rt_status rt_copy_by_kernel(const rt_context *context, void *to, const void *from, size_t bytes);
 
 #endif

@@ -67,18 +67,21 @@ def test_avx512_gives_the_bits_of_avx2(tools, tmp_path, rng):
 
 
 @pytest.mark.parametrize("bits", [2, 4])
+@pytest.mark.parametrize("outlier", [1000, 33000])
 @pytest.mark.parametrize(
     ("dtype", "size"), [("float16", 1), ("bfloat16", 1e-18), ("bfloat16", 1e18)]
 )
-def test_small_inputs_count_beside_an_unused_outlier(tools, tmp_path, rng, bits, dtype, size):
-    """For one or two tokens, VNNI takes neighboring inputs as integers with one scale."""
+def test_small_inputs_count_beside_an_unused_outlier(
+    tools, tmp_path, rng, bits, dtype, size, outlier
+):
+    """For one token, VNNI gives neighboring inputs one scale, unless that would round any."""
     layer = matmul_nbits(rng, n=40, k=512, bits=bits, dtype=dtype, bias=False)
     first_codes = layer.constants["B"][..., ::4]
     first_codes[:] = first_codes >> bits << bits | 1 << bits - 1
     model = tools.compile(layer.save(tmp_path))
     for tokens in (1, 2):
         inputs = rng.normal(0, size, (tokens, 512))
-        inputs[:, :: 32 // bits] = 1000 * size
+        inputs[:, :: 32 // bits] = outlier * size
         feeds = {"A": inputs.astype(dtype)}
         found = tools.run(model, feeds, "cpu").y
         assert worst_row_error(found, layer.expected(feeds)) <= layer.tolerance

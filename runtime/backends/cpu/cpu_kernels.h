@@ -9,7 +9,7 @@ enum {
   RT_CPU_WIDEST_PANEL = 32, /* A panel is the weight rows that are multiplied side by side. */
   RT_CPU_STREAMED_ROWS = 4, /* The most that the kernel for a few takes. */
   RT_CPU_PLANED_ROWS = 2,   /* The same, if each has several planes. */
-  RT_CPU_FULL_PLANES = 3,   /* So many int8 lose no more of an input than sums in float32 do. */
+  RT_CPU_FULL_PLANES = 3,   /* These round nothing: inputs that do not fit them stay floats. */
   RT_CPU_TILE_ROWS = 96,    /* The most input rows that share one pass over the weights, */
   RT_CPU_QUERY_ROWS = 64,   /* and the most query heads that share one over the keys. */
   RT_CPU_KEY_BLOCK = 64,    /* The keys between two steps of the running softmax. */

@@ -68,15 +68,15 @@ static bool takes_int8(const rt_cpu_kernels *kernels, const rt_matrix *matrix) {
          matrix->code_type != RT_TYPE_FLOAT8E4M3FN;
 }
 
-/* Only for integer codes, where taking off the zero point loses as much in floats. Bytes would
- * overflow, and without VNNI floats are faster. */
+/* Only for integer codes, where floats take off a zero point too. Bytes would overflow, float32
+ * inputs would not fit, and without VNNI floats are faster. */
 static bool takes_full_planes(const rt_cpu_kernels *kernels, const rt_matmul_job *job) {
   return kernels->byte_dot_bits == 8 && job->matrix.code_type == RT_TYPE_NONE &&
-         job->matrix.bits <= 4 && job->activation_type != RT_TYPE_FLOAT32;
+         job->matrix.bits <= 4 && job->input_type != RT_TYPE_FLOAT32;
 }
 
 static int32_t planes_of_tile(const schedule *schedule, int32_t rows) {
-  if (schedule->planes || rows > RT_CPU_PLANED_ROWS) return schedule->planes;
+  if (schedule->planes || rows > 1) return schedule->planes;
   return takes_full_planes(schedule->kernels, schedule->job) ? RT_CPU_FULL_PLANES : 0;
 }
 

@@ -39,25 +39,34 @@ ALWAYS_INLINE int32_t first_word_of_step(int32_t word, int32_t words) {
 enum { PICKS_SLOT, MINUS_TOTAL_SLOT, FLOAT_SLOTS, SCALE_SLOT = FLOAT_SLOTS, INT8_SLOTS };
 
 ALWAYS_INLINE int64_t slot_count(code_format format, int32_t planes) {
+  if (planes == RT_CPU_FULL_PLANES) return FLOAT_SLOTS + word_codes(format) + 1;
   return planes ? INT8_SLOTS + planes * (word_codes(format) / 4) : FLOAT_SLOTS + word_codes(format);
 }
 
-/* With full planes it is a power of two, so that most 16-bit inputs are not rounded at all. */
+/* With full planes a step has room for floats, and then a slot that is 1 if it holds those. */
+ALWAYS_INLINE bool holds_floats(code_format format, int32_t planes, const floats *slots) {
+  if (planes != RT_CPU_FULL_PLANES) return !planes;
+  return ((ints)slots[slot_count(format, planes) - 1])[0];
+}
+
+/* With full planes it is a power of two, by which nearly all 16-bit inputs are whole. */
 ALWAYS_INLINE floats scale_for(floats largest, int32_t planes) {
   largest = larger(largest, splat(SMALLEST_STREAMED));
   if (planes == RT_CPU_FULL_PLANES) return (floats)((words)largest & 0x7f800000) * 0x1p-21F;
   return largest / (float)(INT8_MAX << 8 * (planes - 1));
 }
 
-/* An infinity or a NaN makes the total a NaN. */
-ALWAYS_INLINE void stage_planes(const int each, const floats *inputs, floats scale, int32_t planes,
+/* Returns whether any was rounded. An infinity or a NaN makes the total a NaN. */
+ALWAYS_INLINE bool stage_planes(const int each, const floats *inputs, floats scale, int32_t planes,
                                 floats *slots) {
   const floats inverse = 1 / scale;
   floats total = {0};
   words digits[MOST_WORD_CODES];
+  ints differs = {0};
   UNROLLED for (int i = 0; i < each; i++) {
     const floats rounded = multiply_add(inputs[i], inverse, splat(ROUNDER));
     total += rounded - ROUNDER;
+    differs |= (rounded - ROUNDER) * scale != inputs[i];
     digits[i] = ((words)rounded - (words)splat(ROUNDER) + 0x808080) ^ 0x808080;
   }
   slots[SCALE_SLOT] = scale;
@@ -72,6 +81,7 @@ ALWAYS_INLINE void stage_planes(const int each, const floats *inputs, floats sca
       *slots++ = (floats)bytes;
     }
   }
+  return any_lane(differs);
 }
 
 ALWAYS_INLINE void stage_floats(const code_format format, const floats *inputs, bool is_integer,
@@ -112,10 +122,10 @@ ALWAYS_INLINE bool stage_steps(const code_format format, const rt_cpu_tile *tile
     UNROLLED for (int i = 0; i < each; i++) largest = larger(magnitudes(inputs[i]), largest);
     extreme |= ((largest > 0) & (largest < SMALLEST_STREAMED)) |
                ((largest > LARGEST_STREAMED) & (largest < INFINITY));
-    if (planes)
-      stage_planes(each, inputs, scale_for(largest, planes), planes, slots);
-    else
-      stage_floats(format, inputs, is_integer, slots);
+    const bool rounds =
+        planes && stage_planes(each, inputs, scale_for(largest, planes), planes, slots);
+    if (planes == RT_CPU_FULL_PLANES) slots[count - 1] = (floats)((ints){0} + (int32_t)rounds);
+    if (holds_floats(format, planes, slots)) stage_floats(format, inputs, is_integer, slots);
   }
   return !any_lane(extreme);
 }

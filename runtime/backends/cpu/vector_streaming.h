@@ -112,7 +112,7 @@ ALWAYS_INLINE void multiply_step(const streaming as, const words *codes, const f
   const int each = word_codes(as.format);
   const int64_t count = slot_count(as.format, as.planes);
 #if HAS_BYTE_DOTS
-  if (as.planes) {
+  if (!holds_floats(as.format, as.planes, slots)) {
     ints dots[MOST_LINES][MOST_WEIGHT_ROWS];
     UNROLLED for (int plane = 0; plane < as.planes; plane++) {
       EACH_ROW_AND_LINE(as) {
@@ -223,6 +223,7 @@ ALWAYS_INLINE void stream_lines(code_format format, int planes, const stream *fr
                                 panel_floats *outputs) {
   const int32_t lines = from->tile->rows;
   if (lines == 1) stream_panel((streaming){format, planes, 1, MOST_WEIGHT_ROWS}, from, outputs);
+  if (planes == RT_CPU_FULL_PLANES) return;
   if (lines == 2) stream_panel((streaming){format, planes, 2, 2}, from, outputs);
   if (planes > 1) return;
   if (lines == 3) stream_panel((streaming){format, planes, 3, 2}, from, outputs);
