@@ -70,7 +70,7 @@ ALWAYS_INLINE bool stage_planes(const int each, const floats *inputs, floats sca
     digits[i] = ((words)rounded - (words)splat(ROUNDER) + 0x808080) ^ 0x808080;
   }
   slots[SCALE_SLOT] = scale;
-  slots[MINUS_TOTAL_SLOT] = -total;
+  slots[MINUS_TOTAL_SLOT] = -total * scale;
   slots += INT8_SLOTS;
   for (int32_t shift = 8 * (planes - 1); shift >= 0; shift -= 8) {
     UNROLLED for (int part = 0; part < each / 4; part++) {

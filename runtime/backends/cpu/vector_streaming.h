@@ -105,43 +105,39 @@ ALWAYS_INLINE ints add_plane(code_format format, ints dots, words codes, const f
   }
   return dots;
 }
+
+ALWAYS_INLINE void add_plane_products(const streaming as, const words *codes, const floats *slots,
+                                      step_sums partial) {
+  const int64_t count = slot_count(as.format, as.planes);
+  ints dots[MOST_LINES][MOST_WEIGHT_ROWS];
+  UNROLLED for (int plane = 0; plane < as.planes; plane++) {
+    const floats *inputs = slots + INT8_SLOTS + plane * (word_codes(as.format) / 4);
+    EACH_ROW_AND_LINE(as) {
+      const ints higher = plane ? (ints)((words)dots[line][row] << 8) : (ints){0};
+      dots[line][row] = add_plane(as.format, higher, codes[row], inputs + line * count);
+    }
+  }
+  EACH_ROW_AND_LINE(as) {
+    partial[line][row] = multiply_add(__builtin_convertvector(dots[line][row], floats),
+                                      slots[line * count + SCALE_SLOT], partial[line][row]);
+  }
+}
 #endif
 
-ALWAYS_INLINE void multiply_step(const streaming as, const words *codes, const floats *scales,
-                                 const floats *zero_points, const floats *slots, step_sums sums) {
-  const int each = word_codes(as.format);
-  const int64_t count = slot_count(as.format, as.planes);
+ALWAYS_INLINE void add_products(const streaming as, const words *codes, const floats *slots,
+                                step_sums partial) {
 #if HAS_BYTE_DOTS
   if (!holds_floats(as.format, as.planes, slots)) {
-    ints dots[MOST_LINES][MOST_WEIGHT_ROWS];
-    UNROLLED for (int plane = 0; plane < as.planes; plane++) {
-      EACH_ROW_AND_LINE(as) {
-        const ints higher = plane ? (ints)((words)dots[line][row] << 8) : (ints){0};
-        dots[line][row] = add_plane(as.format, higher, codes[row],
-                                    slots + line * count + INT8_SLOTS + plane * (each / 4));
-      }
-    }
-    EACH_ROW_AND_LINE(as) {
-      const floats *own = slots + line * count;
-      const floats sum = multiply_add(zero_points[row], own[MINUS_TOTAL_SLOT],
-                                      __builtin_convertvector(dots[line][row], floats));
-      sums[line][row] = multiply_add(sum * own[SCALE_SLOT], scales[row], sums[line][row]);
-    }
+    add_plane_products(as, codes, slots, partial);
     return;
   }
 #endif
-  step_sums partial;
-  EACH_ROW_AND_LINE(as) {
-    partial[line][row] = zero_points[row] * slots[line * count + MINUS_TOTAL_SLOT];
-  }
-  UNROLLED for (int i = 0; i < each; i++) {
+  const int64_t count = slot_count(as.format, as.planes);
+  UNROLLED for (int i = 0; i < word_codes(as.format); i++) {
     EACH_ROW_AND_LINE(as) {
       partial[line][row] = multiply_add(raw_code_at(as.format, codes[row], i),
                                         slots[line * count + FLOAT_SLOTS + i], partial[line][row]);
     }
-  }
-  EACH_ROW_AND_LINE(as) {
-    sums[line][row] = multiply_add(partial[line][row], scales[row], sums[line][row]);
   }
 }
 
@@ -160,7 +156,8 @@ static void add_lanes(const floats lanes[PANEL], panel_floats outputs) {
   }
 }
 
-ALWAYS_INLINE void stream_panel(const streaming as, const stream *from, panel_floats *outputs) {
+ALWAYS_INLINE void stream_rows(const streaming as, const bool has_zero_points, const stream *from,
+                               panel_floats *outputs) {
   const rt_cpu_tile *tile = from->tile;
   const rt_matrix *matrix = &tile->matrix;
   const int32_t end = row_words(matrix), lines = as.lines, rows = as.weight_rows;
@@ -185,7 +182,7 @@ ALWAYS_INLINE void stream_panel(const streaming as, const stream *from, panel_fl
     const uint8_t *weights = matrix->weights + top * row_bytes;
     const float *scales = from->scales + scale_row * matrix->blocks;
     const float *zero_points =
-        from->zero_points ? from->zero_points + first * matrix->zp_pitch : NULL;
+        has_zero_points ? from->zero_points + first * matrix->zp_pitch : NULL;
     const lookahead *ahead = &from->ahead;
     prefetch_bytes(ahead->scales + (sharing ? scale_row : done) * scale_bytes, rows * scale_bytes);
     prefetch_bytes(ahead->zero_points + done * zp_bits / 8, rows * zp_bits / 8);
@@ -200,23 +197,35 @@ ALWAYS_INLINE void stream_panel(const streaming as, const stream *from, panel_fl
       const int64_t word = first_word_of_step(next_word, end), block = word >> word_shift;
       const ints picks = (ints)slots[PICKS_SLOT];
       words codes[MOST_WEIGHT_ROWS];
-      floats own_scales[MOST_WEIGHT_ROWS], own_zero_points[MOST_WEIGHT_ROWS];
       UNROLLED for (int i = 0; i < rows; i++) {
         prefetch(later + i * weight_pitch + word * 4);
         codes[i] = load_words(weights + i * weight_pitch + word * 4);
-        own_scales[i] = pick_lanes(scales + i * scale_pitch + block, picks);
-        own_zero_points[i] = splat(from->zero_point);
       }
-      if (zero_points) {
-        UNROLLED for (int i = 0; i < rows; i++) {
-          own_zero_points[i] = pick_lanes(zero_points + i * zero_point_pitch + block, picks);
-        }
+      step_sums partial;
+      EACH_ROW_AND_LINE(as) {
+        const floats zero_point =
+            has_zero_points ? pick_lanes(zero_points + row * zero_point_pitch + block, picks)
+                            : splat(from->zero_point);
+        partial[line][row] = zero_point * slots[line * count + MINUS_TOTAL_SLOT];
       }
-      multiply_step(as, codes, own_scales, own_zero_points, slots, sums);
+      add_products(as, codes, slots, partial);
+      EACH_ROW_AND_LINE(as) {
+        sums[line][row] =
+            multiply_add(partial[line][row], pick_lanes(scales + row * scale_pitch + block, picks),
+                         sums[line][row]);
+      }
     }
     EACH_ROW_AND_LINE(as) lanes[line][first + row * spacing] = sums[line][row];
   }
   for (int32_t line = 0; line < lines; line++) add_lanes(lanes[line], outputs[line]);
+}
+
+/* One loop for both would run out of registers. */
+ALWAYS_INLINE void stream_panel(const streaming as, const stream *from, panel_floats *outputs) {
+  if (as.format != E2M1 && as.format != E4M3 && from->zero_points)
+    stream_rows(as, true, from, outputs);
+  else
+    stream_rows(as, false, from, outputs);
 }
 
 ALWAYS_INLINE void stream_lines(code_format format, int planes, const stream *from,
