@@ -6,7 +6,8 @@ prompt_error, step_error  The distance of the logits from the unrestricted run's
                           size: medians of 7 prompts and of 128 steps. Batch-invariant mode only
                           rounds otherwise, and so shows what rounding alone does.
 limit                     The tokens/s if a step did nothing but read the chosen experts that are in
-                          host memory, at the rate of `hip-bench --host-bandwidth`.
+                          host memory, at the rate of `hip-bench --host-bandwidth`. That varies on a
+                          shared host, so it is the higher one of before and after the run.
 """
 
 import argparse
@@ -82,9 +83,7 @@ def main() -> None:
     warnings.filterwarnings("ignore", ".*in host memory")
     experts = next(one.experts for one in decoder_config(MODELS[args.shape]).layers if one.experts)
     chosen = int(experts.attributes["k"]) / experts.count
-    bandwidth = host_bytes_per_second()
-    print(f"# the host reads {bandwidth / 1e9:.0f} GB/s")
-    print("run,host_gb,prompt_error,step_error,prompt_tokens_per_s,tokens_per_s,limit")
+    print("run,host_gb,prompt_error,step_error,prompt_tokens_per_s,tokens_per_s,gb_per_s,limit")
     options: dict[str, dict[str, Any]] = {
         "unrestricted": {},
         "batch-invariant": {"batch_invariant": True},
@@ -92,9 +91,12 @@ def main() -> None:
     }
     whole = None
     for name, own in options.items():
+        before = host_bytes_per_second() if name in args.budgets else 0
         run = measure(onnx_to_hip.load(args.model, **own))
-        whole = whole or run
-        limit = f"{bandwidth / (run.host_bytes * chosen):.1f}" if run.host_bytes else ""
+        whole, limit = whole or run, ","
+        if run.host_bytes:
+            bandwidth = max(before, host_bytes_per_second())
+            limit = f"{bandwidth / 1e9:.0f},{bandwidth / (run.host_bytes * chosen):.1f}"
         errors = median_error(run.prompts, whole.prompts), median_error(run.steps, whole.steps)
         rates = PROMPT / np.median(run.prompts.seconds), 1 / run.steps.seconds.mean()
         figures = "{:.1f},{:.1e},{:.1e},{:.0f},{:.1f}".format(run.host_bytes / 1e9, *errors, *rates)
