@@ -1,7 +1,7 @@
 """Write the random weights that a manifest from random_decoder.py describes. Needs only NumPy.
 
 The data files go beside the manifest, and need not exist yet. So a small machine can write and
-compile the graph, and only the one that runs it holds the weights.
+compile the graph, with `--bind-data size`, and only the one that runs it holds the weights.
 """
 
 import argparse
